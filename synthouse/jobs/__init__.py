@@ -1,0 +1,1 @@
+"""One file per stage, each runnable as a script, and the command line."""

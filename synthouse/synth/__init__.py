@@ -1,0 +1,1 @@
+"""The statistics: Arrow in, Arrow out. Needs neither Spark nor Airflow."""

@@ -1,0 +1,125 @@
+"""From a column's histogram to about a thousand quantile bins, none of which describes fewer than `min_count` rows."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.grain import EXACT_IN_FLOAT, Grain
+from synthouse.synth.summaries import ColumnSummary
+
+QUANTILES = 1000
+FEW_VALUES = 2048
+
+
+@dataclass(frozen=True)
+class Points:
+    """A column's finite numbers as ascending, weighted points."""
+
+    numbers: Floats
+    counts: Ints
+    exact: Flags  # a value that enough rows hold to be stored and reproduced as it is
+
+    @staticmethod
+    def of(summary: ColumnSummary, min_count: int) -> "Points":
+        histogram = summary.histogram
+        assert histogram is not None
+        few = len(histogram.cells) <= FEW_VALUES
+        frequent, held = summary.held_by(min_count if few else max(min_count, summary.present / QUANTILES))
+        numbers = values.to_numbers(frequent)
+        numbers, held = numbers[np.isfinite(numbers)], held[np.isfinite(numbers)]
+        rest = histogram.counts - np.bincount(histogram.cell_of(numbers), held, len(histogram.cells))
+        merged, where = np.unique(np.r_[numbers, histogram.centres()[rest > 0]], return_inverse=True)
+        counts = np.bincount(where, np.r_[held, rest[rest > 0]]).astype(np.int64)
+        return Points(merged, counts, np.isin(merged, numbers))
+
+    def without(self, numbers: Floats) -> "Points":
+        kept = ~np.isin(self.numbers, numbers)
+        return Points(self.numbers[kept], self.counts[kept], self.exact[kept])
+
+    def mirrored(self) -> "Points":
+        return Points(-self.numbers[::-1], self.counts[::-1], self.exact[::-1])
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Ascending intervals, each taken to be evenly filled. An exact value is an interval of no width."""
+
+    lows: Floats
+    highs: Floats
+    counts: Floats
+
+    @staticmethod
+    def of(points: Points, grain: Grain | None, min_count: int) -> "Bins":
+        """Needs at least `min_count` rows."""
+        points = _clip_extremes(points, grain, min_count)
+        numbers, passed = points.numbers, np.r_[0, points.counts.cumsum()]
+        # Edges lie between neighbouring values, so that none is some row's own.
+        edges = np.r_[numbers[0], numbers[:-1] / 2 + numbers[1:] / 2, numbers[-1]]
+        intervals, start = [], 0
+        for first, stop in pairwise(_cuts(points, min_count)):
+            if points.exact[first]:
+                intervals.append((numbers[first], numbers[first]))
+            elif passed[stop] - passed[start] >= min_count:
+                intervals.append((edges[start], edges[stop]))
+            else:
+                continue  # too few rows so far: they join the next run, or else the nearest bin
+            start = stop
+        lows, highs = np.array(intervals).T
+        return Bins(lows, highs, np.bincount(nearest_bin(lows, highs, numbers), points.counts, len(lows)))
+
+    @property
+    def centres(self) -> Floats:
+        return self.lows / 2 + self.highs / 2
+
+    @property
+    def variances(self) -> Floats:
+        return (self.highs - self.lows) ** 2 / 12
+
+    def standardised(self) -> tuple["Bins", float, float]:
+        """These bins at mean 0 and deviation 1, and the mean and deviation that they had."""
+        unit = max(abs(self.lows[0]), abs(self.highs[-1])) or 1.0  # keeps squares from overflowing
+        small = Bins(self.lows / unit, self.highs / unit, self.counts)
+        mean = np.average(small.centres, weights=self.counts)
+        deviation = np.average((small.centres - mean) ** 2 + small.variances, weights=self.counts) ** 0.5 or 1.0
+        scaled = Bins((small.lows - mean) / deviation, (small.highs - mean) / deviation, self.counts)
+        return scaled, float(mean * unit), float(deviation * unit)
+
+
+def nearest_bin(lows: Floats, highs: Floats, numbers: Floats) -> Ints:
+    return np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, numbers)
+
+
+def _cuts(points: Points, min_count: int) -> Ints:
+    """The points at which a bin may start: at even quantiles, more finely in the tails, and around exact values."""
+    passed = points.counts.cumsum()
+    rows = passed[-1]
+    tail = np.geomspace(min_count, max(min_count, rows / 100), 24)
+    ranks = np.r_[np.linspace(0, rows, QUANTILES + 1), tail, rows - tail]
+    exact = np.flatnonzero(points.exact)
+    return np.unique(np.r_[0, np.searchsorted(passed, ranks, side="right"), exact, exact + 1])
+
+
+def _clip_extremes(points: Points, grain: Grain | None, min_count: int) -> Points:
+    low, high = _lower_bound(points, grain, min_count), -_lower_bound(points.mirrored(), grain, min_count)
+    if low > high:  # too few rows for two bounds: their mean stands for them all
+        mean = (points.numbers * (points.counts / points.counts.sum())).sum(keepdims=True)
+        low = high = float((grain.snap(mean) if grain else mean)[0])
+    numbers, where = np.unique(points.numbers.clip(low, high) + 0.0, return_inverse=True)
+    exact = np.isin(numbers, np.r_[points.numbers[points.exact], low, high])
+    return Points(numbers, np.bincount(where, points.counts).astype(np.int64), exact)
+
+
+def _lower_bound(points: Points, grain: Grain | None, min_count: int) -> float:
+    """The lowest number that `min_count` rows reach and that is not a few rows' own."""
+    reached = int(np.searchsorted(points.counts.cumsum(), min_count))
+    bound = points.numbers[reached : reached + 1]
+    if not points.exact[reached]:
+        bound = bound / 2 + points.numbers[min(reached + 1, len(points.numbers) - 1)] / 2
+        if grain:
+            bound = grain.snap(bound + 0.49 * grain.size)
+    if grain and abs(bound[0]) > EXACT_IN_FLOAT * grain.size:
+        bound = np.nextafter(bound, np.inf)  # the float may have rounded a huge integer outwards
+    return float(bound[0])

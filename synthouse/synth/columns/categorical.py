@@ -1,0 +1,100 @@
+"""Columns with a fixed set of values. Null is one more value."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Ints
+from synthouse.synth.columns.base import PROTECTED, Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.errors import InputError
+from synthouse.synth.settings import Encoding
+from synthouse.synth.summaries import ColumnSummary
+
+WIDEST_ONE_HOT = 128
+OWN_SLOT_SHARE = 0.005  # in a wider column, the values that keep a slot of their own
+
+
+class Categorical(Column):
+    """A value has a slot of its own (one-hot), or an interval of a shared slot (uniform encoding).
+
+    Values that the sample will hardly hold share the *pool*, a slot whose ranks are noise: the engine learns nothing
+    about their few rows, and they come back by frequency.
+    """
+
+    kind: Literal["categorical", "constant"]
+    categories: list[str | None]  # in their natural order
+    pool: int | None = None
+
+    @staticmethod
+    def fit(
+        field: pa.Field, summary: ColumnSummary, min_count: int, encoding: Encoding = "onehot", pool_below: float = 0
+    ) -> "Categorical":
+        found, counts = summary.held_by(min_count)
+        categories = values.to_json(found) + [None] * bool(summary.nulls)
+        if not categories:
+            raise InputError(
+                f"No value of column {field.name!r} is held by {min_count} rows, so none may be reproduced. "
+                "Drop the column, or lower privacy.min_count."
+            )
+        shares = np.array(shares_beside_nulls(counts, summary.nulls, summary.rows))
+        is_null = np.arange(len(shares)) == len(counts)
+        pooled = (shares * summary.rows < pool_below) & ~is_null
+        if encoding == "auto" and np.count_nonzero(~pooled) > WIDEST_ONE_HOT:
+            shared = (shares < OWN_SLOT_SHARE) & ~is_null
+        else:
+            shared = np.full(len(shares), encoding == "uniform")
+        groups = np.select([pooled, shared], [len(shares) + 1, len(shares)], np.arange(len(shares)))
+        slots = np.unique(groups, return_inverse=True)[1]
+        return Categorical(
+            kind="categorical" if len(categories) > 1 else "constant",
+            field=field,
+            categories=categories,
+            shares=shares.tolist(),
+            slots=slots.tolist(),
+            pool=int(slots.max()) if pooled.any() else None,
+        )
+
+    def only_commonest(self) -> "Categorical":
+        commonest = self.categories[np.argmax(self.shares)]
+        return Categorical(kind="constant", field=self.field, categories=[commonest], shares=[1.0], slots=[0])
+
+    @cached_property
+    def _plain(self) -> pa.Array:
+        return values.from_json(self.categories, self.field.type)
+
+    @cached_property
+    def _typed(self) -> pa.Array:
+        return values.from_plain(self._plain, self.field.type)
+
+    def find(self, array: pa.Array) -> Ints:
+        return pc.index_in(values.to_plain(array), self._plain).fill_null(PROTECTED).to_numpy()
+
+    def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
+        pieces = self.find(array).copy()
+        odds = np.array(self.shares)
+        if len(odds) > 1 and self.categories[-1] is None:
+            odds[-1] = 0  # a protected value becomes another value, not a null
+        protected = pieces == PROTECTED
+        pieces[protected] = rng.choice(len(odds), np.count_nonzero(protected), p=odds / odds.sum())
+        fractions = rng.random(len(pieces))
+        slots, ranks = self._place(pieces, fractions)
+        return Codes(slots, np.where(slots == self.pool, fractions, ranks))
+
+    def decode(self, codes: Codes, span: Span) -> pa.Array:
+        pieces = self._locate(codes)[0] if self.width < len(self.slots) else codes.slots
+        if pa.types.is_string_view(self.field.type):  # Arrow cannot take from views
+            return self._plain.take(pieces).cast(self.field.type)
+        return self._typed.take(pieces)
+
+    def describe(self) -> str:
+        if self.kind == "constant":
+            return "constant"
+        sizes = np.bincount(self.slots)
+        pooled = 0 if self.pool is None else sizes[self.pool]
+        uniform = sizes[: self.pool][self.ranked[: self.pool]].sum()
+        counts = {"one-hot": len(self.slots) - uniform - pooled, "uniform": uniform, "pooled": pooled}
+        return ", ".join(["categorical", *(f"{count:,} {how}" for how, count in counts.items() if count)])

@@ -1,0 +1,189 @@
+"""Numbers, dates and times: CTAB-GAN's continuous and mixed columns."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.bins import Bins, nearest_bin
+from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.grain import Grain, numbers_to_plain
+from synthouse.synth.modes import fit_modes
+from synthouse.synth.stored import Record
+from synthouse.synth.summaries import ColumnSummary
+
+LIGHTEST_MODE = 0.005
+QUANTILE_BANDS = 10
+
+
+class Logarithm(Record):
+    """The long-tail step: log(x - origin + epsilon)."""
+
+    origin: float
+    epsilon: float
+
+    @staticmethod
+    def fit(bins: Bins) -> "Logarithm":
+        low = float(bins.lows[0])
+        if low > 0:
+            return Logarithm(origin=0, epsilon=0)
+        # An epsilon of 1 would leave a column of tiny numbers as it is.
+        median = bins.centres[np.searchsorted(bins.counts.cumsum(), bins.counts.sum() / 2)]
+        return Logarithm(origin=low, epsilon=min(1.0, float(median - low) / 10) or 1.0)
+
+    def apply(self, numbers: Floats) -> Floats:
+        return np.log(numbers - self.origin + self.epsilon)
+
+    def undo(self, logarithms: Floats) -> Floats:
+        return np.exp(logarithms) - self.epsilon + self.origin
+
+    def of_bins(self, bins: Bins) -> Bins:
+        return Bins(self.apply(bins.lows), self.apply(bins.highs), bins.counts)
+
+
+class Numeric(Column):
+    """The pieces are the quantile bins, then the special values, then null.
+
+    Each bin belongs to the mode that is most probable at its centre; each special value is a slot of its own.
+    """
+
+    kind: Literal["continuous", "mixed"]
+    lows: list[float]
+    highs: list[float]
+    specials: list[str | None]
+    grain: Grain | None
+    logarithm: Logarithm | None
+    single_peak: bool
+    centres: list[float]  # of each mode: alpha = (x - centre) / spread
+    spreads: list[float]
+
+    @staticmethod
+    def fit(
+        field: pa.Field,
+        summary: ColumnSummary,
+        bins: Bins,
+        specials: tuple[pa.Array, Ints],
+        *,
+        long_tail: bool,
+        single_peak: bool,
+    ) -> "Numeric":
+        logarithm = Logarithm.fit(bins) if long_tail else None
+        scaled = logarithm.of_bins(bins) if logarithm else bins
+        slots, centres, spreads = _min_max(scaled) if single_peak else _by_mode(scaled)
+        special_values, special_counts = specials
+        spelled = values.to_json(special_values) + [None] * bool(summary.nulls)
+        # Protected rows count as ordinary numbers, so that special values keep their rates.
+        ordinary = bins.counts / bins.counts.sum() * (summary.present - special_counts.sum())
+        return Numeric(
+            kind="mixed" if spelled else "continuous",
+            field=field,
+            shares=shares_beside_nulls(np.r_[ordinary, special_counts], summary.nulls, summary.rows),
+            slots=[*slots.tolist(), *range(len(centres), len(centres) + len(spelled))],
+            lows=bins.lows.tolist(),
+            highs=bins.highs.tolist(),
+            specials=spelled,
+            grain=summary.grain,
+            logarithm=logarithm,
+            single_peak=single_peak,
+            centres=centres.tolist(),
+            spreads=spreads.tolist(),
+        )
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Floats]:
+        return np.array(self.lows), np.array(self.highs)
+
+    @cached_property
+    def _specials(self) -> pa.Array:
+        return values.from_json(self.specials, self.field.type)
+
+    @cached_property
+    def scales(self) -> tuple[Floats, Floats]:
+        """Each slot's centre and spread. A special value has no spread, and the nearest centre within the range."""
+        middle = self.lows[len(self.lows) // 2]
+        specials = np.nan_to_num(values.to_numbers(self._specials), nan=middle).clip(self.lows[0], self.highs[-1])
+        return np.r_[self.centres, self._scaled(specials)], np.r_[self.spreads, np.zeros(len(specials))]
+
+    @property
+    def ranked(self) -> Flags:
+        return np.arange(self.width) < len(self.centres)
+
+    @property
+    def bands(self) -> Ints:
+        shares = np.array(self.shares[: len(self.lows)])
+        quantiles = ((shares.cumsum() - shares / 2) / shares.sum() * QUANTILE_BANDS).astype(int)
+        return np.unique(np.r_[quantiles, QUANTILE_BANDS + np.arange(len(self.specials))], return_inverse=True)[1]
+
+    def find(self, array: pa.Array) -> Ints:
+        plain = values.to_plain(array)
+        special = pc.index_in(plain, self._specials).fill_null(-1).to_numpy()
+        return np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, self._finite(plain)))
+
+    def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
+        pieces = self.find(array)
+        return self._place(pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array))))
+
+    def decode(self, codes: Codes, span: Span) -> pa.Array:
+        pieces, fractions = self._locate(codes)
+        plain = numbers_to_plain(self._numbers(pieces, fractions), self.grain, self._specials.type)
+        if self.specials:
+            special = pieces - len(self.lows)
+            plain = pc.if_else(special >= 0, self._specials.take(special.clip(min=0)), plain)
+        return values.from_plain(plain, self.field.type)
+
+    def to_alpha(self, codes: Codes) -> Floats:
+        centres, spreads = (scale[codes.slots] for scale in self.scales)
+        offsets = self._scaled(self._numbers(*self._locate(codes))) - centres
+        alphas = np.divide(offsets, spreads, out=np.zeros(len(offsets)), where=spreads > 0)
+        return alphas.clip(-ALPHA_LIMIT, ALPHA_LIMIT)
+
+    def from_alpha(self, slots: Ints, alphas: Floats) -> Codes:
+        centres, spreads = self.scales
+        scaled = centres[slots] + alphas * spreads[slots]
+        numbers = self.logarithm.undo(scaled) if self.logarithm else scaled
+        special = slots - len(self.centres)
+        pieces = np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers))
+        return self._place(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
+
+    def describe(self) -> str:
+        specials = sum(special is not None for special in self.specials)
+        notes = {
+            "single peak" if self.single_peak else f"{len(self.centres)} mode{'s' * (len(self.centres) > 1)}": True,
+            "long tail": self.logarithm,
+            f"{specials} special value{'s' * (specials > 1)}": specials,
+            "nulls": None in self.specials,
+        }
+        return ", ".join([self.kind, *(note for note, holds in notes.items() if holds)])
+
+    def _scaled(self, numbers: Floats) -> Floats:
+        return self.logarithm.apply(numbers) if self.logarithm else numbers
+
+    def _finite(self, plain: pa.Array) -> Floats:
+        """A NaN or an infinity that is too rare to be special counts as an ordinary number."""
+        numbers = np.nan_to_num(values.to_numbers(plain), nan=self.lows[len(self.lows) // 2])
+        return numbers.clip(self.lows[0], self.highs[-1])
+
+    def _fractions(self, pieces: Ints, numbers: Floats, where_exact: Floats) -> Floats:
+        lows, highs = (edge.take(pieces, mode="clip") for edge in self._edges)
+        has_width = (highs > lows) & (pieces < len(self.lows))
+        return np.divide(numbers - lows, highs - lows, out=where_exact, where=has_width).clip(0, 1)
+
+    def _numbers(self, pieces: Ints, fractions: Floats) -> Floats:
+        """A special value's piece gives the highest bin's number, for the caller to replace."""
+        lows, highs = (edge.take(pieces, mode="clip") for edge in self._edges)
+        return np.minimum(lows + fractions * (highs - lows), highs)
+
+
+def _min_max(bins: Bins) -> tuple[Ints, Floats, Floats]:
+    low, high = bins.lows[:1] / 2, bins.highs[-1:] / 2
+    return np.zeros(len(bins.counts), int), low + high, (high - low) / ALPHA_LIMIT
+
+
+def _by_mode(bins: Bins) -> tuple[Ints, Floats, Floats]:
+    modes = fit_modes(bins).heavier_than(LIGHTEST_MODE)
+    used, slots = np.unique(modes.log_densities(bins.centres).argmax(axis=1), return_inverse=True)
+    return slots, modes.means[used], 4 * modes.deviations[used]

@@ -1,0 +1,6 @@
+"""The generators, all behind the contract in `base`."""
+
+from synthouse.synth.engines.base import Engine
+from synthouse.synth.engines.ctabgan.engine import CtabGan
+
+ENGINES: dict[str, type[Engine]] = {"ctabgan": CtabGan}

@@ -1,0 +1,96 @@
+"""The contract of every engine: learn to draw the codes of some columns, given the bands of others."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.columns.base import Codes, Column
+from synthouse.synth.errors import InputError
+from synthouse.synth.settings import ModelSettings
+from synthouse.synth.stored import Record
+
+OnProgress = Callable[[int, int, dict[str, float]], None]  # steps done, steps planned, recent losses
+
+
+@dataclass(frozen=True)
+class Task:
+    columns: list[Column]  # to generate
+    given: dict[str, int]  # each given column's number of bands
+    label: str | None
+
+
+class Training(Record):
+    """How a fit went."""
+
+    device: str
+    sample_rows: int
+    steps: int
+    planned_steps: int
+    seconds: float
+    losses: list[dict[str, float]]  # means between reports, each with its `step`
+
+
+class Engine(ABC):
+    """After `fit` or `load` an engine lives on the CPU, wherever it was trained."""
+
+    task: Task
+    recipe: Record
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls,
+        task: Task,
+        codes: Codes,
+        given: Ints,
+        weights: Floats,
+        settings: ModelSettings,
+        seed: int,
+        on_progress: OnProgress,
+    ) -> tuple[Self, Training]: ...
+
+    @abstractmethod
+    def calibrate(self, given: Ints, seed: int) -> None:
+        """Make rows drawn for `given`, which has the source's shares in random order, match the profile."""
+
+    @abstractmethod
+    def generate(self, given: Ints, seed: int) -> Codes: ...
+
+    @abstractmethod
+    def tensors(self) -> dict[str, Tensor]: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, task: Task, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self: ...
+
+
+def pick_device(asked: str) -> torch.device:
+    if asked == "cuda" and not torch.cuda.is_available():
+        raise InputError("model.device is cuda, but torch finds no GPU. With auto it would train on the CPU.")
+    return torch.device("cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Dropout and CUDA graphs draw from torch's global generators: seed those, and restore them afterwards."""
+    with torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,96 @@
+"""The generator and the discriminator, in both backbones. The *context* is the condition and the given features."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from synthouse.synth.engines.ctabgan.layout import Layout
+
+NOISE = 100
+HIDDEN = 256
+CHANNELS = (1, 64, 128, 256)
+LEAK = 0.2
+
+
+def image_shape(width: int) -> tuple[int, int]:
+    """The smallest side that fits a row and halves evenly, and how many convolutions halve it."""
+    side = 4 if width <= 16 else 8 * math.ceil(math.sqrt(width) / 8)
+    return side, {4: 1, 8: 2}.get(side, 3)
+
+
+class Take(nn.Module):
+    """Rearranges each row."""
+
+    positions: Tensor
+
+    def __init__(self, positions: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("positions", positions, persistent=False)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows.index_select(1, self.positions)
+
+
+class Widen(nn.Module):
+    """A hidden layer whose output is appended to its input."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.layer = nn.Sequential(nn.Linear(inputs, HIDDEN, bias=False), nn.BatchNorm1d(HIDDEN), nn.ReLU())
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows, self.layer(rows)], dim=1)
+
+
+def build_generator(backbone: str, layout: Layout) -> nn.Sequential:
+    """[B, NOISE + context] -> [B, S + A], before the activations."""
+    inputs = NOISE + layout.context_width
+    if backbone == "mlp":
+        return nn.Sequential(Widen(inputs), Widen(inputs + HIDDEN), nn.Linear(inputs + 2 * HIDDEN, layout.row_width))
+    side, depth = image_shape(layout.row_width)
+    smallest = (CHANNELS[depth], side >> depth, side >> depth)
+    # A transposed convolution of a single pixel is a linear layer.
+    layers: list[nn.Module] = [nn.Linear(inputs, math.prod(smallest), bias=False), nn.Unflatten(1, smallest)]
+    for wide, narrow in pairwise(CHANNELS[depth::-1]):
+        layers += [nn.BatchNorm2d(wide), nn.ReLU(), nn.ConvTranspose2d(wide, narrow, 4, stride=2, padding=1)]
+    return _initialised(nn.Sequential(*layers, nn.Flatten(), Take(layout.column_order().argsort())))
+
+
+class Discriminator(nn.Module):
+    def __init__(self, backbone: str, layout: Layout) -> None:
+        super().__init__()
+        inputs = layout.row_width + layout.context_width
+        if backbone == "mlp":
+            self.body = nn.Sequential(
+                nn.Linear(inputs, HIDDEN), nn.LeakyReLU(LEAK), nn.Linear(HIDDEN, HIDDEN), nn.LeakyReLU(LEAK)
+            )
+            self.head = nn.Linear(HIDDEN, 1)
+            return
+        side, depth = image_shape(inputs)
+        layers: list[nn.Module] = [
+            Take(torch.cat([layout.column_order(), torch.arange(layout.row_width, inputs)])),
+            nn.ZeroPad1d((0, side**2 - inputs)),
+            nn.Unflatten(1, (1, side, side)),
+        ]
+        for narrow, wide in pairwise(CHANNELS[: depth + 1]):
+            convolution = nn.Conv2d(narrow, wide, 4, stride=2, padding=1, bias=False)
+            layers += [convolution, nn.BatchNorm2d(wide), nn.LeakyReLU(LEAK)]
+        self.body = nn.Sequential(*layers, nn.Flatten())
+        self.head = nn.Linear(CHANNELS[depth] * (side >> depth) ** 2, 1, bias=False)
+        _initialised(nn.Sequential(self.body, self.head))
+
+    def forward(self, rows: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        """The logit that each row is real [B, 1], and the last features [B, any]."""
+        features = self.body(torch.cat([rows, context], dim=1))
+        return self.head(features).float(), features
+
+
+def _initialised(network: nn.Sequential) -> nn.Sequential:
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.normal_(layer.weight, 0, 0.02)
+        elif isinstance(layer, nn.BatchNorm2d):
+            nn.init.normal_(layer.weight, 1, 0.02)
+    return network

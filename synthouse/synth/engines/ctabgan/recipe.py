@@ -1,0 +1,43 @@
+"""Every setting of one fit, resolved from the config, the preset, the device and the sample's size."""
+
+import math
+from typing import Literal
+
+import torch
+
+from synthouse.synth.settings import Losses, ModelSettings
+from synthouse.synth.stored import Record
+
+PAPER_EPOCHS = 150
+FEWEST_STEPS = 1000  # 150 epochs of a small table are too few steps to learn from
+MOST_CPU_STEPS = 3000
+
+
+class Recipe(Record):
+    backbone: Literal["cnn", "mlp"]
+    steps: int
+    batch_size: int
+    losses: Losses
+    pretrain_classifier: bool
+    average_weights: bool
+    learning_rate: float
+    adam_epsilon: float
+
+    @staticmethod
+    def resolve(settings: ModelSettings, sample_rows: int, device: torch.device) -> "Recipe":
+        on_gpu = device.type == "cuda"
+        backbone = settings.backbone or ("cnn" if on_gpu or settings.paper else "mlp")
+        steps = (settings.epochs or PAPER_EPOCHS) * math.ceil(sample_rows / settings.batch_size)
+        if settings.epochs is None and not settings.paper:
+            steps = max(FEWEST_STEPS, steps if on_gpu else min(steps, MOST_CPU_STEPS))
+        as_published = settings.paper or backbone == "cnn"
+        return Recipe(
+            backbone=backbone,
+            steps=steps,
+            batch_size=settings.batch_size,
+            losses=settings.losses,
+            pretrain_classifier=settings.uses(settings.speedups.pretrain_classifier),
+            average_weights=not settings.paper,
+            learning_rate=2e-4 if as_published else 1e-3,
+            adam_epsilon=1e-3 if as_published else 1e-8,
+        )

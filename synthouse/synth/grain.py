@@ -1,0 +1,62 @@
+"""The grid that a column's numbers lie on: whole numbers, cents, whole hours."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats
+from synthouse.synth.stored import Record
+
+MAX_DECIMALS = 8
+EXACT_IN_FLOAT = 2.0**53
+
+
+class Grain(Record):
+    """Every number is a multiple of step / 10**decimals. Zeros alone have step 0, which merges with any grain."""
+
+    step: int = 0
+    decimals: int = 0
+
+    @property
+    def size(self) -> float:
+        return float(max(self.step, 1) / 10**self.decimals)
+
+    def merge(self, other: "Grain") -> "Grain":
+        decimals = max(self.decimals, other.decimals)
+        steps = (grain.step * 10 ** (decimals - grain.decimals) for grain in (self, other))
+        return Grain(step=math.gcd(*steps), decimals=decimals)
+
+    def count(self, numbers: Floats) -> Floats:
+        """How many grains lie nearest to each number."""
+        return np.rint(numbers / self.size)
+
+    def snap(self, numbers: Floats) -> Floats:
+        # Dividing last gives the float that the decimal would parse to.
+        return self.count(numbers) * max(self.step, 1) / 10**self.decimals + 0.0
+
+
+def find_grain(plain: pa.Array, type: pa.DataType) -> Grain | None:
+    """The coarsest grain of some plain, non-null numbers from a column of this type."""
+    if pa.types.is_integer(plain.type):
+        return Grain(step=abs(int(np.gcd.reduce(plain.to_numpy()))))
+    numbers = values.to_numbers(plain)
+    numbers = numbers[np.isfinite(numbers)]
+    precision = type.to_pandas_dtype() if pa.types.is_floating(type) else np.float64
+    for decimals in range(MAX_DECIMALS + 1):
+        if np.abs(numbers).max(initial=0) >= EXACT_IN_FLOAT / 10**decimals:
+            break
+        scaled = np.rint(numbers * 10**decimals)
+        if np.array_equal((scaled / 10**decimals).astype(precision), numbers):
+            return Grain(step=int(np.gcd.reduce(scaled.astype(np.int64))), decimals=decimals)
+    return None
+
+
+def numbers_to_plain(numbers: Floats, grain: Grain | None, plain: pa.DataType) -> pa.Array:
+    if grain and pa.types.is_integer(plain):
+        # Multiplied as integers: a float cannot hold whole seconds in nanoseconds.
+        return pa.array(grain.count(numbers).astype(plain.to_pandas_dtype()) * max(grain.step, 1))
+    snapped = pa.array(grain.snap(numbers) if grain else numbers, pa.float64())
+    # Through text, 19.99 stays 19.99 however many decimals follow.
+    return snapped.cast(pa.string()).cast(plain, safe=False) if pa.types.is_decimal(plain) else snapped

@@ -1,0 +1,58 @@
+"""A batch, planned before any row is drawn: exact counts for the strata, and the chunks that make them."""
+
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from synthouse.synth.arrays import Ints
+from synthouse.synth.seeds import derive, permute
+from synthouse.synth.stored import Document
+from synthouse.synth.strata import Strata
+
+PACKED_ROWS = 250_000  # small partitions share a chunk up to this size
+
+
+class Plan(Document):
+    """Rows are numbered through the batch, partition after partition."""
+
+    seed: int
+    stratum_ends: list[int]
+    partition_edges: list[int]
+    chunk_edges: list[int]
+
+    @staticmethod
+    def of(strata: Strata, rows: int, rows_per_file: int, seed: int) -> "Plan":
+        # Rounding the running total keeps every stratum, and every partition, within one row of its share.
+        source_rows = sum(strata.rows)
+        ends = [(passed * rows + source_rows // 2) // source_rows for passed in accumulate(strata.rows)]
+        partitions = sorted({0, rows, *(ends[first - 1] for first in strata.partition_starts[1:])})
+        chunks = [0]
+        for start, stop in pairwise(partitions):
+            if start > chunks[-1] and stop - chunks[-1] > min(PACKED_ROWS, rows_per_file):
+                chunks.append(start)
+            files = -(-(stop - start) // rows_per_file)
+            if files > 1:
+                chunks += [start + (stop - start) * file // files for file in range(1, files + 1)]
+        return Plan(seed=seed, stratum_ends=ends, partition_edges=partitions, chunk_edges=sorted({*chunks, rows}))
+
+    @property
+    def rows(self) -> int:
+        return self.stratum_ends[-1]
+
+    @property
+    def chunks(self) -> range:
+        return range(len(self.chunk_edges) - 1)
+
+    @cached_property
+    def _edges(self) -> tuple[Ints, Ints]:
+        return np.array(self.partition_edges), np.array(self.stratum_ends)
+
+    def strata(self, start: int, stop: int) -> Ints:
+        """The stratum of each of these rows. They are shuffled within a partition, so every file holds a fair mix."""
+        edges, ends = self._edges
+        rows = np.arange(start, stop)
+        partition = np.searchsorted(edges, rows, side="right") - 1
+        first = edges[partition]
+        shuffled = first + permute(rows - first, edges[partition + 1] - first, derive(self.seed, "strata"))
+        return np.searchsorted(ends, shuffled, side="right")

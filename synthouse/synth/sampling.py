@@ -1,0 +1,95 @@
+"""The stratified sample: which rows enter it, and what the engine gets of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from safetensors.numpy import load_file, save_file
+
+from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.columns.base import Codes, Column
+from synthouse.synth.errors import InputError
+from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.profile import Profile
+from synthouse.synth.seeds import derive, uniform
+from synthouse.synth.settings import SampleSettings
+from synthouse.synth.stored import Document
+from synthouse.synth.strata import NO_STRATUM, Strata, bands_of
+
+
+def allot_sample(rows: Ints, settings: SampleSettings) -> Ints:
+    """Each stratum's quota: its floor, and its part of the rest. The floors take half of the sample at most."""
+    floors = np.minimum(rows, min(settings.floor, settings.rows // (2 * len(rows))))
+    above = rows - floors
+    rate = min(1.0, (settings.rows - floors.sum()) / max(above.sum(), 1))
+    return floors + np.diff(np.floor(above.cumsum() * rate), prepend=0).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Lottery:
+    """Every row has a fixed ticket, and a stratum's lowest tickets win, so the split into tasks does not matter."""
+
+    given: list[Column]
+    strata: Strata
+    holdout: Holdout
+    settings: SampleSettings
+    seed: int
+
+    @property
+    def quotas(self) -> Ints:
+        return allot_sample(np.array(self.strata.rows), self.settings)
+
+    def shortlist(self, rows: Rows) -> tuple[Flags, Floats]:
+        """The rows whose tickets are low enough to have a chance, and those tickets."""
+        quotas = self.quotas
+        odds = (quotas + 5 * np.sqrt(quotas) + 5) / (np.array(self.strata.rows) * (1 - self.holdout.share))
+        strata = self.strata.find(bands_of(rows.batch, self.given))
+        tickets = uniform(rows.identities, derive(self.seed, "sample"))
+        listed = (strata != NO_STRATUM) & (tickets < odds[strata]) & ~self.holdout.holds(rows)
+        return listed, tickets[listed]
+
+    def winners(self, shortlisted: pa.Table, tickets: Floats) -> pa.Table:
+        strata = self.strata.find(bands_of(shortlisted, self.given))
+        order = np.lexsort((tickets, strata))
+        places = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+        won = order[places < self.quotas[strata[order]]]
+        if not len(won):
+            raise InputError("No row is left to train on once the holdout and the rare partitions are set aside.")
+        return shortlisted.take(won)
+
+
+class SampleRecord(Document):
+    strata: Strata
+
+
+@dataclass(frozen=True)
+class EncodedSample:
+    strata: Strata
+    codes: Codes  # [profile's columns, rows]
+    given: Ints  # [rows, given columns]
+    weights: Floats  # how many of the source's rows each row stands for
+
+    @staticmethod
+    def of(sample: pa.Table, profile: Profile, strata: Strata, seed: int) -> "EncodedSample":
+        rng = np.random.default_rng(derive(seed, "encode"))
+        slots, ranks = Codes.stack([plan.encode(sample[name], rng) for name, plan in profile.plans.items()])
+        bands = bands_of(sample, profile.select(strata.columns))
+        members = strata.find(bands)
+        return EncodedSample(
+            strata=strata,
+            codes=Codes(slots.astype(np.min_scalar_type(slots.max())), ranks.astype(np.float32)),
+            given=strata.fill(bands, rng),
+            weights=np.array(strata.rows)[members] / np.bincount(members)[members],
+        )
+
+    def save(self, folder: Path) -> None:
+        SampleRecord(strata=self.strata).write(folder / "strata.json")
+        arrays = {**self.codes._asdict(), "given": self.given, "weights": self.weights}
+        save_file(arrays, folder / "codes.safetensors")
+
+    @staticmethod
+    def load(folder: Path) -> "EncodedSample":
+        strata = SampleRecord.read(folder / "strata.json").strata
+        arrays = load_file(folder / "codes.safetensors")
+        return EncodedSample(strata, Codes(arrays["slots"], arrays["ranks"]), arrays["given"], arrays["weights"])

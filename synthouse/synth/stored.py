@@ -1,0 +1,63 @@
+"""The JSON documents that outlive a process. Each carries the version of its format."""
+
+import base64
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from synthouse.synth.errors import InputError
+
+FORMAT = 1
+
+
+def _field_from_json(field: Any) -> pa.Field:
+    if isinstance(field, pa.Field):
+        return field
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(field["arrow"]))).field(0)
+
+
+def _field_to_json(field: pa.Field) -> dict[str, str]:
+    # Name and type are there for people; only Arrow's own encoding is read back.
+    exact = base64.b64encode(pa.schema([field]).serialize()).decode()
+    return {"name": field.name, "type": str(field.type), "arrow": exact}
+
+
+ArrowField = Annotated[pa.Field, PlainValidator(_field_from_json), PlainSerializer(_field_to_json)]
+
+
+class Record(BaseModel):
+    """A part of a document."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Document(Record):
+    format: int = FORMAT
+
+    def write(self, path: Path) -> None:
+        """Replace the file in one step, so that a reader finds a whole document or none."""
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(self.model_dump_json(indent=1))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has format {content['format']}, and this release reads up to {FORMAT}. Upgrade synthouse."
+                )
+            return cls.model_validate(content)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged, or synthouse did not write it.") from None

@@ -1,0 +1,161 @@
+"""Summaries of a column that stay bounded however many rows they have seen, and that merge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.grain import Grain, find_grain
+
+MAX_CATEGORIES = 500_000
+MAX_FREQUENT_NUMBERS = 8192
+MAX_CELLS = 16_384
+KEPT_HASHES = 4096
+SIGN = np.uint64(1 << 63)
+
+
+def hash_values(plain: pa.Array) -> Ints:
+    """A 64-bit hash of each non-null value, the same in every process."""
+    if pa.types.is_decimal(plain.type):
+        plain = plain.cast(pa.string())
+    return pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
+
+
+def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys, ascending, and the sum of each one's counts."""
+    distinct, where = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(where, counts, len(distinct)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class FrequentValues:
+    """Misra-Gries counts: exact up to `capacity` distinct values, then too low by at most rows / capacity."""
+
+    values: pa.Array
+    counts: Ints
+    capacity: int
+    exact: bool = True
+
+    def bounded(self) -> "FrequentValues":
+        if len(self.counts) <= self.capacity:
+            return self
+        toll = np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
+        kept = self.counts > toll
+        return FrequentValues(self.values.filter(kept), self.counts[kept] - toll, self.capacity, exact=False)
+
+    def merge(self, other: "FrequentValues") -> "FrequentValues":
+        both = pa.concat_arrays([self.values, other.values]).dictionary_encode()
+        counts = np.bincount(both.indices.to_numpy(), np.r_[self.counts, other.counts]).astype(np.int64)
+        return FrequentValues(both.dictionary, counts, self.capacity, self.exact and other.exact).bounded()
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Exact counts of finite numbers in cells: the numbers' float bits, less as many low bits as must go to fit.
+
+    It needs no first pass to find edges, and the result does not depend on the order of merging.
+    """
+
+    cells: Ints
+    counts: Ints
+    dropped_bits: int
+    low: float
+    high: float
+
+    @staticmethod
+    def of(numbers: Floats, counts: Ints) -> "Histogram":
+        finite = np.isfinite(numbers)
+        numbers = numbers[finite]
+        low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
+        return Histogram(*add_up(_sortable_bits(numbers), counts[finite]), 0, low, high)._bounded()
+
+    def merge(self, other: "Histogram") -> "Histogram":
+        bits = max(self.dropped_bits, other.dropped_bits)
+        cells = np.concatenate([each.cells >> np.uint64(bits - each.dropped_bits) for each in (self, other)])
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
+
+    def _bounded(self) -> "Histogram":
+        if len(self.cells) <= MAX_CELLS:
+            return self
+        # Two neighbours stay apart as long as the highest bit in which they differ is kept.
+        differences = self.cells[1:] ^ self.cells[:-1]
+        bits = int(np.partition(differences, -MAX_CELLS)[-MAX_CELLS]).bit_length()
+        cells, counts = add_up(self.cells >> np.uint64(bits), self.counts)
+        return Histogram(cells, counts, self.dropped_bits + bits, self.low, self.high)
+
+    def cell_of(self, numbers: Floats) -> Ints:
+        return np.searchsorted(self.cells, _sortable_bits(numbers) >> np.uint64(self.dropped_bits))
+
+    def centres(self) -> Floats:
+        bits = (self.cells << np.uint64(self.dropped_bits)) | np.uint64((1 << self.dropped_bits) >> 1)
+        return np.where(bits & SIGN, bits ^ SIGN, ~bits).view(np.float64).clip(self.low, self.high)
+
+
+def _sortable_bits(numbers: Floats) -> Ints:
+    """Each float's bits, rearranged to sort as the floats do."""
+    bits = numbers.view(np.uint64)
+    return np.where(bits & SIGN, ~bits, bits | SIGN)
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    rows: int
+    nulls: int
+    frequent: FrequentValues
+    lowest_hashes: Ints
+    histogram: Histogram | None
+    grain: Grain | None
+    declared_order: pa.Array | None  # of an ordered dictionary
+
+    @staticmethod
+    def of(array: pa.Array, categorical: bool = False) -> "ColumnSummary":
+        plain = values.to_plain(array)
+        distinct, tally = pc.value_counts(plain.drop_null()).flatten()
+        counts = tally.to_numpy()
+        is_number = values.is_number(array.type)
+        is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
+        capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES
+        return ColumnSummary(
+            rows=len(plain),
+            nulls=plain.null_count,
+            frequent=FrequentValues(distinct, counts, capacity).bounded(),
+            lowest_hashes=np.sort(hash_values(distinct))[:KEPT_HASHES].copy(),
+            histogram=Histogram.of(values.to_numbers(distinct), counts) if is_number else None,
+            grain=find_grain(distinct, array.type) if is_number else None,
+            declared_order=values.to_plain(array.dictionary) if is_ordered else None,
+        )
+
+    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        orders = [each.declared_order for each in (self, other) if each.declared_order is not None]
+        return ColumnSummary(
+            rows=self.rows + other.rows,
+            nulls=self.nulls + other.nulls,
+            frequent=self.frequent.merge(other.frequent),
+            lowest_hashes=np.union1d(self.lowest_hashes, other.lowest_hashes)[:KEPT_HASHES].copy(),
+            histogram=self.histogram and other.histogram and self.histogram.merge(other.histogram),
+            grain=self.grain and other.grain and self.grain.merge(other.grain),
+            declared_order=pa.concat_arrays(orders).unique() if orders else None,
+        )
+
+    @property
+    def present(self) -> int:
+        return self.rows - self.nulls
+
+    @property
+    def distinct(self) -> int:
+        """Exact while the frequent values are; then estimated from how closely the lowest hashes lie, to about 2%."""
+        if self.frequent.exact:
+            return len(self.frequent.counts)
+        return min(self.present, round((KEPT_HASHES - 1) * 2**64 / int(self.lowest_hashes[-1])))
+
+    def held_by(self, rows: float) -> tuple[pa.Array, Ints]:
+        """The values that at least this many rows hold, in their natural order, and their counts."""
+        common = self.frequent.counts >= rows
+        found, counts = self.frequent.values.filter(common), self.frequent.counts[common]
+        order = pc.sort_indices(found if self.declared_order is None else pc.index_in(found, self.declared_order))
+        return found.take(order), counts[order.to_numpy()]
