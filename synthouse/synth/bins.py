@@ -49,7 +49,7 @@ class Bins:
 
     lows: Floats
     highs: Floats
-    counts: Floats
+    counts: Ints
 
     @staticmethod
     def of(points: Points, grain: Grain | None, min_count: int) -> "Bins":
@@ -68,7 +68,8 @@ class Bins:
                 continue  # too few rows so far: they join the next run, or else the nearest bin
             start = stop
         lows, highs = np.array(intervals).T
-        return Bins(lows, highs, np.bincount(nearest_bin(lows, highs, numbers), points.counts, len(lows)))
+        counts = np.bincount(nearest_bin(lows, highs, numbers), points.counts, len(lows))
+        return Bins(lows, highs, counts.astype(np.int64))
 
     @property
     def centres(self) -> Floats:

@@ -8,4 +8,6 @@ from synthouse.synth.columns.categorical import Categorical
 from synthouse.synth.columns.key import Key
 from synthouse.synth.columns.numeric import Numeric
 
+__all__ = ["AnyColumn", "Categorical", "Key", "Numeric"]
+
 AnyColumn = Annotated[Categorical | Numeric | Key, Field(discriminator="kind")]

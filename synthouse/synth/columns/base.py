@@ -70,7 +70,7 @@ class Column(Record):
 
     @cached_property
     def slot_shares(self) -> Floats:
-        return np.bincount(self.slots, self.shares)
+        return np.bincount(self.slots, self.shares).astype(np.float64)
 
     @property
     def width(self) -> int:

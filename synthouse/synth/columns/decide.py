@@ -81,7 +81,9 @@ def _as_numbers(field: pa.Field, summary: ColumnSummary, settings: TableSettings
     return Numeric.fit(field, summary, bins, specials, long_tail=long_tail, single_peak=single_peak)
 
 
-def _specials(field: pa.Field, summary: ColumnSummary, points: Points, settings: TableSettings) -> tuple[pa.Array, Ints]:
+def _specials(
+    field: pa.Field, summary: ColumnSummary, points: Points, settings: TableSettings
+) -> tuple[pa.Array, Ints]:
     asked = settings.column(field.name)
     found, counts = summary.held_by(settings.min_count)
     numbers = values.to_numbers(found)

@@ -125,7 +125,9 @@ class Numeric(Column):
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
         pieces = self.find(array)
-        return self._place(pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array))))
+        return self._place(
+            pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array)))
+        )
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
         pieces, fractions = self._locate(codes)

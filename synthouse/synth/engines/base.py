@@ -31,7 +31,7 @@ class Training(Record):
     device: str
     sample_rows: int
     steps: int
-    planned_steps: int
+    out_of_time: bool  # max_minutes ended it
     seconds: float
     losses: list[dict[str, float]]  # means between reports, each with its `step`
 

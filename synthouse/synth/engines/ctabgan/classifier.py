@@ -48,10 +48,7 @@ class Classifier(nn.Module):
     def forward(self, rows: Tensor, given: Tensor, features: Tensor) -> Tensor:
         """How far the rows' labels disagree with the predictions."""
         predicted = self.network(torch.cat([rows, features], dim=1) * self.visible).float()
-        if self.slots is None:
-            labels = one_hot(given[:, self.given_index, None], self.outputs)
-        else:
-            labels = rows[:, self.slots]
+        labels = one_hot(given[:, self.given_index, None], self.outputs) if self.slots is None else rows[:, self.slots]
         if self.alpha is None:
             return functional.cross_entropy(predicted, labels)
         centres, spreads = (labels @ self.scales).float().unbind(1)

@@ -76,7 +76,7 @@ class CtabGan(Engine, nn.Module):
             device=device.type,
             sample_rows=len(given),
             steps=int(losses[-1]["step"]),
-            planned_steps=recipe.steps,
+            out_of_time=losses[-1]["step"] < recipe.steps,
             seconds=time.monotonic() - started,
             losses=losses,
         )

@@ -1,0 +1,97 @@
+"""The command line. Commands import torch and Spark late, so that help and mistakes answer at once."""
+
+import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from synthouse.jobs.demo import set_up_demo
+from synthouse.jobs.display import exit_on_error
+from synthouse.pipeline.config import Config, load_config, safe_name
+from synthouse.pipeline.java import require_java
+from synthouse.pipeline.runs import Run, inspect_table
+from synthouse.pipeline.target import Target
+from synthouse.synth.errors import InputError
+
+app = typer.Typer(
+    help="Keeps a synthetic twin of a data warehouse fresh.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can show local variables, and so real rows
+)
+
+
+@app.command()
+def run(
+    config: Annotated[Path | None, typer.Argument(help="A YAML config; `synthouse init` writes one.")] = None,
+    date: Annotated[
+        datetime.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The batch's date. Default: today in UTC.")
+    ] = None,
+    table: Annotated[list[str] | None, typer.Option(help="Only this table of the config. May be repeated.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that synthouse did not write.")] = False,
+    source: Annotated[str | None, typer.Option(help="Instead of a config: a Parquet file or folder.")] = None,
+    target: Annotated[str | None, typer.Option(help="With --source: the folder to publish to.")] = None,
+    rows: Annotated[
+        int | None, typer.Option(min=1, help="How many rows. Default: the config's, or the source's.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="With --source: the column that people predict.")] = None,
+) -> None:
+    """Profile, sample, train, generate, audit and publish."""
+    with exit_on_error():
+        if config and not (source or target or label):
+            parsed = load_config(config)
+        elif source and target and not config:
+            name = safe_name(Path(source).resolve().stem)
+            one_table = {name: {"source": source, "target": target, "label": label}}
+            parsed = Config.of({"name": name, "tables": one_table}, Path.cwd())
+        else:
+            raise InputError("Give a config, or --source and --target. --label goes with --source.")
+        _run(parsed, table, date.date() if date else None, rows, overwrite)
+
+
+@app.command()
+def init(source: Annotated[Path, typer.Argument(help="A Parquet file or folder.")]) -> None:
+    """Profile a source and print a commented config for it."""
+    from synthouse.jobs.starter import starter_config
+
+    with exit_on_error():
+        print(starter_config(source.resolve()), end="")
+
+
+@app.command()
+def validate(config: Annotated[Path, typer.Argument(help="A YAML config.")]) -> None:
+    """Check a config against its sources' footers and its targets. Reads no row and writes nothing."""
+    with exit_on_error():
+        for name, table in load_config(config).tables.items():
+            settings, source = inspect_table(table)
+            Target(settings.target).check(overwrite=False)
+            columns = len(settings.select(source.arrow_schema))
+            print(
+                f"{name}: {source.rows:,} rows in {settings.source} -> "
+                f"{settings.output_rows(source.rows):,} rows of {columns} columns in {settings.target}"
+            )
+        print("The config is valid.")
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = Path("synthouse-demo")) -> None:
+    """Synthesize the 336,776 flights that left New York in 2013."""
+    with exit_on_error():
+        _run(load_config(set_up_demo(folder)))
+
+
+def _run(
+    config: Config,
+    tables: list[str] | None = None,
+    date: datetime.date | None = None,
+    rows: int | None = None,
+    overwrite: bool = False,
+) -> None:
+    date = date or datetime.datetime.now(datetime.UTC).date()
+    # Every table is checked before Spark starts, so that a typo in the last one costs no training.
+    runs = [Run.begin(config, name, date, rows, overwrite) for name in config.select(tables)]
+    require_java(config.workdir)
+    from synthouse.jobs.runner import finish_runs
+
+    finish_runs(runs, config)

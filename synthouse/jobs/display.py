@@ -1,0 +1,61 @@
+"""Progress on standard error: bars on a terminal, plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from synthouse.synth.errors import SynthouseError
+
+Report = Callable[[int, int, str], None]  # done, total, a note
+LOG_EVERY_SECONDS = 10
+
+
+class Display:
+    def __init__(self) -> None:
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        self.console.print(text if self.console.is_terminal else f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[Report]:
+        started = time.monotonic()
+        with (self._bar if self.console.is_terminal else self._lines)(title) as report:
+            yield report
+        self.say(f"{title}: done in {time.monotonic() - started:.1f} s")
+
+    @contextmanager
+    def _bar(self, title: str) -> Iterator[Report]:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
+        note = TextColumn("{task.fields[note]}", style="dim", markup=False)
+        with Progress(*columns, TimeElapsedColumn(), note, console=self.console, transient=True) as progress:
+            bar = progress.add_task(title, total=None, note="")
+            # The terminal has room for a note's first part.
+            yield lambda done, total, note: progress.update(bar, completed=done, total=total, note=note.split(";")[0])
+
+    @contextmanager
+    def _lines(self, title: str) -> Iterator[Report]:
+        logged = time.monotonic()
+
+        def report(done: int, total: int, note: str) -> None:
+            nonlocal logged
+            if done == total or time.monotonic() - logged >= LOG_EVERY_SECONDS:
+                self.say(f"{title}: {done / total:.0%}, {note}")
+                logged = time.monotonic()
+
+        self.say(f"{title}: started")
+        yield report
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """An error with a known cause is one message and its exit code. Any other keeps its traceback, and exits 1."""
+    try:
+        yield
+    except (SynthouseError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, SynthouseError) else 1)

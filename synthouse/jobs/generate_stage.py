@@ -1,0 +1,69 @@
+"""Generate: Spark schedules the plan's chunks, and each task writes its own Parquet files. Only the model is read."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from synthouse.jobs.display import Report
+from synthouse.jobs.stage import Attempt, run_as_script
+from synthouse.pipeline.manifest import SCHEMA_FILE, Batch
+from synthouse.pipeline.spark import gather
+from synthouse.pipeline.writer import DataFile, bytes_per_row, write_chunk
+from synthouse.synth.model import Model
+
+LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
+PROBE_ROWS = 20_000
+
+
+def generate(attempt: Attempt) -> None:
+    run, model_folder = attempt.run, attempt.run.result("train")
+    staged, tallies = run.staging_for(attempt.folder), attempt.folder / "progress"
+    model = Model.load(model_folder)
+    plan = model.plan(run.rows, run.settings.rows_per_file or _rows_per_file(model, run.rows), run.batch_seed)
+    plan.write(attempt.folder / "plan.json")
+    staged.mkdir(parents=True)
+    tallies.mkdir()
+
+    def write(chunk: int) -> list[DataFile]:
+        model = Model.load(model_folder)
+        files = write_chunk(model.generate(plan, chunk), staged, model.card.partition_by, chunk)
+        (tallies / str(chunk)).touch()
+        return files
+
+    with _watching(tallies, len(plan.chunks), attempt.report):
+        files = gather(attempt.spark(), plan.chunks, write)
+    pq.write_metadata(model.card.profile.arrow_schema, staged / SCHEMA_FILE)
+    Batch(files=files).write(attempt.folder / "batch.json")
+
+
+def _rows_per_file(model: Model, rows: int) -> int:
+    probe = next(model.generate(model.plan(min(rows, PROBE_ROWS), PROBE_ROWS, seed=0), chunk=0))
+    return max(1, round(LARGEST_FILE_BYTES / bytes_per_row(probe)))
+
+
+@contextmanager
+def _watching(tallies: Path, chunks: int, report: Report) -> Iterator[None]:
+    """Reports finished chunks. A DataFrame job has no progress of its own to ask for."""
+    stop = threading.Event()
+
+    def watch() -> None:
+        seen = 0
+        while not stop.wait(1):
+            if (done := len(list(tallies.iterdir()))) > seen:
+                report(done, chunks, f"{done:,} of {chunks:,} chunks")
+                seen = done
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        watcher.join()
+
+
+if __name__ == "__main__":
+    run_as_script(generate)

@@ -1,0 +1,31 @@
+"""Publish: the audited batch replaces the target, and the run's real rows are deleted."""
+
+import datetime
+
+from synthouse.jobs.stage import Attempt, run_as_script
+from synthouse.pipeline.manifest import Batch, Manifest, Verdict
+
+
+def publish(attempt: Attempt) -> None:
+    run, order = attempt.run, attempt.run.order
+    manifest = Manifest(
+        table=order.table,
+        date=order.date,
+        run=order.id,
+        batch=run.staged().name,
+        published_at=datetime.datetime.now(datetime.UTC),
+        rows=run.rows,
+        seed=order.seed,
+        config_hash=order.config_hash,
+        model=run.result("train"),
+        verdict=Verdict.read(run.result("audit") / "verdict.json"),
+        partition_by=run.settings.partitions,
+        columns=list(run.profile().arrow_schema),
+        files=Batch.read(run.result("generate") / "batch.json").files,
+    )
+    run.target.publish(manifest, order.replaces, order.overwrite)
+    run.clean_up()
+
+
+if __name__ == "__main__":
+    run_as_script(publish)

@@ -1,0 +1,50 @@
+"""What the stages have in common, whether the command line calls them or a scheduler runs them as scripts."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synthouse.jobs.display import Display, Report, exit_on_error
+from synthouse.pipeline.runs import Run
+from synthouse.synth.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a stage. It writes to `folder` alone."""
+
+    run: Run
+    folder: Path
+    spark: Callable[[], "SparkSession"]
+    report: Report
+
+
+Stage = Callable[[Attempt], None]
+
+
+def perform(stage: Stage, run: Run, spark: Callable[[], "SparkSession"], display: Display) -> None:
+    """A stage is named after its function. A finished one is not redone."""
+    name = stage.__name__
+    title = f"{run.order.table}: {name}"
+    if run.finished(name) or run.finished("publish"):
+        display.say(f"{title}: already done")
+        return
+    with display.step(title) as report, run.attempt(name) as folder:
+        stage(Attempt(run, folder, spark, report))
+
+
+def run_as_script(stage: Stage) -> None:
+    def submitted_session() -> "SparkSession":
+        from pyspark.sql import SparkSession  # only Spark's stages need it installed
+
+        return SparkSession.builder.getOrCreate()
+
+    with exit_on_error():
+        if len(sys.argv) != 2:
+            raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER")
+        perform(stage, Run(Path(sys.argv[1])), submitted_session, Display())

@@ -1,0 +1,19 @@
+"""Train: from the encoded sample and the profile to a model. It needs torch and no JVM."""
+
+from synthouse.jobs.stage import Attempt, run_as_script
+from synthouse.synth.model import Model
+from synthouse.synth.sampling import EncodedSample
+
+
+def train(attempt: Attempt) -> None:
+    def on_progress(done: int, steps: int, losses: dict[str, float]) -> None:
+        listed = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())
+        attempt.report(done, steps, f"step {done:,} of {steps:,}; {listed}")
+
+    run = attempt.run
+    sample = EncodedSample.load(run.result("sample"))
+    Model.train(run.profile(), sample, run.settings, run.model_seed, on_progress).save(attempt.folder)
+
+
+if __name__ == "__main__":
+    run_as_script(train)

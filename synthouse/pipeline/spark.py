@@ -1,0 +1,119 @@
+"""Spark as the stages use it: a quiet session, and one map-reduce built from DataFrame calls alone."""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from synthouse.pipeline.config import SparkConfig
+from synthouse.synth.errors import InputError, SynthouseError
+
+Item = TypeVar("Item")
+Part = TypeVar("Part")
+Whole = TypeVar("Whole")
+
+MAX_REDUCERS = 32
+FAILED = -1  # the key under which a task hands back an error that no retry would mend
+COLUMNS = "key long, item long, value binary"
+ON_THIS_MACHINE = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+
+
+def start_spark(config: SparkConfig, log: Path) -> SparkSession:
+    """A session whose JVM and workers write to `log`, not to the terminal."""
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    local = config.master.startswith("local")
+    if local:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    conf = {"spark.ui.showConsoleProgress": "false", **(ON_THIS_MACHINE if local else {}), **config.conf}
+    log.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with _output_to(log):
+            return SparkSession.builder.appName("synthouse").master(config.master).config(map=dict(conf)).getOrCreate()
+    except Exception as error:
+        # py4j and pyspark raise several unrelated types here.
+        cause = error.getMessage() if isinstance(error, PySparkException) else getattr(error, "java_exception", error)
+        raise InputError(f"Spark did not start: {cause}\nIts log is {log}.") from None
+
+
+@contextmanager
+def _output_to(log: Path) -> Iterator[None]:
+    """A process started in this block keeps `log` as its output for good."""
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with log.open("wb") as file:
+        try:
+            for descriptor in saved:
+                os.dup2(file.fileno(), descriptor)
+            yield
+        finally:
+            for descriptor, original in saved.items():
+                os.dup2(original, descriptor)
+                os.close(original)
+
+
+def map_reduce(
+    spark: SparkSession,
+    items: Sequence[Item],
+    mapper: Callable[[Item], Iterable[Part]],
+    reducer: Callable[[int, Iterator[Part]], Whole],
+) -> list[Whole]:
+    """Run `mapper` on each item in a task of its own. Whole k is reduced from each item's part k.
+
+    The parts reach the reducer in the items' order and one at a time, so the result does not depend on scheduling, and
+    the driver receives the wholes alone.
+    """
+
+    def map_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for item in (item for batch in batches for item in batch["id"].to_pylist()):
+            try:
+                yield from (_pack(key, item, part) for key, part in enumerate(mapper(items[item])))
+            except SynthouseError as error:
+                yield _pack(FAILED, item, error)
+
+    def reduce_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for key, keyed in groupby(_unpack(batches), lambda pair: pair[0]):
+            parts = (part for _, part in keyed)
+            try:
+                yield _pack(key, 0, next(parts) if key == FAILED else reducer(key, parts))
+            except SynthouseError as error:
+                yield _pack(key, 0, error)
+
+    reduced = (
+        spark.range(len(items), numPartitions=len(items))
+        .mapInArrow(map_task, COLUMNS)
+        .repartition(min(len(items) + 1, MAX_REDUCERS), "key")
+        .sortWithinPartitions("key", "item")
+        .mapInArrow(reduce_task, COLUMNS)
+    )
+    wholes = [whole for _, whole in _unpack(reduced.toArrow().sort_by("key").to_batches())]
+    for whole in wholes:
+        if isinstance(whole, SynthouseError):
+            raise whole
+    return wholes
+
+
+def _pack(key: int, item: int, value: object) -> pa.RecordBatch:
+    # Pickle carries values between the tasks of one job; nothing is stored with it.
+    return pa.record_batch({"key": [key], "item": [item], "value": pa.array([pickle.dumps(value)], pa.binary())})
+
+
+def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
+    for batch in batches:
+        for key, value in zip(batch["key"], batch["value"], strict=True):
+            yield key.as_py(), pickle.loads(value.as_buffer())
+
+
+def gather(spark: SparkSession, items: Sequence[Item], task: Callable[[Item], list[Part]]) -> list[Part]:
+    """Every task's short list, joined in the items' order."""
+    return map_reduce(spark, items, lambda item: [task(item)], lambda _, lists: [x for each in lists for x in each])[0]
