@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import DAG, Param, TaskGroup, chain, get_current_context, task
+from airflow.sdk import DAG, Param, TaskGroup, chain, get_current_context, literal, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from synthouse.pipeline.config import Config, load_config
@@ -97,13 +97,14 @@ def _beginner(config: Config, table: str) -> Any:
 
 def _stage_task(stage: str, run: Any, config: Config) -> Any:
     if stage in SPARK_STAGES:
+        conf = {"spark.pyspark.python": sys.executable, **config.spark.conf}
         return SparkSubmitOperator(
             task_id=stage,
             name=f"{config.name}-{stage}",
             conn_id=config.airflow.spark_connection,
             application=_script(stage),
             application_args=[run],
-            conf={"spark.pyspark.python": sys.executable, **config.spark.conf},
+            conf={key: literal(value) for key, value in conf.items()},  # text, not templates
         )
     asked = {"queue": config.airflow.train_queue, "pool": config.airflow.train_pool}
     placement: dict[str, Any] = {key: value for key, value in asked.items() if value and stage == "train"}

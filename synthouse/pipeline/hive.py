@@ -7,6 +7,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from synthouse.synth.errors import InputError
+
+LONGEST_NAME = 255  # bytes
 NULL = "__HIVE_DEFAULT_PARTITION__"
 # Hive leaves all else as it is, and Spark would misread an escaped character beyond ASCII.
 ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
@@ -18,7 +21,11 @@ def _escape(text: str) -> str:
 
 def folder_for(partition: dict[str, str | None]) -> PurePosixPath:
     """As in Hive, an empty string shares null's folder: Spark refuses a folder with no value."""
-    return PurePosixPath(*(f"{_escape(name)}={_escape(value or NULL)}" for name, value in partition.items()))
+    folders = {name: f"{_escape(name)}={_escape(value or NULL)}" for name, value in partition.items()}
+    for name, folder in folders.items():
+        if len(folder.encode()) > LONGEST_NAME:
+            raise InputError(f"partition_by: a value of {name!r} is too long to name a folder.")
+    return PurePosixPath(*folders.values())
 
 
 def partition_of(file: str) -> dict[str, str | None]:

@@ -17,13 +17,6 @@ from synthouse.synth.strata import Census, Strata
 if TYPE_CHECKING:
     from synthouse.synth.model import Model
 
-# Without these, a null would turn a column of integers into floats.
-NULLABLE_TYPES = {
-    pa.bool_(): pd.BooleanDtype(),
-    **{pa.type_for_alias(f"{sign.lower()}{bits}"): pd.api.types.pandas_dtype(f"{sign}{bits}")
-       for sign in ("Int", "UInt") for bits in (8, 16, 32, 64)},
-}  # fmt: skip
-
 
 class Synthesizer:
     """A trained model, for notebooks. Get one from `fit` or `load`."""
@@ -59,7 +52,12 @@ class Synthesizer:
 
     def sample(self, rows: int, *, seed: int = 0) -> pd.DataFrame:
         table = self.sample_arrow(rows, seed=seed)
-        return table.to_pandas(types_mapper=NULLABLE_TYPES.get)
+        frame = table.to_pandas()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # NumPy's integers and booleans have no null, and would turn into floats and objects.
+            if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+                frame[name] = column.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
+        return frame
 
 
 def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:

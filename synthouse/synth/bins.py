@@ -12,6 +12,7 @@ from synthouse.synth.summaries import ColumnSummary
 
 QUANTILES = 1000
 FEW_VALUES = 2048
+NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,19 @@ class Bins:
         """Needs at least `min_count` rows."""
         points = _clip_extremes(points, grain, min_count)
         numbers, passed = points.numbers, np.r_[0, points.counts.cumsum()]
-        # Edges lie between neighbouring values, so that none is some row's own.
-        edges = np.r_[numbers[0], numbers[:-1] / 2 + numbers[1:] / 2, numbers[-1]]
+        gaps = _wide_gaps(numbers)
+        # An edge lies between two neighbouring values, so that it is no row's own. At a wide gap it stays inside.
+        between = np.r_[numbers[0], numbers[:-1] / 2 + numbers[1:] / 2, numbers[-1]]
+        common = points.counts >= min_count
+        low_edges = np.where(gaps[:-1], np.where(common, numbers, between[1:]), between[:-1])
+        high_edges = np.where(gaps[1:], np.where(common, numbers, between[:-1]), between[1:])
         intervals, start = [], 0
-        for first, stop in pairwise(_cuts(points, min_count)):
+        for first, stop in pairwise(_cuts(points, gaps, min_count)):
             if points.exact[first]:
                 intervals.append((numbers[first], numbers[first]))
             elif passed[stop] - passed[start] >= min_count:
-                intervals.append((edges[start], edges[stop]))
-            else:
+                intervals.append((low_edges[start], high_edges[stop - 1]))
+            elif not gaps[stop]:
                 continue  # too few rows so far: they join the next run, or else the nearest bin
             start = stop
         lows, highs = np.array(intervals).T
@@ -93,14 +98,21 @@ def nearest_bin(lows: Floats, highs: Floats, numbers: Floats) -> Ints:
     return np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, numbers)
 
 
-def _cuts(points: Points, min_count: int) -> Ints:
-    """The points at which a bin may start: at even quantiles, more finely in the tails, and around exact values."""
+def _wide_gaps(numbers: Floats) -> Flags:
+    """For each point, and for the end: whether the gap before it is wider than the points on both sides spread."""
+    halves = np.pad(numbers / 2, NEIGHBOURS, mode="edge")
+    gaps = np.diff(numbers / 2)
+    return np.r_[False, gaps > (halves[2 * NEIGHBOURS + 1 :] - halves[: -2 * NEIGHBOURS - 1]) / 2, False]
+
+
+def _cuts(points: Points, gaps: Flags, min_count: int) -> Ints:
+    """Where a bin may start: at even quantiles, more finely in the tails, around exact values and after gaps."""
     passed = points.counts.cumsum()
     rows = passed[-1]
     tail = np.geomspace(min_count, max(min_count, rows / 100), 24)
     ranks = np.r_[np.linspace(0, rows, QUANTILES + 1), tail, rows - tail]
     exact = np.flatnonzero(points.exact)
-    return np.unique(np.r_[0, np.searchsorted(passed, ranks, side="right"), exact, exact + 1])
+    return np.unique(np.r_[0, np.searchsorted(passed, ranks, side="right"), exact, exact + 1, np.flatnonzero(gaps)])
 
 
 def _clip_extremes(points: Points, grain: Grain | None, min_count: int) -> Points:
@@ -121,6 +133,6 @@ def _lower_bound(points: Points, grain: Grain | None, min_count: int) -> float:
         bound = bound / 2 + points.numbers[min(reached + 1, len(points.numbers) - 1)] / 2
         if grain:
             bound = grain.snap(bound + 0.49 * grain.size)
-    if grain and abs(bound[0]) > EXACT_IN_FLOAT * grain.size:
-        bound = np.nextafter(bound, np.inf)  # the float may have rounded a huge integer outwards
+        if grain and abs(bound[0]) > EXACT_IN_FLOAT * grain.size:
+            bound = np.nextafter(bound, np.inf)  # the float may have rounded a huge integer outwards
     return float(bound[0])

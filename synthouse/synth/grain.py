@@ -55,8 +55,10 @@ def find_grain(plain: pa.Array, type: pa.DataType) -> Grain | None:
 
 def numbers_to_plain(numbers: Floats, grain: Grain | None, plain: pa.DataType) -> pa.Array:
     if grain and pa.types.is_integer(plain):
+        integers = plain.to_pandas_dtype()
+        counts = np.minimum(grain.count(numbers), np.nextafter(np.iinfo(integers).max, 0))
         # Multiplied as integers: a float cannot hold whole seconds in nanoseconds.
-        return pa.array(grain.count(numbers).astype(plain.to_pandas_dtype()) * max(grain.step, 1))
+        return pa.array(counts.astype(integers) * np.uint64(max(grain.step, 1)).astype(integers))
     snapped = pa.array(grain.snap(numbers) if grain else numbers, pa.float64())
     # Through text, 19.99 stays 19.99 however many decimals follow.
     return snapped.cast(pa.string()).cast(plain, safe=False) if pa.types.is_decimal(plain) else snapped

@@ -23,7 +23,7 @@ def allot_sample(rows: Ints, settings: SampleSettings) -> Ints:
     floors = np.minimum(rows, min(settings.floor, settings.rows // (2 * len(rows))))
     above = rows - floors
     rate = min(1.0, (settings.rows - floors.sum()) / max(above.sum(), 1))
-    return floors + np.diff(np.floor(above.cumsum() * rate), prepend=0).astype(np.int64)
+    return floors + np.diff(np.floor(above.cumsum() * rate + 0.5), prepend=0).astype(np.int64)
 
 
 @dataclass(frozen=True)

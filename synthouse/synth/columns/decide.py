@@ -78,7 +78,9 @@ def _as_numbers(field: pa.Field, summary: ColumnSummary, settings: TableSettings
     single_peak = asked.single_peak
     if single_peak is None:
         single_peak = min_max and _is_single_peak(Logarithm.fit(bins).of_bins(bins) if long_tail else bins)
-    return Numeric.fit(field, summary, bins, specials, long_tail=long_tail, single_peak=single_peak)
+    return Numeric.fit(
+        field, summary, bins, specials, min_count=min_count, long_tail=long_tail, single_peak=single_peak
+    )
 
 
 def _specials(

@@ -55,6 +55,7 @@ class Numeric(Column):
     lows: list[float]
     highs: list[float]
     specials: list[str | None]
+    long_values: dict[int, str | None]  # by bin: common values with more digits than a float holds
     grain: Grain | None
     logarithm: Logarithm | None
     single_peak: bool
@@ -68,6 +69,7 @@ class Numeric(Column):
         bins: Bins,
         specials: tuple[pa.Array, Ints],
         *,
+        min_count: int,
         long_tail: bool,
         single_peak: bool,
     ) -> "Numeric":
@@ -86,6 +88,7 @@ class Numeric(Column):
             lows=bins.lows.tolist(),
             highs=bins.highs.tolist(),
             specials=spelled,
+            long_values=_long_values(summary, bins, min_count),
             grain=summary.grain,
             logarithm=logarithm,
             single_peak=single_peak,
@@ -100,6 +103,13 @@ class Numeric(Column):
     @cached_property
     def _specials(self) -> pa.Array:
         return values.from_json(self.specials, self.field.type)
+
+    @cached_property
+    def _spelled_out(self) -> tuple[Flags, pa.Array]:
+        """Which pieces decode to a stored value instead of a float, and each piece's value."""
+        stored = self.long_values | dict(enumerate(self.specials, len(self.lows)))
+        pieces = range(len(self.slots))
+        return np.isin(pieces, list(stored)), values.from_json([stored.get(piece) for piece in pieces], self.field.type)
 
     @cached_property
     def scales(self) -> tuple[Floats, Floats]:
@@ -132,9 +142,9 @@ class Numeric(Column):
     def decode(self, codes: Codes, span: Span) -> pa.Array:
         pieces, fractions = self._locate(codes)
         plain = numbers_to_plain(self._numbers(pieces, fractions), self.grain, self._specials.type)
-        if self.specials:
-            special = pieces - len(self.lows)
-            plain = pc.if_else(special >= 0, self._specials.take(special.clip(min=0)), plain)
+        if self.specials or self.long_values:
+            is_stored, stored = self._spelled_out
+            plain = pc.if_else(is_stored[pieces], stored.take(pieces), plain)
         return values.from_plain(plain, self.field.type)
 
     def to_alpha(self, codes: Codes) -> Floats:
@@ -178,6 +188,16 @@ class Numeric(Column):
         """A special value's piece gives the highest bin's number, for the caller to replace."""
         lows, highs = (edge.take(pieces, mode="clip") for edge in self._edges)
         return np.minimum(lows + fractions * (highs - lows), highs)
+
+
+def _long_values(summary: ColumnSummary, bins: Bins, min_count: int) -> dict[int, str | None]:
+    common = summary.held_by(min_count)[0]
+    numbers = values.to_numbers(common)
+    nearest = nearest_bin(bins.lows, bins.highs, numbers)
+    has_own_bin = (bins.lows == bins.highs)[nearest] & (bins.lows[nearest] == numbers)
+    decoded = numbers_to_plain(bins.lows[nearest], summary.grain, common.type)
+    lost = has_own_bin & pc.not_equal(decoded, common).to_numpy(zero_copy_only=False)
+    return dict(zip(nearest[lost].tolist(), values.to_json(common.filter(lost)), strict=True))
 
 
 def _min_max(bins: Bins) -> tuple[Ints, Floats, Floats]:
