@@ -1,0 +1,44 @@
+import os
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+
+from synthouse.pipeline.config import SparkConfig
+from synthouse.pipeline.java import require_java
+from synthouse.pipeline.spark import start_spark
+from tests.tables import QUICK, customers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
+
+@pytest.fixture(scope="session")
+def java(tmp_path_factory):
+    require_java(tmp_path_factory.mktemp("java"))
+
+
+@pytest.fixture(scope="session")
+def spark(java, tmp_path_factory):
+    """The session that the command line finds running, when it is called in this process."""
+    session = start_spark(SparkConfig(master="local[2]"), tmp_path_factory.mktemp("spark") / "spark.log")
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """Writes a config for one table, `customers`, with these keys, and returns its path."""
+
+    def write(data=None, top=None, **keys):
+        if data is not None or not (tmp_path / "customers.parquet").exists():
+            pq.write_table(customers() if data is None else data, tmp_path / "customers.parquet")
+        table = {"source": "customers.parquet", "target": "out/customers", "model": QUICK, **keys}
+        path = tmp_path / "shop.yaml"
+        path.write_text(yaml.safe_dump({"workdir": "work", "tables": {"customers": table}, **(top or {})}))
+        return path
+
+    return write

@@ -1,0 +1,144 @@
+"""The DAG folder in a real Airflow, with real spark-submit. Airflow runs in processes of its own."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from tests.tables import QUICK, customers
+
+DAGS = Path(__file__).parents[2] / "dags"
+STAGES = ["begin", "profile", "sample", "train", "generate", "audit", "publish"]
+PRELUDE = """
+import datetime, json, sys
+from airflow.dag_processing.dagbag import BundleDagBag
+from airflow.configuration import conf
+folder = conf.get("core", "dags_folder")
+dags = BundleDagBag(folder, bundle_path=folder, bundle_name="dags-folder").dags
+
+def outcome(run, dated=True):
+    assert (run.logical_date is not None) == dated
+    return [run.state, {task.task_id: task.state for task in run.get_task_instances()}]
+"""
+
+
+class Airflow:
+    def __init__(self, home):
+        self.home = home
+        self.environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "AIRFLOW_HOME": str(home),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+            "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+        }
+
+    def call(self, *command):
+        result = subprocess.run(command, env=self.environment, cwd=self.home, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-5000:]
+        self.log = result.stdout + result.stderr
+
+    def evaluate(self, expression, prelude=PRELUDE):
+        answer = self.home / "answer.json"
+        self.call(sys.executable, "-c", f"{prelude}\njson.dump({expression}, open(sys.argv[1], 'w'))", answer)
+        return json.loads(answer.read_text())
+
+    def query(self, sql):
+        with closing(sqlite3.connect(self.home / "airflow.db")) as database:
+            return database.execute(sql).fetchall()
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, java):
+    home = tmp_path_factory.mktemp("airflow")
+    shutil.copytree(DAGS, home / "dags")
+    pq.write_table(customers(), home / "customers.parquet")
+    table = {"source": "../../customers.parquet", "target": "../../out {{ ds }}", "model": QUICK}
+    shop = {
+        "workdir": "../../work {{ ds }}",
+        "schedule": "@daily",
+        "spark": {"conf": {"spark.ui.enabled": "false", "spark.note": "{{ not a template"}},
+        "airflow": {"train_queue": "gpu", "train_pool": "gpus"},
+        "tables": {
+            "customers": table | {"partition_by": ["region"], "label": "churned"},
+            "lost": {"source": "nowhere", "target": "../../lost"},
+        },
+    }
+    configs = {"shop": shop, "typo": {"tabels": {}}, "cron": shop | {"schedule": "every day"}}
+    for name, config in configs.items():
+        (home / f"dags/configs/{name}.yaml").write_text(yaml.safe_dump(config))
+    airflow = Airflow(home)
+    airflow.call("airflow", "db", "migrate")
+    airflow.call("airflow", "dags", "reserialize")
+    return airflow
+
+
+def test_a_broken_config_is_an_import_error_and_the_other_dags_stay_active(airflow):
+    [(file, error)] = airflow.query("select filename, stacktrace from import_error")
+    assert file == "synthouse_config_errors.py"
+    assert "typo.yaml: unknown key 'tabels'. Did you mean 'tables'?" in error
+    assert "cron.yaml" in error
+    dags = airflow.query("select dag_id, is_stale, has_import_errors from dag order by dag_id")
+    assert dags == [("shop", 0, 0), ("synthouse_flights", 0, 0)]
+
+
+def test_parsing_is_light_and_gives_a_task_per_stage(airflow):
+    tasks, heavy = airflow.evaluate(
+        "[[[task.task_id, task.task_type, task.queue, task.pool, list(task.upstream_task_ids)]"
+        " for task in dags['shop'].task_group.children['customers'].children.values()],"
+        " [name for name in ('torch', 'pyspark') if name in sys.modules]]"
+    )
+    assert heavy == []
+    assert [task[0] for task in tasks] == [f"customers.{stage}" for stage in STAGES]
+    assert [task[0] for task in tasks if task[1] == "SparkSubmitOperator"] == [
+        f"customers.{stage}" for stage in ("profile", "sample", "generate")
+    ]
+    assert [task[0] for task in tasks if task[2:4] == ["gpu", "gpus"]] == ["customers.train"]
+    assert all(before[0] in after[4] for before, after in pairwise(tasks))
+
+
+def test_params_are_typed(airflow):
+    prelude = f"""{PRELUDE}
+def takes(name, value):
+    try:
+        dags['shop'].params.get_param(name).resolve(value)
+    except Exception:
+        return False
+    return True
+"""
+    tries = [("rows", 5), ("rows", 0), ("rows", "many"), ("date", "2026-02-28"), ("date", "2026-02-30")]
+    tries += [("tables", ["lost"]), ("tables", ["unknown"])]
+    assert airflow.evaluate(f"[takes(*each) for each in {tries}]", prelude) == [1, 0, 0, 1, 0, 1, 0]
+
+
+def test_the_whole_dag_publishes_and_dates_its_run_with_or_without_a_logical_date(airflow):
+    asked = {"tables": ["customers"], "rows": 900}
+    march = "datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC)"
+    state, tasks = airflow.evaluate(f"outcome(dags['shop'].test(logical_date={march}, run_conf={asked}))")
+    assert state == "success", airflow.log[-8000:]
+    assert [tasks[f"customers.{stage}"] for stage in STAGES] == ["success"] * 7
+    assert [tasks[f"lost.{stage}"] for stage in STAGES] == ["skipped"] * 7
+    target = airflow.home / "out {{ ds }}"
+    assert len(pq.read_table(target)) == 900
+    assert json.loads((target / "_manifest.json").read_text())["date"] == "2026-03-01"
+
+    # The same batch, dated by the param and then by the trigger's time: there is nothing left to do.
+    by_param = f"run_conf={asked | {'date': '2026-03-01'}}"
+    by_time = f"run_conf={asked}, run_after={march} + datetime.timedelta(hours=9)"
+    runs = [f"outcome(dags['shop'].test(logical_date=None, {arguments}), dated=False)" for arguments in (by_param, by_time)]
+    for state, tasks in airflow.evaluate(f"[{', '.join(runs)}]"):
+        assert (state, set(tasks.values())) == ("success", {"skipped"})
+
+
+def test_a_missing_source_fails_its_first_task_by_name(airflow):
+    state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'tables': ['lost']}))")
+    assert (state, tasks["lost.begin"]) == ("failed", "failed")
+    assert "nowhere does not exist" in airflow.log

@@ -1,0 +1,229 @@
+"""The whole pipeline through the command line, on real Spark."""
+
+import datetime
+import json
+import stat
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from synthouse import Synthesizer
+from synthouse.jobs import runner
+from synthouse.jobs.audit_stage import audit
+from synthouse.pipeline import sources
+from synthouse.pipeline.config import load_config
+from synthouse.pipeline.runs import Run
+from synthouse.synth.api import prepare
+from synthouse.synth.sampling import EncodedSample
+from tests.tables import customers
+
+pytestmark = pytest.mark.usefixtures("spark")
+DAY = ("--date", "2026-03-01")
+
+
+def published(root):
+    return pq.read_table(root, schema=pq.read_schema(root / "_common_metadata"))
+
+
+def manifest(root):
+    return json.loads((root / "_manifest.json").read_text())
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def with_stage(monkeypatch, name, before):
+    """Calls `before` ahead of a stage."""
+    original = getattr(runner, name)
+
+    def stage(attempt):
+        before(attempt)
+        original(attempt)
+
+    stage.__name__ = name
+    monkeypatch.setattr(runner, name, stage)
+
+
+def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spark, tmp_path):
+    real, root = customers(), tmp_path / "out/customers"
+    result = synthouse("run", shop(label="churned", partition_by=["region"], scale=3), *DAY)
+    assert "12,000 rows (3 files" in result.stdout
+    assert str(root) in result.stdout
+    assert all(loss in result.stderr for loss in ("adversarial", "information", "classification", "condition"))
+
+    expected = {row["values"]: 3 * row["counts"] for row in real["region"].value_counts().to_pylist()}
+    from_spark = spark.read.parquet(str(root))
+    assert from_spark.schema == spark.read.parquet(str(tmp_path / "customers.parquet")).schema
+    assert dict(from_spark.groupBy("region").count().collect()) == expected
+    assert dict(duckdb.sql(f"select region, count(*) from '{root}/*/*.parquet' group by 1").fetchall()) == expected
+    assert pq.read_table(root).to_pandas()["region"].value_counts().to_dict() == expected
+    assert published(root).schema == real.schema
+
+    listed = manifest(root)
+    assert {root / file["path"] for file in listed["files"]} == set(root.rglob("*.parquet"))
+    assert (listed["rows"], listed["date"], listed["format"]) == (12_000, "2026-03-01", 1)
+    assert len(Synthesizer.load(listed["model"]).sample(5)) == 5
+
+    before = contents(root)
+    assert "up to date" in synthouse("run", tmp_path / "shop.yaml", *DAY).stdout
+    assert contents(root) == before
+
+
+def test_a_partitioned_source_with_every_type_keeps_its_schema_and_partitions(synthouse, shop, tmp_path):
+    n = np.arange(600)
+    columns = {
+        "tiny": pa.array(n % 100, pa.int8()),
+        "huge": pa.array(n.astype(np.uint64) + np.uint64(2**63) * (n % 2).astype(np.uint64)),
+        "half": pa.array((n / 8).astype(np.float16)),
+        "a.b `c`": pa.array(n / 7, pa.float32()),
+        "money": pa.array([Decimal(int(cents)) / 100 for cents in n], pa.decimal128(12, 2)),
+        "wide": pa.array([Decimal(int(cents)) / 100 for cents in n], pa.decimal128(38, 18)),
+        "day": pa.array(n.astype(np.int32)).cast(pa.date32()),
+        "nanos": pa.array(n * 10**9, pa.timestamp("ns", "Europe/Oslo")),
+        "clock": pa.array(n * 10**6, pa.time64("us")),
+        "size": pa.DictionaryArray.from_arrays(pa.array(n % 2, pa.int8()), ["S", "L"], ordered=True),
+        "nothing": pa.nulls(600),
+        "flag": pa.array(n % 2 == 0, mask=n % 3 == 0),
+    }
+    table = pa.table(columns)
+    table = table.cast(table.schema.set(0, table.schema.field(0).with_nullable(False)))
+    for folder in "code=007", "code=7":
+        (tmp_path / "lake" / folder).mkdir(parents=True)
+        pq.write_table(table, tmp_path / "lake" / folder / "0.parquet")
+    synthouse("run", shop(source="lake"))
+
+    root = tmp_path / "out/customers"
+    assert sorted(path.name for path in root.glob("code=*")) == ["code=007", "code=7"]
+    rows = pq.ParquetFile(next(root.glob("code=007/*"))).read()
+    assert (rows.schema, len(rows)) == (table.schema, 600)
+    assert all(0 <= amount < 6 and amount == round(amount, 2) for amount in rows["wide"].to_pylist())
+
+
+def test_chunks_and_dates_do_not_repeat_each_other(synthouse, shop, tmp_path):
+    config, root = shop(rows=6000, rows_per_file=1000), tmp_path / "out/customers"
+    synthouse("run", config, *DAY)
+    first = published(root).to_pandas()
+    assert len(manifest(root)["files"]) == 6
+    synthouse("run", config, "--date", "2026-03-02")
+    assert not first.duplicated().any()
+    assert first.merge(published(root).to_pandas()).empty
+    assert published(tmp_path / "out/.customers.synthouse/previous").to_pandas().equals(first)
+
+
+def test_real_rows_are_private_then_deleted_and_no_secret_is_left_anywhere(synthouse, shop, tmp_path, monkeypatch):
+    table = customers().to_pandas()
+    table.loc[:2, ["plan", "region", "income"]] = ["SECRET-plan", "SECRET-region", 987654.3]
+    table["email"] = [f"SECRET-{n}@example.org" for n in range(len(table))]
+    modes = []
+
+    def look(attempt):
+        private = attempt.run.folder / "private"
+        assert set(attempt.run.folder.rglob("*.parquet")) == set(private.rglob("*.parquet")) != set()
+        modes.append(stat.S_IMODE(private.stat().st_mode))
+
+    with_stage(monkeypatch, "train", look)
+    result = synthouse("run", shop(pa.table(table), label="plan", partition_by=["region"]))
+    assert modes == [0o700]
+    assert not list((tmp_path / "work").rglob("private"))
+    left = "".join(f"{path} {content}" for path, content in contents(tmp_path / "work").items())
+    rows = published(tmp_path / "out/customers")
+    for text in left, result.output, str(rows.to_pydict()), str(manifest(tmp_path / "out/customers")):
+        assert "SECRET" not in text
+        assert "987654.3" not in text
+    assert len(rows) == len(table)
+
+
+def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop, monkeypatch, tmp_path):
+    table = customers(9000).append_column("id", pa.array(range(9000)))
+    config = shop(label="plan", sample={"rows": 1000, "floor": 150}, columns={"id": {"kind": "key"}})
+    pq.write_table(table, tmp_path / "customers.parquet", row_group_size=3000)
+    monkeypatch.setattr(sources, "SPLIT_ROWS", 3000)
+    seen = {}
+
+    def look(attempt):
+        folder = attempt.run.result("sample")
+        seen.update({name: pq.read_table(folder / f"{name}.parquet") for name in ("sample", "holdout")})
+        seen.update(profile=attempt.run.profile(), encoded=EncodedSample.load(folder))
+
+    with_stage(monkeypatch, "train", look)
+    synthouse("run", config)
+    assert len(seen["sample"]) == 1000
+    assert 700 < len(seen["holdout"]) <= 900
+    assert not set(seen["sample"]["id"].to_pylist()) & set(seen["holdout"]["id"].to_pylist())
+    assert seen["sample"]["plan"].to_pylist().count("gold") >= 150
+    assert seen["encoded"].weights.sum() == pytest.approx(9000)
+    in_one_piece, _ = prepare(table, load_config(config).tables["customers"], seed=0)
+    assert seen["profile"].model_dump() == in_one_piece.model_dump()
+    assert sorted(published(tmp_path / "out/customers")["id"].to_pylist()) == list(range(1, 9001))
+
+
+def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, shop, tmp_path, monkeypatch):
+    config, root = shop(rows=200, rows_per_file=100), tmp_path / "out/customers"
+    synthouse("run", config, "--date", "2026-02-28")
+    before = contents(root)
+
+    def spoil(attempt):
+        file = next(attempt.run.staged().glob("*.parquet"))
+        pq.write_table(pq.read_table(file).slice(1).drop_columns("plan"), file)
+
+    with_stage(monkeypatch, "audit", spoil)
+    refusal = synthouse("run", config, *DAY, code=3).stderr
+    assert "199 rows of 200" in refusal
+    assert "other columns or types" in refusal
+    assert contents(root) == before
+
+    monkeypatch.setattr(runner, "audit", audit)
+    log = synthouse("run", config, *DAY).stderr
+    assert "train: already done" in log
+    assert "generate: started" in log
+    assert manifest(root)["date"] == "2026-03-01"
+
+
+def test_a_damaged_target_is_made_again_with_the_same_rows(synthouse, shop, tmp_path):
+    config, root = shop(rows=300), tmp_path / "out/customers"
+    synthouse("run", config, *DAY)
+    rows = published(root)
+    next(root.glob("*.parquet")).unlink()
+    assert "train: already done" in synthouse("run", config, *DAY).stderr
+    assert published(root) == rows
+
+
+def test_a_run_is_known_by_its_date_settings_and_source(shop):
+    def run_id(config, day=1):
+        return Run.begin(load_config(config), "customers", datetime.date(2026, 3, day)).order.id
+
+    first = run_id(shop())
+    assert run_id(shop(top={"schedule": "@daily"})) == first
+    others = [run_id(shop(), day=2), run_id(shop(rows=5)), run_id(shop(top={"seed": 1})), run_id(shop(customers(99)))]
+    assert len({first, *others}) == 5
+
+
+def test_the_papers_preset_writes_partitions_that_it_generates_itself(synthouse, shop, tmp_path):
+    model = {"preset": "paper", "backbone": "mlp", "epochs": 1}
+    assert "Protection  off" in synthouse("run", shop(model=model, partition_by=["region"])).stdout
+    rows = published(tmp_path / "out/customers")
+    assert (len(rows), set(rows["region"].to_pylist())) == (4000, {"north", "south", "east"})
+
+
+def test_damaged_pages_are_found_by_a_task_and_named(synthouse, shop, tmp_path):
+    config, source = shop(), tmp_path / "customers.parquet"
+    content = source.read_bytes()
+    source.write_bytes(content[:4] + bytes(5000) + content[5004:])
+    assert "customers.parquet has damaged pages" in synthouse("run", config, code=2).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_init_prints_a_config_whose_lines_all_work(synthouse, tmp_path):
+    table = customers().append_column('odd: "name" # x', pa.array([[1]] * 4000))
+    pq.write_table(table, tmp_path / "my customers.parquet")
+    text = synthouse("init", "my customers.parquet").stdout
+    assert '# "mortgage": {kind: mixed}' in text
+    (tmp_path / "init.yaml").write_text(text.replace('      # "', '      "'))
+    assert "4,000 rows of 8 columns" in synthouse("validate", "init.yaml").stdout
+    settings = load_config(tmp_path / "init.yaml").tables["my_customers"]
+    assert prepare(table, settings, 0)[0].plans["amount"].logarithm

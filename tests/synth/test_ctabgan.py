@@ -1,0 +1,207 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from synthouse import InputError, Synthesizer
+from synthouse.synth.api import prepare
+from synthouse.synth.calibration import fit_offsets, fit_quantiles, to_ranks
+from synthouse.synth.engines.base import Task
+from synthouse.synth.engines.ctabgan.conditions import TrainingBySampling, TrueFrequencies
+from synthouse.synth.engines.ctabgan.engine import CtabGan
+from synthouse.synth.engines.ctabgan.networks import image_shape
+from synthouse.synth.engines.ctabgan.recipe import Recipe
+from synthouse.synth.engines.ctabgan.trainer import Data, Trainer, condition_loss, information_loss
+from synthouse.synth.engines.loop import run_steps
+from synthouse.synth.engines.slots import Slots
+from synthouse.synth.errors import SynthouseError
+from synthouse.synth.settings import ModelSettings, TableSettings
+from tests.tables import QUICK, customers
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda")
+LOSSES = ["adversarial", "information", "classification", "condition"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def trainer_for(table, label=None, **model):
+    """With nothing given, so that the label is generated."""
+    keys = {"label": label, "sample": {"stratify_by": []}, "model": {"batch_size": 32, **model}}
+    settings = TableSettings.parse(keys, "")
+    profile, sample = prepare(table, settings, seed=0)
+    torch.manual_seed(0)
+    engine = CtabGan(Task(list(profile.plans.values()), {}, label), Recipe.resolve(settings.model, len(table), CPU))
+    data = Data(*engine.layout.tensors(sample.codes), torch.from_numpy(sample.given))
+    return Trainer(engine.generator, engine.given_features, engine.layout, engine.recipe, data, CPU)
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.names.append(operation.__name__.split(".")[0])
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("backbone", ["mlp", "cnn"])
+@pytest.mark.parametrize("label", ["plan", "income"])
+def test_a_step_is_fit_for_a_cuda_graph(backbone, label):
+    """It reads nothing on the host, makes no tensor off the device, and does no more for more columns."""
+    narrow = customers(2000)
+    wide = pa.table({name + "_" * copy: narrow[name] for copy in range(4) for name in narrow.column_names})
+    counts = []
+    for table in narrow.append_column("code", pa.array(np.char.add("c", (np.arange(2000) % 70).astype(str)))), wide:
+        trainer = trainer_for(table, label, backbone=backbone, speedups={"pretrain_classifier": False})
+        trainer.step()
+        with torch.device("meta"), Operations() as seen:
+            trainer.step()
+        assert not {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh", "bincount"} & set(seen.names)
+        counts.append(len(seen.names))
+    assert counts[0] == counts[1]
+
+
+def generator_after_a_step(**losses):
+    trainer = trainer_for(customers(500), "churned", losses=losses)
+    torch.manual_seed(1)  # the same batch and noise, whichever networks were built
+    trainer.step()
+    return trainer, torch.cat([parameter.grad.flatten() for parameter in trainer.generator.parameters])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_loss_moves_the_generator_and_has_a_switch(loss):
+    full, full_gradient = generator_after_a_step()
+    without, gradient = generator_after_a_step(**{loss: False})
+    assert list(full.sums) == ["discriminator", *LOSSES]
+    assert set(full.sums) - set(without.sums) == {loss}
+    assert not torch.equal(gradient, full_gradient)
+
+
+def test_without_a_label_there_is_no_classifier():
+    assert trainer_for(customers(500)).classifier is None
+
+
+@pytest.mark.parametrize(("label", "learnable"), [("plan", True), ("income", True), ("region", False)])
+def test_the_classifier_learns_the_label_from_the_other_columns_alone(label, learnable):
+    trainer = trainer_for(customers(), label, batch_size=128)
+
+    def loss():
+        trainer.classifier.network.eval()
+        batches = [trainer._draw() for _ in range(10)]
+        return np.mean([trainer.classifier(*batch[1:]).item() for batch in batches])
+
+    before = loss()
+    for _ in range(120):
+        trainer.classifier_step()
+    assert (loss() < before / 2) == learnable
+
+
+def test_the_losses_by_hand():
+    real, fake = torch.tensor([[0.0, 0.0], [2.0, 0.0]]), torch.tensor([[4.0, 4.0], [4.0, 4.0]])
+    assert information_loss(real, fake).item() == pytest.approx(5 + 1, abs=1e-3)
+    logits = torch.tensor([[9.0, 9.0, 1.0, 3.0]]).log()
+    assert condition_loss(logits, torch.tensor([2]), torch.tensor([0, 0, 1, 1])).item() == pytest.approx(np.log(4))
+
+
+def test_training_picks_slots_by_log_frequency_and_rows_that_have_them():
+    torch.manual_seed(0)
+    rows = torch.tensor([[0, 3]] * 999 + [[1, 3]] * 9)  # no row has slot 2
+    slots, picked = TrainingBySampling(rows, Slots([3, 1])).draw(100_000)
+    assert (torch.bincount(slots) / 100_000).tolist() == pytest.approx([3 / 8, 1 / 8, 0, 1 / 2], abs=0.006)
+    assert (rows[picked] == slots[:, None]).any(dim=1).all()
+
+
+def test_generation_picks_slots_by_their_true_frequency_among_like_rows():
+    rows = torch.tensor([[0]] * 4500 + [[1]] * 5500)
+    features = torch.eye(2)[[0] * 5000 + [1] * 5000]
+    frequencies = TrueFrequencies(2, 2)
+    frequencies.fit(rows, features, torch.tensor([3.0] * 5000 + [1.0] * 5000))
+    drawn = frequencies.draw(features, torch.Generator().manual_seed(0)).float()
+    assert frequencies.overall.tolist() == pytest.approx([0.675, 0.325], abs=1e-4)
+    assert (drawn[:5000].mean(), drawn[5000:].mean()) == pytest.approx((0.1, 1), abs=0.015)
+
+
+def test_the_softmax_works_within_each_column():
+    logits = 300 * torch.randn(9, 50, generator=torch.Generator().manual_seed(0))
+    expected = torch.cat([part.softmax(0) for part in logits.split([2, 1, 6])])
+    assert torch.allclose(Slots([2, 1, 6]).softmax(logits), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("width", "side"), [(2, 4), (17, 8), (256, 16), (257, 24), (1025, 40), (100_000, 320)])
+def test_an_image_takes_the_smallest_side_that_fits(width, side):
+    assert image_shape(width)[0] == side
+
+
+def test_the_papers_preset():
+    trainer = trainer_for(customers(2000), "churned", preset="paper", batch_size=500)
+    recipe, adam = trainer.recipe, trainer.generator.optimiser.defaults
+    assert (recipe.backbone, recipe.steps, recipe.batch_size) == ("cnn", 150 * 4, 500)
+    assert not (recipe.average_weights or recipe.pretrain_classifier)
+    assert (adam["lr"], adam["betas"], adam["eps"], adam["weight_decay"]) == (2e-4, (0.5, 0.9), 1e-3, 1e-5)
+    convolutions = [layer for layer in trainer.discriminator.network.modules() if isinstance(layer, nn.Conv2d)]
+    assert [(layer.out_channels, layer.kernel_size, layer.stride) for layer in convolutions] == [
+        (channels, (4, 4), (2, 2)) for channels in (64, 128, 256)
+    ]
+
+
+def test_the_papers_preset_is_uncalibrated_unprotected_and_told_nothing():
+    table = customers(600)
+    fitted = Synthesizer.fit(table, label="churned", model={"preset": "paper", **QUICK})
+    assert not fitted._model.engine.calibrated
+    assert (fitted._model.card.min_count, fitted._model.card.strata.columns) == (1, [])
+    rows = fitted.sample_arrow(500)
+    assert rows.schema == table.schema
+    assert min(rows["mortgage"].to_pylist()) == 0
+
+
+def test_the_default_backbone_follows_the_device():
+    assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "cnn"]
+
+
+def test_max_minutes_ends_the_training_with_a_usable_model():
+    fitted = Synthesizer.fit(customers(500), label="churned", model={"epochs": 10**7, "max_minutes": 0.01})
+    assert fitted._model.card.training.out_of_time
+    assert len(fitted.sample(10)) == 10
+
+
+def test_diverged_training_is_an_error():
+    with pytest.raises(SynthouseError, match="diverged"):
+        run_steps(lambda: None, {"adversarial": torch.tensor(torch.nan)}, 10, np.inf, print)
+
+
+@pytest.mark.parametrize("sharpness", [1, 30])
+def test_offsets_reach_the_shares_even_for_a_slot_that_was_never_drawn(sharpness):
+    slots, shares = Slots([2, 4]), torch.tensor([0.9, 0.1, 0.6, 0.3, 0.099, 0.001])
+    logits = sharpness * torch.randn(6, 50_000, generator=torch.Generator().manual_seed(0))
+    logits[2] -= 60
+    reached = slots.softmax(logits + fit_offsets([logits], shares, slots)[:, None]).mean(1)
+    assert reached.tolist() == pytest.approx(shares.tolist(), rel=0.03)
+
+
+def test_ranks_are_uniform_in_each_slot_however_the_generator_bunches_its_numbers():
+    rng = np.random.default_rng(0)
+    slots = rng.integers(2, size=100_000)
+    numbers = np.where(slots, rng.normal(0.7, 1e-4, 100_000), rng.beta(1, 9, 100_000))
+    ranks = to_ranks(slots[50_000:], numbers[50_000:], fit_quantiles(slots[:50_000], numbers[:50_000], 3))
+    for slot in 0, 1:
+        assert np.quantile(ranks[slots[50_000:] == slot], [0.01, 0.5, 0.99]) == pytest.approx(
+            [0.01, 0.5, 0.99], abs=0.01
+        )
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu():
+    with pytest.raises(InputError, match="finds no GPU"):
+        Synthesizer.fit(customers(100), model={"device": "cuda"})
+
+
+@needs_gpu
+@pytest.mark.parametrize("backbone", ["mlp", "cnn"])
+def test_a_model_trained_on_a_gpu_learns_and_loads_on_a_cpu(backbone, tmp_path):
+    Synthesizer.fit(customers(), label="churned", model={"device": "cuda", "backbone": backbone}).save(tmp_path)
+    loaded = Synthesizer.load(tmp_path)
+    assert {tensor.device for tensor in loaded._model.engine.tensors().values()} == {CPU}
+    incomes = loaded.sample(5000).groupby("plan")["income"].mean()
+    assert incomes["plus"] - incomes["basic"] > 25
