@@ -13,7 +13,7 @@ from synthouse.synth.errors import RefusedError
 
 def audit(attempt: Attempt) -> None:
     run = attempt.run
-    schema = pa.schema([field for field in run.schema() if field.name not in run.settings.partitions])
+    schema = pa.schema([field for field in run.profile().arrow_schema if field.name not in run.settings.partitions])
     verdict = judge(run.staged(), Batch.read(run.result("generate") / "batch.json"), schema, run.rows)
     if verdict.failures:
         shutil.rmtree(run.staged())  # so that the next run generates afresh

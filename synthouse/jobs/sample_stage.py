@@ -25,7 +25,7 @@ def sample(attempt: Attempt) -> None:
     lottery = Lottery(given, strata, run.holdout, run.settings.sample, run.model_seed)
 
     def draw(split: Split) -> list[Path]:
-        """Rows go by file, not through Spark, whose logs and scratch folders are not private."""
+        """Rows go by file: a wide sample would not fit the JVM's default heap."""
         shortlist, tickets, held = [], [], []
         for rows in split.read(schema):
             listed, drawn = lottery.shortlist(rows)

@@ -12,9 +12,9 @@ from synthouse.synth.profile import ColumnProfile
 
 
 def describe_column(column: ColumnProfile) -> str:
-    share = column.replaced / column.rows
-    shown = share >= 0.001 and not isinstance(column.plan, Key)
-    return column.plan.describe() + (f"; {share:.1%} of rows hold a rare value, which is replaced" if shown else "")
+    if not column.replaced or isinstance(column.plan, Key):
+        return column.plan.describe()
+    return f"{column.plan.describe()}; rare values replaced in {column.replaced:,} of {column.rows:,} rows"
 
 
 def print_summary(run: Run) -> None:

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
-
 from synthouse.pipeline.config import Config, TableConfig
 from synthouse.pipeline.sources import Source, pin_source
 from synthouse.pipeline.target import Target
@@ -110,8 +108,6 @@ class Run:
         self._private.mkdir(mode=0o700, exist_ok=True)
         source.write(self._private / "source.json")  # private, because file names can hold partition values
         self._marker("publish").unlink(missing_ok=True)
-        if not self.finished("generate"):
-            self._marker("audit").unlink(missing_ok=True)
 
     @property
     def is_published(self) -> bool:
@@ -138,10 +134,6 @@ class Run:
 
     def profile(self) -> Profile:
         return Profile.read(self.result("profile") / "profile.json")
-
-    def schema(self) -> pa.Schema:
-        """Of the output."""
-        return self.settings.select(self.source().arrow_schema)
 
     def staged(self) -> Path:
         """The generated files."""
@@ -177,6 +169,8 @@ class Run:
             for written in folder, self.staging_for(folder):
                 shutil.rmtree(written, ignore_errors=True)
             raise
+        if stage == "generate":
+            self._marker("audit").unlink(missing_ok=True)  # that verdict was on other files
         Marker(attempt=folder.name, seconds=time.monotonic() - started).write(self._marker(stage))
 
     def clean_up(self) -> None:

@@ -97,6 +97,8 @@ class Target:
             _prune(staged, manifest.paths)
             if missing := sorted(manifest.paths - {MANIFEST} - _files(staged)):
                 raise SynthouseError(f"{staged / missing[0]} has gone since the audit. Nothing was published.")
+            if self.root.exists():
+                shutil.copymode(self.root, staged)  # a folder that its owner closed to others stays closed
             manifest.write(staged / MANIFEST)
             Intent(batch=manifest.batch).write(self._intent)
             self._finish()

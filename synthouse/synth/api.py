@@ -73,7 +73,7 @@ def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profil
     schema = settings.select(table.schema)
     if not len(table):
         raise InputError("The table has no rows.")
-    rows = Rows(pa.concat_batches(table.select(schema.names).unify_dictionaries().to_batches()))
+    rows = Rows(pa.concat_batches(table.select(schema.names).cast(schema).unify_dictionaries().to_batches()))
     holdout = Holdout.of(len(table), settings)
     summaries = zip(schema, summarise(holdout.rest(rows), settings), strict=True)
     profile = Profile(rows=len(table), columns=[ColumnProfile.of(*each, settings) for each in summaries])

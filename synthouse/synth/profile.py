@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from synthouse.synth import values
 from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.decide import decide
@@ -30,7 +31,7 @@ class ColumnProfile(Record):
                 f"The source has {summary.rows} rows to learn from, fewer than privacy.min_count "
                 f"({settings.min_count}), so none of its values may be reproduced."
             )
-        plan = decide(field, summary, settings)
+        plan = decide(field.with_type(values.with_room_for(summary.distinct, field.type)), summary, settings)
         rare = summary.present - int(summary.held_by(settings.min_count)[1].sum())
         return ColumnProfile(
             rows=summary.rows,

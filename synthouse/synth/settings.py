@@ -17,12 +17,13 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _know_every_key(cls, given: Any) -> Any:
-        if given is None:  # a heading with nothing under it
-            return {}
-        for key in given if isinstance(given, dict) else ():
+        """A key with no value, such as a heading with only comments under it, has its default."""
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
-        return given
+        return {key: value for key, value in given.items() if value is not None}
 
     @classmethod
     def parse(cls, given: Any, origin: str) -> Self:
@@ -169,7 +170,8 @@ class TableSettings(Section):
             self._check_column(field, source)
         if len(kept) <= len(self.partitions):
             raise InputError("No column is left to write: each is dropped or is a partition column.")
-        return pa.schema(kept)
+        # Arrow can neither filter nor take from a string view, and Parquet stores both kinds alike.
+        return pa.schema(field.with_type(pa.string()) if field.type == pa.string_view() else field for field in kept)
 
     def _check_column(self, field: pa.Field, source: pa.Schema) -> None:
         column, subject = self.column(field.name), f"Column {field.name!r} has type {field.type}"

@@ -45,6 +45,13 @@ def plain_type(type: pa.DataType) -> pa.DataType:
     return pa.int64()
 
 
+def with_room_for(distinct: int, type: pa.DataType) -> pa.DataType:
+    """Each file has a dictionary of its own, so together they can hold more values than the index type counts."""
+    if pa.types.is_dictionary(type) and distinct > np.iinfo(type.index_type.to_pandas_dtype()).max:
+        return pa.dictionary(pa.int32(), type.value_type, type.ordered)
+    return type
+
+
 def _counter(type: pa.DataType) -> pa.DataType:
     return pa.int32() if type.bit_width == 32 else pa.int64()
 

@@ -133,7 +133,9 @@ def test_the_whole_dag_publishes_and_dates_its_run_with_or_without_a_logical_dat
     # The same batch, dated by the param and then by the trigger's time: there is nothing left to do.
     by_param = f"run_conf={asked | {'date': '2026-03-01'}}"
     by_time = f"run_conf={asked}, run_after={march} + datetime.timedelta(hours=9)"
-    runs = [f"outcome(dags['shop'].test(logical_date=None, {arguments}), dated=False)" for arguments in (by_param, by_time)]
+    runs = [
+        f"outcome(dags['shop'].test(logical_date=None, {arguments}), dated=False)" for arguments in (by_param, by_time)
+    ]
     for state, tasks in airflow.evaluate(f"[{', '.join(runs)}]"):
         assert (state, set(tasks.values())) == ("success", {"skipped"})
 

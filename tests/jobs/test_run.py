@@ -87,6 +87,7 @@ def test_a_partitioned_source_with_every_type_keeps_its_schema_and_partitions(sy
         "nanos": pa.array(n * 10**9, pa.timestamp("ns", "Europe/Oslo")),
         "clock": pa.array(n * 10**6, pa.time64("us")),
         "size": pa.DictionaryArray.from_arrays(pa.array(n % 2, pa.int8()), ["S", "L"], ordered=True),
+        "view": pa.array(np.where(n % 2, "odd", "even")).cast(pa.string_view()),
         "nothing": pa.nulls(600),
         "flag": pa.array(n % 2 == 0, mask=n % 3 == 0),
     }
@@ -100,8 +101,18 @@ def test_a_partitioned_source_with_every_type_keeps_its_schema_and_partitions(sy
     root = tmp_path / "out/customers"
     assert sorted(path.name for path in root.glob("code=*")) == ["code=007", "code=7"]
     rows = pq.ParquetFile(next(root.glob("code=007/*"))).read()
-    assert (rows.schema, len(rows)) == (table.schema, 600)
+    schema = table.schema.set(table.schema.get_field_index("view"), pa.field("view", pa.string()))
+    assert (rows.schema, len(rows)) == (schema, 600)
     assert all(0 <= amount < 6 and amount == round(amount, 2) for amount in rows["wide"].to_pylist())
+
+
+def test_dictionaries_that_together_overflow_their_index(synthouse, shop, tmp_path):
+    (tmp_path / "lake").mkdir()
+    for file in "ab":
+        names = pa.DictionaryArray.from_arrays(np.int8([*range(100)] * 10), [f"{file}{n}" for n in range(100)])
+        pq.write_table(pa.table({"name": names}), tmp_path / "lake" / file)
+    synthouse("run", shop(source="lake", rows=20_000))
+    assert len(set(published(tmp_path / "out/customers")["name"].to_pylist())) == 200
 
 
 def test_chunks_and_dates_do_not_repeat_each_other(synthouse, shop, tmp_path):

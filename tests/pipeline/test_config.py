@@ -36,6 +36,10 @@ def test_names_stay_text_and_numbers_are_numbers(load):
     assert (table.column("1.10").special_values, table.column("1.10").long_tail) == (["0", "-1.50"], False)
 
 
+def test_a_key_with_no_value_has_its_default(load):
+    assert load("seed:\nspark:\n  conf:\n" + TABLE + "    columns:\n      # x: {kind: drop}\n") == load(TABLE)
+
+
 def test_tables_can_share_settings_by_anchor(load):
     config = load("tables:\n  a: &base {source: in, target: a, rows: 5}\n  b: {<<: *base, target: b}\n")
     assert config.tables["b"].rows == 5

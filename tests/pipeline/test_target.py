@@ -57,6 +57,12 @@ def test_a_version_replaces_the_last_which_is_kept_outside_the_root(target):
     assert not any(target.staging.iterdir())
 
 
+def test_the_target_keeps_its_permissions(target):
+    target.root.mkdir(mode=0o710)
+    publish(target, "1")
+    assert target.root.stat().st_mode & 0o777 == 0o710
+
+
 def test_files_that_no_task_reported_are_not_published(target):
     manifest = stage(target, "1")
     write_chunk([pa.record_batch({"version": ["from a lost task"]})], target.staging / "1", [], 0)

@@ -98,7 +98,7 @@ TYPES = [
     (pa.float32(), st.floats(width=32)),
     (pa.float64(), st.floats()),
     (pa.bool_(), st.booleans()),
-    *((type, st.text()) for type in [pa.string(), pa.large_string(), pa.string_view()]),
+    *((type, st.text()) for type in [pa.string(), pa.large_string()]),
     (pa.dictionary(pa.int8(), pa.string()), st.text()),
     (pa.date32(), st.dates()),
     (pa.time64("us"), st.times()),

@@ -86,8 +86,6 @@ class Categorical(Column):
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
         pieces = self._locate(codes)[0] if self.width < len(self.slots) else codes.slots
-        if pa.types.is_string_view(self.field.type):  # Arrow cannot take from views
-            return self._plain.take(pieces).cast(self.field.type)
         return self._typed.take(pieces)
 
     def describe(self) -> str:
