@@ -25,7 +25,7 @@ def finish_runs(runs: list[Run], config: Config) -> None:
         if run.is_published:
             print(f"{run.order.table}: {run.target.root} is up to date for {run.order.date}.")
             continue
-        display.say(f"{run.order.table}: {run.order.source_rows:,} rows in {run.settings.source}")
+        display.say(f"{run.order.table}: {run.order.source_rows:,} rows in {run.settings.source}; waiting for Spark")
         spark()  # before any bar is drawn: starting it redirects the output for a moment
         for stage in profile, sample, train, generate, audit, publish:
             perform(stage, run, spark, display)

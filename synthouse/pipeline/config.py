@@ -151,4 +151,4 @@ def load_config(path: Path) -> Config:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(given, dict):
         raise InputError(f"{path} is not a config: it must have the key `tables`. `synthouse init` writes one.")
-    return Config.of({"name": safe_name(path.stem)} | given, path.absolute().parent, str(path))
+    return Config.of(given | {"name": given.get("name") or safe_name(path.stem)}, path.absolute().parent, str(path))

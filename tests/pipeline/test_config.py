@@ -37,7 +37,7 @@ def test_names_stay_text_and_numbers_are_numbers(load):
 
 
 def test_a_key_with_no_value_has_its_default(load):
-    assert load("seed:\nspark:\n  conf:\n" + TABLE + "    columns:\n      # x: {kind: drop}\n") == load(TABLE)
+    assert load("name:\nseed:\nspark:\n  conf:\n" + TABLE + "    columns:\n      # x: {kind: drop}\n") == load(TABLE)
 
 
 def test_tables_can_share_settings_by_anchor(load):

@@ -200,7 +200,9 @@ def test_asking_for_a_missing_gpu():
 @needs_gpu
 @pytest.mark.parametrize("backbone", ["mlp", "cnn"])
 def test_a_model_trained_on_a_gpu_learns_and_loads_on_a_cpu(backbone, tmp_path):
-    Synthesizer.fit(customers(), label="churned", model={"device": "cuda", "backbone": backbone}).save(tmp_path)
+    Synthesizer.fit(customers(), label="churned", model={"device": "cuda", "backbone": backbone, "epochs": 400}).save(
+        tmp_path
+    )
     loaded = Synthesizer.load(tmp_path)
     assert {tensor.device for tensor in loaded._model.engine.tensors().values()} == {CPU}
     incomes = loaded.sample(5000).groupby("plan")["income"].mean()
