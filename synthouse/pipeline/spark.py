@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from synthouse.pipeline.config import SparkConfig
@@ -41,10 +41,10 @@ def start_spark(config: SparkConfig, log: Path) -> SparkSession:
     try:
         with _output_to(log):
             return SparkSession.builder.appName("synthouse").master(config.master).config(map=dict(conf)).getOrCreate()
-    except Exception as error:
-        # py4j and pyspark raise several unrelated types here.
-        cause = error.getMessage() if isinstance(error, PySparkException) else getattr(error, "java_exception", error)
-        raise InputError(f"Spark did not start: {cause}\nIts log is {log}.") from None
+    except Exception as error:  # py4j and pyspark raise several unrelated types here
+        # The JVM's first complaint names the cause; pyspark only knows that the JVM ended.
+        complaint = re.search(r".*(Error|Exception).*", log.read_text(errors="replace"))
+        raise InputError(f"Spark did not start: {complaint[0] if complaint else error} (see {log}).") from None
 
 
 @contextmanager

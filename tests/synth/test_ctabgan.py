@@ -156,6 +156,11 @@ def test_the_papers_preset_is_uncalibrated_unprotected_and_told_nothing():
     assert min(rows["mortgage"].to_pylist()) == 0
 
 
+def test_an_epoch_is_one_pass_however_small_the_table_and_a_cpu_has_a_cap():
+    assert [Recipe.resolve(ModelSettings(), rows, CPU).steps for rows in (30, 5000, 200_000)] == [9, 1500, 3000]
+    assert Recipe.resolve(ModelSettings(), 200_000, GPU).steps == 60_000
+
+
 def test_the_default_backbone_follows_the_device():
     assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "cnn"]
 

@@ -9,7 +9,6 @@ from synthouse.synth.settings import Losses, ModelSettings
 from synthouse.synth.stored import Record
 
 PAPER_EPOCHS = 150
-FEWEST_STEPS = 1000  # 150 epochs of a small table are too few steps to learn from
 MOST_CPU_STEPS = 3000
 
 
@@ -27,9 +26,10 @@ class Recipe(Record):
     def resolve(settings: ModelSettings, sample_rows: int, device: torch.device) -> "Recipe":
         on_gpu = device.type == "cuda"
         backbone = settings.backbone or ("cnn" if on_gpu or settings.paper else "mlp")
-        steps = (settings.epochs or PAPER_EPOCHS) * math.ceil(sample_rows / settings.batch_size)
-        if settings.epochs is None and not settings.paper:
-            steps = max(FEWEST_STEPS, steps if on_gpu else min(steps, MOST_CPU_STEPS))
+        # A small table gets few steps on purpose: with more, the generator moves towards its rows.
+        steps = math.ceil((settings.epochs or PAPER_EPOCHS) * sample_rows / settings.batch_size)
+        if not (settings.epochs or settings.paper or on_gpu):
+            steps = min(steps, MOST_CPU_STEPS)
         as_published = settings.paper or backbone == "cnn"
         return Recipe(
             backbone=backbone,
