@@ -1,0 +1,1 @@
+"""Each module is one command: `python -m benchmarks.NAME --help`."""

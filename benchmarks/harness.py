@@ -1,0 +1,62 @@
+"""Runs the product as a user would, in processes of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+OUT = Path(__file__).parent / "out"
+DATE = "2026-01-01"
+
+
+def fresh_folder(name: str) -> Path:
+    shutil.rmtree(OUT / name, ignore_errors=True)
+    (OUT / name).mkdir(parents=True)
+    return OUT / name
+
+
+def write_config(folder: Path, source: Path, spark: dict[str, Any] | None = None, **keys: Any) -> Path:
+    """For one table, whose target is `folder`/synthetic."""
+    table = {"source": str(source.resolve()), "target": "synthetic", **keys}
+    path = folder / f"{source.stem}.yaml"
+    path.write_text(json.dumps({"spark": spark, "tables": {source.stem: table}}))
+    return path
+
+
+def timed(command: list[str | Path], log: Path, **variables: str) -> float:
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "SPARK_LOCAL_IP": "127.0.0.1", **variables}
+    started = time.perf_counter()
+    with log.open("a") as file:
+        subprocess.run(command, env=environment, stdout=file, stderr=file, check=True)
+    return time.perf_counter() - started
+
+
+def run(config: Path, cores: int | None = None) -> float:
+    pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
+    return timed([*pinned, "synthouse", "run", config, "--date", DATE], config.with_suffix(".log"))
+
+
+def published(target: Path) -> pa.Table:
+    return pq.read_table(target, schema=pq.read_schema(target / "_common_metadata"))
+
+
+def stage_seconds(target: Path) -> dict[str, float]:
+    run_folder = Path(json.loads((target / "_manifest.json").read_text())["model"]).parents[1]
+    return {marker.stem: json.loads(marker.read_text())["seconds"] for marker in run_folder.glob("*.done")}
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
