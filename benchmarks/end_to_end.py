@@ -51,7 +51,7 @@ def main(data: Path) -> None:
         rows = (
             len(spark.read.parquet(str(target)).toArrow()),
             len(table),
-            len(duckdb.execute("from read_parquet(?)", [f"{target}/**/*.parquet"]).to_arrow_table()),
+            len(duckdb.sql("from read_parquet(?)", params=[f"{target}/**/*.parquet"]).to_arrow_table()),
         )
         harness.print_row(
             source.stem,
