@@ -26,12 +26,7 @@ def sample(attempt: Attempt) -> None:
 
     def draw(split: Split) -> list[Path]:
         """Rows go by file: a wide sample would not fit the JVM's default heap."""
-        shortlist, tickets, held = [], [], []
-        for rows in split.read(schema):
-            listed, drawn = lottery.shortlist(rows)
-            shortlist.append(rows.batch.filter(listed))
-            tickets.append(drawn)
-            held.append(rows.batch.filter(lottery.holdout.holds(rows)))
+        shortlist, tickets, held = zip(*map(lottery.shortlist, split.read(schema)), strict=True)
         part = parts / uuid.uuid4().hex
         part.mkdir(parents=True)
         pq.write_table(pa.Table.from_batches(shortlist), part / "shortlist.parquet")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One try at a stage. It writes to `folder` alone."""
+    """One try at a stage. What it leaves in `folder` becomes the stage's result."""
 
     run: Run
     folder: Path

@@ -81,6 +81,6 @@ def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profil
     given = profile.select(settings.given)
     strata = Strata.of(Census.of(rows.batch, given), given, settings)
     lottery = Lottery(given, strata, holdout, settings.sample, seed)
-    listed, tickets = lottery.shortlist(rows)
-    sample = lottery.winners(pa.table(rows.batch.filter(listed)), tickets)
+    listed, tickets, _ = lottery.shortlist(rows)
+    sample = lottery.winners(pa.table(listed), tickets)
     return profile, EncodedSample.of(sample, profile, strata, seed)

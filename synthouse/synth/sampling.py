@@ -1,13 +1,14 @@
 """The stratified sample: which rows enter it, and what the engine gets of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from safetensors.numpy import load_file, save_file
 
-from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Holdout, Rows
@@ -36,18 +37,19 @@ class Lottery:
     settings: SampleSettings
     seed: int
 
-    @property
+    @cached_property
     def quotas(self) -> Ints:
         return allot_sample(np.array(self.strata.rows), self.settings)
 
-    def shortlist(self, rows: Rows) -> tuple[Flags, Floats]:
-        """The rows whose tickets are low enough to have a chance, and those tickets."""
+    def shortlist(self, rows: Rows) -> tuple[pa.RecordBatch, Floats, pa.RecordBatch]:
+        """The rows whose tickets are low enough to have a chance, those tickets, and the holdout's rows."""
         quotas = self.quotas
         odds = (quotas + 5 * np.sqrt(quotas) + 5) / (np.array(self.strata.rows) * (1 - self.holdout.share))
         strata = self.strata.find(bands_of(rows.batch, self.given))
         tickets = uniform(rows.identities, derive(self.seed, "sample"))
-        listed = (strata != NO_STRATUM) & (tickets < odds[strata]) & ~self.holdout.holds(rows)
-        return listed, tickets[listed]
+        held = self.holdout.holds(rows)
+        listed = (strata != NO_STRATUM) & (tickets < odds[strata]) & ~held
+        return rows.batch.filter(listed), tickets[listed], rows.batch.filter(held)
 
     def winners(self, shortlisted: pa.Table, tickets: Floats) -> pa.Table:
         strata = self.strata.find(bands_of(shortlisted, self.given))
