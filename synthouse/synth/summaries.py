@@ -27,8 +27,20 @@ def hash_values(plain: pa.Array) -> Ints:
 
 def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """The distinct keys, ascending, and the sum of each one's counts."""
-    distinct, where = np.unique(keys, return_inverse=True)
-    return distinct, np.bincount(where, counts, len(distinct)).astype(np.int64)
+    order = np.argsort(keys, kind="stable")  # the keys mostly come as sorted runs, which this sort merges
+    keys = keys[order]
+    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+    return keys[firsts], np.add.reduceat(counts[order], firsts, dtype=np.int64)
+
+
+def _count(plain: pa.Array) -> tuple[pa.Array, Ints]:
+    """The distinct ones of some non-null values, and their counts."""
+    if pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type):
+        # NumPy's vectorised sort is several times faster than hashing.
+        distinct, counts = np.unique(plain.to_numpy(), return_counts=True)
+        return pa.array(distinct), counts
+    distinct, tally = pc.value_counts(plain).flatten()
+    return distinct, tally.to_numpy()
 
 
 @dataclass(frozen=True)
@@ -115,8 +127,7 @@ class ColumnSummary:
     @staticmethod
     def of(array: pa.Array, categorical: bool = False) -> "ColumnSummary":
         plain = values.to_plain(array)
-        distinct, tally = pc.value_counts(plain.drop_null()).flatten()
-        counts = tally.to_numpy()
+        distinct, counts = _count(plain.drop_null())
         is_number = values.is_number(array.type)
         is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
         capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES
