@@ -7,4 +7,4 @@ tables:
     source: ../../synthouse-demo/flights.parquet
     target: ../../synthouse-demo/synthetic/flights
     partition_by: [month]
-    model: {max_minutes: 3}
+    model: {max_minutes: 2}

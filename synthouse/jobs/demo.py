@@ -15,7 +15,7 @@ tables:
     source: flights.parquet
     target: synthetic/flights
     partition_by: [month]
-    model: {max_minutes: 3}
+    model: {max_minutes: 2}
 """
 
 

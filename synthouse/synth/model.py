@@ -55,15 +55,16 @@ class Model:
         names = list(profile.plans)
         codes = Codes.stack([sample.codes.column(names.index(column.name)) for column in task.columns])
         with cpu_threads(settings.model.threads):
-            engine, training = ENGINES[settings.model.engine].fit(
+            engine, training = ENGINES[settings.model.chosen_engine].fit(
                 task, codes, sample.given, sample.weights, settings.model, derive(seed, "fit"), on_progress
             )
+            engine.to(training.device)
             if not settings.model.paper:
                 plan = Plan.of(strata, CALIBRATION_ROWS, CALIBRATION_ROWS, derive(seed, "calibrate"))
                 rng = np.random.default_rng(plan.seed)
                 engine.calibrate(strata.given(rng.permutation(plan.strata(0, plan.rows)), rng), plan.seed)
         card = ModelCard(
-            engine=settings.model.engine,
+            engine=settings.model.chosen_engine,
             recipe=engine.recipe.model_dump(),
             label=settings.label,
             partition_by=settings.partitions,
@@ -72,7 +73,7 @@ class Model:
             strata=strata,
             profile=profile,
         )
-        return Model(card, engine)
+        return Model(card, engine.cpu())
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,15 +81,16 @@ class Model:
         self.card.write(folder / "model.json")
 
     @staticmethod
-    def load(folder: Path) -> "Model":
+    def load(folder: Path, device: str = "cpu") -> "Model":
         card = ModelCard.read(folder / "model.json")
         if card.engine not in ENGINES:
             raise InputError(f"The model in {folder} needs the engine {card.engine!r}. Upgrade synthouse.")
         task, weights = _task(card.profile, card.strata, card.label), folder / "weights.safetensors"
         try:
-            return Model(card, ENGINES[card.engine].load(task, card.recipe, load_file(weights)))
+            engine = ENGINES[card.engine].load(task, card.recipe, load_file(weights))
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise InputError(f"{weights} is missing, is damaged or belongs to another model.") from None
+        return Model(card, engine.to(device))
 
     def plan(self, rows: int, rows_per_file: int, seed: int) -> Plan:
         for column in self.card.profile.plans.values():

@@ -96,16 +96,32 @@ class Speedups(Section):
 
 
 class ModelSettings(Section):
-    engine: Literal["ctabgan"] = "ctabgan"
+    engine: Literal["autoregressive", "ctabgan"] | None = None
     preset: Literal["paper"] | None = None
     backbone: Literal["cnn", "mlp"] | None = None
     epochs: PositiveInt | None = None
-    batch_size: Annotated[int, Field(ge=2)] = 500
+    batch_size: Annotated[int, Field(ge=2)] | None = None
     max_minutes: PositiveFloat | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: PositiveInt = 2
     losses: Losses = Losses()
     speedups: Speedups = Speedups()
+
+    @property
+    def _ctabgan_keys(self) -> list[str]:
+        names = ("preset", "backbone", "losses", "speedups")
+        return [name for name in names if getattr(self, name) != ModelSettings.model_fields[name].default]
+
+    @model_validator(mode="after")
+    def _fit_the_engine(self) -> Self:
+        if self.engine == "autoregressive" and self._ctabgan_keys:
+            raise ValueError(f"only engine: ctabgan has {' and '.join(self._ctabgan_keys)}")
+        return self
+
+    @property
+    def chosen_engine(self) -> str:
+        """A key that only CTAB-GAN has chooses it."""
+        return self.engine or ("ctabgan" if self._ctabgan_keys else "autoregressive")
 
     @property
     def paper(self) -> bool:

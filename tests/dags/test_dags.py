@@ -87,7 +87,7 @@ def test_a_broken_config_is_an_import_error_and_the_other_dags_stay_active(airfl
     assert "typo.yaml: unknown key 'tabels'. Did you mean 'tables'?" in error
     assert "cron.yaml" in error
     dags = airflow.query("select dag_id, is_stale, has_import_errors from dag order by dag_id")
-    assert dags == [("shop", 0, 0), ("synthouse_flights", 0, 0)]
+    assert dags == [("shop", 0, 0), ("synthouse_flights", 0, 0), ("synthouse_flights_ctabgan", 0, 0)]
 
 
 def test_parsing_is_light_and_gives_a_task_per_stage(airflow):

@@ -14,9 +14,15 @@ from tests.tables import QUICK, customers, share
 REAL = customers(20_000)
 
 
+@pytest.fixture(scope="module", params=["autoregressive", "ctabgan"])
+def engine(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def fitted():
-    return Synthesizer.fit(REAL, label="churned", sample={"rows": 5000, "floor": 2000}, model={"epochs": 50})
+def fitted(engine):
+    model = {"engine": engine, "epochs": 50}
+    return Synthesizer.fit(REAL, label="churned", sample={"rows": 5000, "floor": 2000}, model=model)
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +72,9 @@ def test_a_saved_model_gives_the_same_rows_and_holds_no_pickle(fitted, tmp_path)
     assert fitted.sample_arrow(1000, seed=3) != fitted.sample_arrow(1000, seed=4)
 
 
-def test_a_seed_fixes_the_model_and_global_random_state_is_left_alone():
-    before = torch.get_rng_state()
-    first, second, other = (Synthesizer.fit(customers(300), seed=seed, model=QUICK).sample(50) for seed in (1, 1, 2))
+def test_a_seed_fixes_the_model_and_global_random_state_is_left_alone(engine):
+    before, model = torch.get_rng_state(), {"engine": engine, **QUICK}
+    first, second, other = (Synthesizer.fit(customers(300), seed=seed, model=model).sample(50) for seed in (1, 1, 2))
     assert first.equals(second)
     assert not first.equals(other)
     assert torch.equal(before, torch.get_rng_state())
@@ -94,15 +100,28 @@ def test_a_dataframe_comes_back_with_its_types():
     ("columns", "keys"),
     [
         ({"y": ["a", "b"] * 20}, {"label": "y"}),
+        ({"x": [1.5] * 40}, {}),
         ({"x": [1.5] * 40}, {"model": {**QUICK, "backbone": "cnn"}}),
+        ({"x": [1.5, 2.5], "y": ["a", "b"]}, {"privacy": {"min_count": 1}}),
+        ({"x": ["a"]}, {"privacy": {"min_count": 1}}),
+        ({"x": (np.arange(3000) % 300).astype(str), "y": [0, 1] * 1500}, {"encoding": "onehot"}),
         ({"x": pa.nulls(40), "y": np.arange(40) / 3}, {"label": "y"}),
         ({"x": np.arange(700) % 70, "y": [0, 1] * 350}, {"label": "x", "columns": {"x": {"kind": "categorical"}}}),
     ],
-    ids=["only the label", "only a constant", "numeric label", "wide label"],
+    ids=[
+        "only the label",
+        "only a constant",
+        "its image",
+        "two rows",
+        "one row",
+        "wide one-hot",
+        "numeric label",
+        "wide label",
+    ],
 )
-def test_odd_tables(columns, keys):
+def test_odd_tables(engine, columns, keys):
     table = pa.table(columns)
-    rows = Synthesizer.fit(table, **{"model": QUICK, **keys}).sample_arrow(30)
+    rows = Synthesizer.fit(table, **{"model": {"engine": engine, **QUICK}, **keys}).sample_arrow(30)
     assert (rows.schema, len(rows)) == (table.schema, 30)
 
 

@@ -3,26 +3,24 @@ import pyarrow as pa
 import pytest
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from synthouse import InputError, Synthesizer
+from synthouse import Synthesizer
 from synthouse.synth.api import prepare
-from synthouse.synth.calibration import fit_offsets, fit_quantiles, to_ranks
 from synthouse.synth.engines.base import Task
 from synthouse.synth.engines.ctabgan.conditions import TrainingBySampling, TrueFrequencies
 from synthouse.synth.engines.ctabgan.engine import CtabGan
 from synthouse.synth.engines.ctabgan.networks import image_shape
 from synthouse.synth.engines.ctabgan.recipe import Recipe
+from synthouse.synth.engines.ctabgan.slots import Slots
 from synthouse.synth.engines.ctabgan.trainer import Data, Trainer, condition_loss, information_loss
 from synthouse.synth.engines.loop import run_steps
-from synthouse.synth.engines.slots import Slots
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.settings import ModelSettings, TableSettings
+from tests.devices import HOST_READS, Operations
 from tests.tables import QUICK, customers
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 LOSSES = ["adversarial", "information", "classification", "condition"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def trainer_for(table, label=None, **model):
@@ -34,16 +32,6 @@ def trainer_for(table, label=None, **model):
     engine = CtabGan(Task(list(profile.plans.values()), {}, label), Recipe.resolve(settings.model, len(table), CPU))
     data = Data(*engine.layout.tensors(sample.codes), torch.from_numpy(sample.given))
     return Trainer(engine.generator, engine.given_features, engine.layout, engine.recipe, data, CPU)
-
-
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.names = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.names.append(operation.__name__.split(".")[0])
-        return operation(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize("backbone", ["mlp", "cnn"])
@@ -58,7 +46,7 @@ def test_a_step_is_fit_for_a_cuda_graph(backbone, label):
         trainer.step()
         with torch.device("meta"), Operations() as seen:
             trainer.step()
-        assert not {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh", "bincount"} & set(seen.names)
+        assert not HOST_READS & set(seen.names)
         counts.append(len(seen.names))
     assert counts[0] == counts[1]
 
@@ -157,7 +145,7 @@ def test_the_papers_preset_is_uncalibrated_unprotected_and_told_nothing():
 
 
 def test_an_epoch_is_one_pass_however_small_the_table_and_a_cpu_has_a_cap():
-    assert [Recipe.resolve(ModelSettings(), rows, CPU).steps for rows in (30, 5000, 200_000)] == [9, 1500, 3000]
+    assert [Recipe.resolve(ModelSettings(), rows, CPU).steps for rows in (30, 5000, 200_000)] == [9, 1500, 2000]
     assert Recipe.resolve(ModelSettings(), 200_000, GPU).steps == 60_000
 
 
@@ -165,50 +153,6 @@ def test_the_default_backbone_follows_the_device():
     assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "cnn"]
 
 
-def test_max_minutes_ends_the_training_with_a_usable_model():
-    fitted = Synthesizer.fit(customers(500), label="churned", model={"epochs": 10**7, "max_minutes": 0.01})
-    assert fitted._model.card.training.out_of_time
-    assert len(fitted.sample(10)) == 10
-
-
 def test_diverged_training_is_an_error():
     with pytest.raises(SynthouseError, match="diverged"):
         run_steps(lambda: None, {"adversarial": torch.tensor(torch.nan)}, 10, np.inf, print)
-
-
-@pytest.mark.parametrize("sharpness", [1, 30])
-def test_offsets_reach_the_shares_even_for_a_slot_that_was_never_drawn(sharpness):
-    slots, shares = Slots([2, 4]), torch.tensor([0.9, 0.1, 0.6, 0.3, 0.099, 0.001])
-    logits = sharpness * torch.randn(6, 50_000, generator=torch.Generator().manual_seed(0))
-    logits[2] -= 60
-    reached = slots.softmax(logits + fit_offsets([logits], shares, slots)[:, None]).mean(1)
-    assert reached.tolist() == pytest.approx(shares.tolist(), rel=0.03)
-
-
-def test_ranks_are_uniform_in_each_slot_however_the_generator_bunches_its_numbers():
-    rng = np.random.default_rng(0)
-    slots = rng.integers(2, size=100_000)
-    numbers = np.where(slots, rng.normal(0.7, 1e-4, 100_000), rng.beta(1, 9, 100_000))
-    ranks = to_ranks(slots[50_000:], numbers[50_000:], fit_quantiles(slots[:50_000], numbers[:50_000], 3))
-    for slot in 0, 1:
-        assert np.quantile(ranks[slots[50_000:] == slot], [0.01, 0.5, 0.99]) == pytest.approx(
-            [0.01, 0.5, 0.99], abs=0.01
-        )
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_asking_for_a_missing_gpu():
-    with pytest.raises(InputError, match="finds no GPU"):
-        Synthesizer.fit(customers(100), model={"device": "cuda"})
-
-
-@needs_gpu
-@pytest.mark.parametrize("backbone", ["mlp", "cnn"])
-def test_a_model_trained_on_a_gpu_learns_and_loads_on_a_cpu(backbone, tmp_path):
-    Synthesizer.fit(customers(), label="churned", model={"device": "cuda", "backbone": backbone, "epochs": 400}).save(
-        tmp_path
-    )
-    loaded = Synthesizer.load(tmp_path)
-    assert {tensor.device for tensor in loaded._model.engine.tensors().values()} == {CPU}
-    incomes = loaded.sample(5000).groupby("plan")["income"].mean()
-    assert incomes["plus"] - incomes["basic"] > 25

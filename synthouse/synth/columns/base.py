@@ -86,6 +86,16 @@ class Column(Record):
         """The slots in which the rank matters."""
         return np.bincount(self.slots) > 1
 
+    @property
+    def numbers(self) -> Floats:
+        """A typical number of each piece, or NaN if it has none."""
+        return np.full(len(self.slots), np.nan)
+
+    @property
+    def noise_slot(self) -> int | None:
+        """The slot, if any, whose ranks say nothing about a row's value."""
+        return None
+
     def to_alpha(self, codes: Codes) -> Floats:
         """CTAB-GAN's number beside the one-hot slot, between -1 and 1."""
         return np.where(self.ranked[codes.slots], (2 * codes.ranks - 1) * ALPHA_LIMIT, 0)
@@ -97,13 +107,13 @@ class Column(Record):
     def _ranks(self) -> "_Ranks":
         return _Ranks(np.array(self.slots), np.array(self.shares))
 
-    def _place(self, pieces: Ints, fractions: Floats) -> Codes:
+    def place(self, pieces: Ints, fractions: Floats) -> Codes:
         """The codes of points at these fractions of these pieces."""
         table = self._ranks
         return Codes(table.slots[pieces], table.starts[pieces] + fractions * table.widths[pieces])
 
-    def _locate(self, codes: Codes) -> tuple[Ints, Floats]:
-        """The inverse of `_place`."""
+    def locate(self, codes: Codes) -> tuple[Ints, Floats]:
+        """The inverse of `place`."""
         table = self._ranks
         ranks = codes.ranks.astype(np.float64).clip(0, 1 - 1e-9)
         pieces = table.order[np.searchsorted(table.line, codes.slots + ranks, side="right") - 1]

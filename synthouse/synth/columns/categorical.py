@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth import values
-from synthouse.synth.arrays import Ints
+from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import PROTECTED, Codes, Column, Span, shares_beside_nulls
 from synthouse.synth.errors import InputError
 from synthouse.synth.settings import Encoding
@@ -70,6 +70,14 @@ class Categorical(Column):
     def _typed(self) -> pa.Array:
         return values.from_plain(self._plain, self.field.type)
 
+    @property
+    def numbers(self) -> Floats:
+        return values.to_numbers(self._plain) if values.is_number(self.field.type) else super().numbers
+
+    @property
+    def noise_slot(self) -> int | None:
+        return self.pool
+
     def find(self, array: pa.Array) -> Ints:
         return pc.index_in(values.to_plain(array), self._plain).fill_null(PROTECTED).to_numpy()
 
@@ -81,11 +89,11 @@ class Categorical(Column):
         protected = pieces == PROTECTED
         pieces[protected] = rng.choice(len(odds), np.count_nonzero(protected), p=odds / odds.sum())
         fractions = rng.random(len(pieces))
-        slots, ranks = self._place(pieces, fractions)
+        slots, ranks = self.place(pieces, fractions)
         return Codes(slots, np.where(slots == self.pool, fractions, ranks))
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
-        pieces = self._locate(codes)[0] if self.width < len(self.slots) else codes.slots
+        pieces = self.locate(codes)[0] if self.width < len(self.slots) else codes.slots
         return self._typed.take(pieces)
 
     def describe(self) -> str:

@@ -30,7 +30,7 @@ class Key(Column):
         return np.minimum(array.is_null().to_numpy(zero_copy_only=False), self.width - 1)
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
-        return self._place(self.find(array), rng.random(len(array)))
+        return self.place(self.find(array), rng.random(len(array)))
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
         numbers = 1 + permute(np.arange(span.start, span.stop), span.total, derive(span.seed, "key", self.name))

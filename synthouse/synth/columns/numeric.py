@@ -128,6 +128,11 @@ class Numeric(Column):
         quantiles = ((shares.cumsum() - shares / 2) / shares.sum() * QUANTILE_BANDS).astype(int)
         return np.unique(np.r_[quantiles, QUANTILE_BANDS + np.arange(len(self.specials))], return_inverse=True)[1]
 
+    @property
+    def numbers(self) -> Floats:
+        lows, highs = self._edges
+        return np.r_[lows / 2 + highs / 2, values.to_numbers(self._specials)]
+
     def find(self, array: pa.Array) -> Ints:
         plain = values.to_plain(array)
         special = pc.index_in(plain, self._specials).fill_null(-1).to_numpy()
@@ -135,12 +140,10 @@ class Numeric(Column):
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
         pieces = self.find(array)
-        return self._place(
-            pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array)))
-        )
+        return self.place(pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array))))
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
-        pieces, fractions = self._locate(codes)
+        pieces, fractions = self.locate(codes)
         plain = numbers_to_plain(self._numbers(pieces, fractions), self.grain, self._specials.type)
         if self.specials or self.long_values:
             is_stored, stored = self._spelled_out
@@ -149,7 +152,7 @@ class Numeric(Column):
 
     def to_alpha(self, codes: Codes) -> Floats:
         centres, spreads = (scale[codes.slots] for scale in self.scales)
-        offsets = self._scaled(self._numbers(*self._locate(codes))) - centres
+        offsets = self._scaled(self._numbers(*self.locate(codes))) - centres
         alphas = np.divide(offsets, spreads, out=np.zeros(len(offsets)), where=spreads > 0)
         return alphas.clip(-ALPHA_LIMIT, ALPHA_LIMIT)
 
@@ -159,7 +162,7 @@ class Numeric(Column):
         numbers = self.logarithm.undo(scaled) if self.logarithm else scaled
         special = slots - len(self.centres)
         pieces = np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers))
-        return self._place(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
+        return self.place(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
 
     def describe(self) -> str:
         specials = sum(special is not None for special in self.specials)

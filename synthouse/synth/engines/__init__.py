@@ -1,6 +1,7 @@
 """The generators, all behind the contract in `base`."""
 
+from synthouse.synth.engines.autoregressive.engine import Autoregressive
 from synthouse.synth.engines.base import Engine
 from synthouse.synth.engines.ctabgan.engine import CtabGan
 
-ENGINES: dict[str, type[Engine]] = {"ctabgan": CtabGan}
+ENGINES: dict[str, type[Engine]] = {"autoregressive": Autoregressive, "ctabgan": CtabGan}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
@@ -33,14 +33,23 @@ class Training(Record):
     steps: int
     out_of_time: bool  # max_minutes ended it
     seconds: float
-    losses: list[dict[str, float]]  # means between reports, each with its `step`
+    losses: list[dict[str, float]]  # at each report, with its `step`
 
 
-class Engine(ABC):
-    """After `fit` or `load` an engine lives on the CPU, wherever it was trained."""
+class Engine(nn.Module, ABC):
+    """Its state is what generating needs. It calibrates and generates on the device that it was moved to."""
 
     task: Task
     recipe: Record
+    _anchor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self._anchor.device
 
     @classmethod
     @abstractmethod
@@ -62,12 +71,20 @@ class Engine(ABC):
     @abstractmethod
     def generate(self, given: Ints, seed: int) -> Codes: ...
 
-    @abstractmethod
-    def tensors(self) -> dict[str, Tensor]: ...
-
     @classmethod
     @abstractmethod
-    def load(cls, task: Task, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self: ...
+    def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
+        """An engine of the right shapes, for `load` to fill."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
+
+    @classmethod
+    def load(cls, task: Task, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        with seeded(0, torch.device("cpu")):  # building the layers must not move the caller's random state
+            engine = cls.build(task, recipe)
+        engine.load_state_dict(tensors)
+        return engine.eval()
 
 
 def pick_device(asked: str) -> torch.device:

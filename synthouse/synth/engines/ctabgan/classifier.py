@@ -10,7 +10,9 @@ from torch.nn import functional
 from synthouse.synth.columns import Numeric
 from synthouse.synth.engines.ctabgan.conditions import one_hot
 from synthouse.synth.engines.ctabgan.layout import Layout
-from synthouse.synth.engines.ctabgan.networks import HIDDEN, LEAK
+from synthouse.synth.engines.ctabgan.networks import LEAK
+
+HIDDEN = 256
 
 
 class Classifier(nn.Module):

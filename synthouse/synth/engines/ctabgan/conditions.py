@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from synthouse.synth.engines.slots import Slots
+from synthouse.synth.engines.ctabgan.slots import Slots
 
 SHRINKAGE = 20.0  # a band with fewer sample rows than this leans on the overall shares
 BLOCK_ROWS = 8192
@@ -69,5 +69,5 @@ class TrueFrequencies(nn.Module):
     def draw(self, features: Tensor, rng: torch.Generator) -> Tensor:
         """[B, G] -> [B, 1]"""
         line = torch.addmm(self.overall, features - self.mean_features, self.effects).clamp_(min=0).cumsum_(1)
-        marks = torch.rand(len(line), 1, generator=rng) * line[:, -1:]
+        marks = torch.rand(len(line), 1, generator=rng, device=line.device) * line[:, -1:]
         return torch.searchsorted(line, marks, right=True).clamp(max=len(self.overall) - 1)

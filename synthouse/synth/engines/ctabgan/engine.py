@@ -2,12 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from synthouse.synth import calibration
 from synthouse.synth.arrays import Floats, Ints
@@ -15,18 +15,18 @@ from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, pick_device, seeded
 from synthouse.synth.engines.ctabgan.conditions import TrueFrequencies, one_hot
 from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout
-from synthouse.synth.engines.ctabgan.networks import NOISE, build_generator
+from synthouse.synth.engines.ctabgan.networks import NOISE, build_generator, widest_activation
 from synthouse.synth.engines.ctabgan.recipe import Recipe
 from synthouse.synth.engines.ctabgan.trainer import Data, Trainer
+from synthouse.synth.engines.draws import block_rows, choose, even_marks
 from synthouse.synth.engines.loop import captured, run_steps
 from synthouse.synth.settings import ModelSettings
 
-BLOCK_ROWS = 1024  # a block's activations stay in the CPU's cache
 CALIBRATION_LOGITS = 40_000_000
 CLASSIFIER_SHARE = 0.1  # of the steps, and at most of the time, when the classifier is trained beforehand
 
 
-class CtabGan(Engine, nn.Module):
+class CtabGan(Engine):
     """Holds what generating needs. The discriminator and the classifier end with the training."""
 
     recipe: Recipe
@@ -35,13 +35,12 @@ class CtabGan(Engine, nn.Module):
     quantiles: Tensor  # [slots of the columns that have an alpha, levels]
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
-        nn.Module.__init__(self)
+        super().__init__()
         self.task, self.recipe = task, recipe
         self.layout = layout = Layout(task)
-        self.slots = layout.slots()
         self.given_features = GivenFeatures(layout)
         self.conditions = TrueFrequencies(layout.slot_count, sum(layout.given_widths))
-        self.generator = build_generator(recipe.backbone, layout)
+        self.generator = build_generator(recipe, layout)
         self.ranked_widths = [layout.widths[index] for index in layout.with_alpha]
         self.register_buffer("calibrated", torch.tensor(False))
         self.register_buffer("offsets", torch.zeros(layout.slot_count))
@@ -80,22 +79,26 @@ class CtabGan(Engine, nn.Module):
             seconds=time.monotonic() - started,
             losses=losses,
         )
-        return engine.cpu().eval(), training
+        return engine.eval(), training
 
     @torch.no_grad()
     def calibrate(self, given: Ints, seed: int) -> None:
-        rng = torch.Generator().manual_seed(seed)
-        blocks = list(self._forward(given[: CALIBRATION_LOGITS // self.slots.size], rng))
-        shares = torch.from_numpy(np.concatenate([column.slot_shares for column in self.task.columns])).float()
-        self.offsets = calibration.fit_offsets([logits for logits, _ in blocks], shares, self.slots)
-        slots, outputs = self._choose(iter(blocks), rng)
-        for index, output, quantiles in self._ranked(outputs):
-            quantiles[:] = calibration.fit_quantiles(slots[index], _squash(output), len(quantiles))
+        rng = torch.Generator(self.device).manual_seed(seed)
+        raw = torch.cat(list(self._forward(given[: CALIBRATION_LOGITS // self.layout.slot_count], rng)), dim=1)
+        for index, column in enumerate(self.task.columns):
+            own, shares = self.layout.slots_of(index), torch.from_numpy(column.slot_shares).to(raw)
+            self.offsets[own] = calibration.fit_offsets(raw[own], shares)
+        slots, outputs = self._choose([raw], rng)
+        fitted = [
+            calibration.fit_quantiles(slots[index], _squash(output), len(quantiles))
+            for index, output, quantiles in self._ranked(outputs)
+        ]
+        self.quantiles.copy_(torch.from_numpy(np.vstack([np.empty((0, len(calibration.LEVELS))), *fitted])))
         self.calibrated.fill_(True)
 
     @torch.no_grad()
     def generate(self, given: Ints, seed: int) -> Codes:
-        rng = torch.Generator().manual_seed(seed)
+        rng = torch.Generator(self.device).manual_seed(seed)
         slots, outputs = self._choose(self._forward(given, rng), rng)
         ranks = np.zeros(slots.shape)
         for index, output, quantiles in self._ranked(outputs):
@@ -105,36 +108,31 @@ class CtabGan(Engine, nn.Module):
                 slots[index], ranks[index] = self.task.columns[index].from_alpha(slots[index], np.tanh(output))
         return Codes(slots, ranks)
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
-
     @classmethod
-    def load(cls, task: Task, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        with seeded(0, torch.device("cpu")):  # building the layers must not move the caller's random state
-            engine = cls(task, Recipe.model_validate(recipe))
-        engine.load_state_dict(tensors)
-        return engine.eval()
+    def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
+        return cls(task, Recipe.model_validate(recipe))
 
-    def _forward(self, given: Ints, rng: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-        """Block by block, the generator's logits [S, B] and its alphas before the tanh [A, B]."""
-        for block in torch.from_numpy(given).split(BLOCK_ROWS):
+    def _forward(self, given: Ints, rng: torch.Generator) -> Iterator[Tensor]:
+        """Block by block, the generator's logits and then its alphas before the tanh: [S + A, B]."""
+        widest = widest_activation(self.recipe, self.layout)
+        for block in torch.from_numpy(given).to(self.device).split(block_rows(self.device, widest)):
             features = self.given_features(block)
-            conditions = one_hot(self.conditions.draw(features, rng), self.slots.size)
-            noise = torch.randn(len(block), NOISE, generator=rng)
-            raw = self.generator(torch.cat([noise, conditions, features], dim=1)).T.contiguous()
-            yield raw[: self.slots.size], raw[self.slots.size :].clone()
+            conditions = one_hot(self.conditions.draw(features, rng), self.layout.slot_count)
+            noise = torch.randn(len(block), NOISE, generator=rng, device=self.device)
+            yield self.generator(torch.cat([noise, conditions, features], dim=1)).T.contiguous()
 
-    def _choose(self, blocks: Iterator[tuple[Tensor, Tensor]], rng: torch.Generator) -> tuple[Ints, Floats]:
+    def _choose(self, blocks: Iterable[Tensor], rng: torch.Generator) -> tuple[Ints, Floats]:
         """Each column's slots [C, rows], and the alphas before the tanh [A, rows]."""
-        slots, outputs = [], []
-        for logits, output in blocks:
-            slots.append(self.slots.choose(self.slots.softmax(logits + self.offsets[:, None]), rng))
-            outputs.append(output)
-        return (torch.cat(slots, dim=1) - self.slots.first[:, None]).numpy(), torch.cat(outputs, dim=1).numpy()
+        slots, outputs, widths = [], [], self.layout.widths
+        for raw in blocks:
+            logits = (raw[: self.layout.slot_count] + self.offsets[:, None]).split(widths)
+            slots.append(torch.stack(list(map(choose, logits, even_marks(len(widths), raw.shape[1], rng)))))
+            outputs.append(raw[self.layout.slot_count :].clone())
+        return torch.cat(slots, dim=1).cpu().numpy(), torch.cat(outputs, dim=1).cpu().numpy()
 
     def _ranked(self, outputs: Floats) -> Iterator[tuple[int, Floats, Floats]]:
-        """For each column that has an alpha: its index, its outputs, and a view of its quantiles."""
-        quantiles = (each.numpy() for each in self.quantiles.split(self.ranked_widths))
+        """For each column that has an alpha: its index, its outputs, and its quantiles."""
+        quantiles = (each.numpy() for each in self.quantiles.cpu().split(self.ranked_widths))
         return zip(self.layout.with_alpha, outputs, quantiles, strict=True)
 
 

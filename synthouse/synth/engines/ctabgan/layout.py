@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.base import Task
-from synthouse.synth.engines.slots import Slots
+from synthouse.synth.engines.ctabgan.slots import Slots
 
 WIDEST_GIVEN = 64
 

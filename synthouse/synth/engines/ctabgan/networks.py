@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from synthouse.synth.engines.ctabgan.layout import Layout
+from synthouse.synth.engines.ctabgan.recipe import Recipe
 
 NOISE = 100
-HIDDEN = 256
+DISCRIMINATOR_UNITS = 256
 CHANNELS = (1, 64, 128, 256)
 LEAK = 0.2
 
@@ -36,19 +37,27 @@ class Take(nn.Module):
 class Widen(nn.Module):
     """A hidden layer whose output is appended to its input."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, units: int) -> None:
         super().__init__()
-        self.layer = nn.Sequential(nn.Linear(inputs, HIDDEN, bias=False), nn.BatchNorm1d(HIDDEN), nn.ReLU())
+        self.layer = nn.Sequential(nn.Linear(inputs, units, bias=False), nn.BatchNorm1d(units), nn.ReLU())
 
     def forward(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, self.layer(rows)], dim=1)
 
 
-def build_generator(backbone: str, layout: Layout) -> nn.Sequential:
+def widest_activation(recipe: Recipe, layout: Layout) -> int:
+    """How many floats a row takes in the generator's widest layer."""
+    if recipe.backbone == "mlp":
+        return NOISE + layout.context_width + 2 * recipe.hidden
+    return CHANNELS[1] * (image_shape(layout.row_width)[0] // 2) ** 2
+
+
+def build_generator(recipe: Recipe, layout: Layout) -> nn.Sequential:
     """[B, NOISE + context] -> [B, S + A], before the activations."""
-    inputs = NOISE + layout.context_width
-    if backbone == "mlp":
-        return nn.Sequential(Widen(inputs), Widen(inputs + HIDDEN), nn.Linear(inputs + 2 * HIDDEN, layout.row_width))
+    inputs, units = NOISE + layout.context_width, recipe.hidden
+    if recipe.backbone == "mlp":
+        last = nn.Linear(inputs + 2 * units, layout.row_width)
+        return nn.Sequential(Widen(inputs, units), Widen(inputs + units, units), last)
     side, depth = image_shape(layout.row_width)
     smallest = (CHANNELS[depth], side >> depth, side >> depth)
     # A transposed convolution of a single pixel is a linear layer.
@@ -63,10 +72,11 @@ class Discriminator(nn.Module):
         super().__init__()
         inputs = layout.row_width + layout.context_width
         if backbone == "mlp":
+            units = DISCRIMINATOR_UNITS
             self.body = nn.Sequential(
-                nn.Linear(inputs, HIDDEN), nn.LeakyReLU(LEAK), nn.Linear(HIDDEN, HIDDEN), nn.LeakyReLU(LEAK)
+                nn.Linear(inputs, units), nn.LeakyReLU(LEAK), nn.Linear(units, units), nn.LeakyReLU(LEAK)
             )
-            self.head = nn.Linear(HIDDEN, 1)
+            self.head = nn.Linear(units, 1)
             return
         side, depth = image_shape(inputs)
         layers: list[nn.Module] = [

@@ -9,7 +9,8 @@ from synthouse.synth.settings import Losses, ModelSettings
 from synthouse.synth.stored import Record
 
 PAPER_EPOCHS = 150
-MOST_CPU_STEPS = 3000
+PAPER_BATCH = 500
+MOST_CPU_STEPS = 2000
 
 
 class Recipe(Record):
@@ -21,23 +22,26 @@ class Recipe(Record):
     average_weights: bool
     learning_rate: float
     adam_epsilon: float
+    hidden: int = 256  # units in each layer of the MLP generator
 
     @staticmethod
     def resolve(settings: ModelSettings, sample_rows: int, device: torch.device) -> "Recipe":
         on_gpu = device.type == "cuda"
         backbone = settings.backbone or ("cnn" if on_gpu or settings.paper else "mlp")
+        as_published = settings.paper or backbone == "cnn"
+        batch_size = settings.batch_size or PAPER_BATCH
         # A small table gets few steps on purpose: with more, the generator moves towards its rows.
-        steps = math.ceil((settings.epochs or PAPER_EPOCHS) * sample_rows / settings.batch_size)
+        steps = math.ceil((settings.epochs or PAPER_EPOCHS) * sample_rows / batch_size)
         if not (settings.epochs or settings.paper or on_gpu):
             steps = min(steps, MOST_CPU_STEPS)
-        as_published = settings.paper or backbone == "cnn"
         return Recipe(
             backbone=backbone,
             steps=steps,
-            batch_size=settings.batch_size,
+            batch_size=batch_size,
             losses=settings.losses,
             pretrain_classifier=settings.uses(settings.speedups.pretrain_classifier),
             average_weights=not settings.paper,
-            learning_rate=2e-4 if as_published else 1e-3,
+            learning_rate=2e-4 if as_published else 2e-3,
             adam_epsilon=1e-3 if as_published else 1e-8,
+            hidden=256 if as_published else 128,
         )

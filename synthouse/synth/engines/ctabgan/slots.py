@@ -11,7 +11,6 @@ class Slots(nn.Module):
 
     column: Tensor  # [S]: the column of each slot
     first: Tensor  # [C]: each column's first slot
-    last: Tensor
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
@@ -19,7 +18,6 @@ class Slots(nn.Module):
         sizes = torch.tensor(widths)
         self.register_buffer("column", torch.repeat_interleave(sizes), persistent=False)
         self.register_buffer("first", sizes.cumsum(0) - sizes, persistent=False)
-        self.register_buffer("last", sizes.cumsum(0) - 1, persistent=False)
 
     def column_sums(self, values: Tensor) -> Tensor:
         """[S, B] -> [S, B]: in each slot's place, the sum over its column."""
@@ -33,10 +31,3 @@ class Slots(nn.Module):
         peaks = peaks.scatter_reduce(0, owners, logits.detach(), "amax").index_select(0, self.column)
         powers = (logits - peaks).clamp(min=LOWEST_LOGIT).exp()
         return powers / self.column_sums(powers)
-
-    def choose(self, chances: Tensor, rng: torch.Generator) -> Tensor:
-        """[S, B] -> [C, B]: one slot of each column, numbered through all columns."""
-        # Each column's chances add up to 1, so in the running sum column c owns (c, c + 1].
-        line = chances.T.cumsum(1)
-        marks = torch.rand(len(line), self.columns, generator=rng) + torch.arange(self.columns)
-        return torch.searchsorted(line, marks).clamp(self.first, self.last).T

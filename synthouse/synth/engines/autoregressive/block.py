@@ -1,0 +1,122 @@
+"""Trains the networks of some neighbouring columns together. They share no weight, so each keeps its own best.
+
+Shapes as in `network`; K curves.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from synthouse.synth.engines.autoregressive.network import Layers
+from synthouse.synth.engines.autoregressive.recipe import Schedule
+from synthouse.synth.engines.autoregressive.sample import TokenSample
+from synthouse.synth.engines.autoregressive.tokens import Scale
+
+AVERAGING = 8  # the moving average spans about the last eighth of the steps so far
+LEAST_FREEDOM = 0.3  # of a bin's logit from the curves through its neighbours
+NO_TOKEN = -1e4  # the logit that pads a narrower column
+PATIENCE = 0.3  # training ends when this last share of the steps...
+LEAST_PATIENCE = 50
+LEAST_GAIN = 0.001  # ...gained less than this many nats a column
+VALIDATION_BATCH = 512
+
+
+class Block:
+    def __init__(self, sample: TokenSample, columns: range, scales: list[Scale], hidden: int, schedule: Schedule):
+        self.sample, self.columns, self.scales, self.schedule = sample, columns, scales, schedule
+        device = sample.tokens.device
+
+        def padded(arrays: Iterator[np.ndarray], padding: float = 0) -> Tensor:
+            tensors = [torch.from_numpy(array).float() for array in arrays]
+            return pad_sequence(tensors, batch_first=True, padding_value=padding).to(device)
+
+        self.inputs = sample.inputs_for(columns)
+        ends = torch.tensor([sample.ends[column - 1] for column in columns], device=device)
+        self.sees = (self.inputs < ends[:, None, None]).float()  # [N, 1, I]
+        self.curves = padded(scale.outputs() for scale in scales)  # [N, T, K]
+        self.freedom = padded(_freedom(scale)[:, None] for scale in scales)  # [N, T, 1]
+        self.log_shares = padded((np.log(scale.shares)[:, None] for scale in scales), NO_TOKEN)
+
+        # The last layer starts at zero, so the first guess is the profile's shares.
+        count, tokens, curves = self.curves.shape
+        first = torch.randn(count, hidden, len(self.inputs)).to(device) / (2 * self.sees.sum(2, keepdim=True).sqrt())
+        second = torch.randn(count, hidden, hidden).to(device) / (2 * hidden**0.5)
+        zeros = [(hidden, 1), (tokens, hidden), (curves, hidden), (tokens, 1)]
+        self.weights = [first, second, *(torch.zeros(count, *shape, device=device) for shape in zeros)]
+        self.average = [weight.clone() for weight in self.weights]
+        self.best = [weight.clone() for weight in self.weights]
+        self.optimiser = torch.optim.Adam(
+            [weight.requires_grad_() for weight in self.weights],
+            lr=schedule.learning_rate,
+            betas=(0.9, 0.99),
+            fused=True,
+            capturable=device.type == "cuda",
+        )
+
+        self.steps = torch.zeros((), dtype=torch.int64, device=device)
+        self.batch = torch.arange(schedule.batch_size, device=device)
+        self.best_losses = torch.full((count,), torch.inf, device=device)
+        self.best_steps = torch.zeros_like(self.best_losses, dtype=torch.int64)
+        self.history: dict[int, float] = {}  # the sum of the best losses, by step
+
+    def step(self) -> None:
+        """Has fixed shapes and reads nothing on the host, so that it can be a CUDA graph."""
+        rows = self.sample.tokens[self.schedule.validation_rows :]
+        batch = rows.index_select(0, (self.batch + self.steps * len(self.batch)) % len(rows))
+        self.optimiser.zero_grad()
+        (self._losses(self._layers(self.weights), batch).sum() / len(batch)).backward()
+        self.optimiser.step()
+        # The group lasso's step: an input that a column has no use for is cut off, and cannot serve to memorise.
+        first = self.weights[0].detach()
+        first *= (1 - self.schedule.shrinkage * first.square().mean(1, keepdim=True).rsqrt()).clamp(min=0)
+        rate = AVERAGING / (AVERAGING + self.steps)
+        for average, weight in zip(self.average, self.weights, strict=True):
+            average.lerp_(weight.detach(), rate)
+        self.steps += 1
+
+    def validate(self) -> None:
+        """Keep the averaged weights of each column that they serve better than any before."""
+        rows, layers = self.sample.tokens[: self.schedule.validation_rows], self._layers(self.average)
+        losses = torch.stack([self._losses(layers, batch) for batch in rows.split(VALIDATION_BATCH)])
+        losses = losses.sum(0) / max(len(rows), 1)
+        better = losses < self.best_losses
+        self.best = [new.where(better[:, None, None], old) for new, old in zip(self.average, self.best, strict=True)]
+        self.best_losses = losses.where(better, self.best_losses)
+        self.best_steps = self.steps.where(better, self.best_steps)
+        self.history[int(self.steps)] = float(self.best_losses.sum())
+
+    @property
+    def loss(self) -> float:
+        return min(self.history.values())
+
+    @property
+    def has_settled(self) -> bool:
+        now = max(self.history)
+        earlier = [loss for step, loss in self.history.items() if now - step >= max(LEAST_PATIENCE, PATIENCE * now)]
+        return bool(earlier) and min(earlier) - self.loss < LEAST_GAIN * len(self.columns)
+
+    def networks(self) -> Iterator[tuple[Tensor, Layers, int]]:
+        """Each column's inputs, its best layers without the padding, and the steps that led to them."""
+        together = self._layers(self.best)
+        for index, scale in enumerate(self.scales):
+            first, second, second_bias, last, last_bias = (layer[index : index + 1] for layer in together)
+            inputs, tokens = int(self.sees[index].sum()), len(scale.shares)
+            layers = Layers(first[..., :inputs], second, second_bias, last[:, :tokens], last_bias[:, :tokens])
+            yield self.inputs[:inputs], layers, int(self.best_steps[index])
+
+    def _layers(self, weights: list[Tensor]) -> Layers:
+        first, second, second_bias, by_token, by_curve, bias = weights
+        last = torch.baddbmm(by_token * self.freedom, self.curves, by_curve)
+        return Layers(first * self.sees, second, second_bias, last, self.log_shares + bias)
+
+    def _losses(self, layers: Layers, rows: Tensor) -> Tensor:
+        """[B, all columns] -> [N]: each column's negative log-likelihood, summed over the rows."""
+        truth = rows.T[self.columns.start : self.columns.stop, None].long()
+        return -layers.logits(self.sample.features(rows, self.inputs)).log_softmax(1).gather(1, truth).sum((1, 2))
+
+
+def _freedom(scale: Scale) -> np.ndarray:
+    return np.where(scale.distinct, 1, (5 * scale.shares).clip(LEAST_FREEDOM, 1))

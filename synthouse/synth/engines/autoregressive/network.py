@@ -1,0 +1,30 @@
+"""The network of one column, or of several side by side.
+
+Shapes: N columns, B rows, I features of earlier columns, H hidden units, T tokens.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import hardswish
+
+
+class Layers(NamedTuple):
+    first: Tensor  # [N, H, I]; a constant feature stands in for its bias
+    second: Tensor  # [N, H, H]
+    second_bias: Tensor  # [N, H, 1]
+    last: Tensor  # [N, T, H]
+    last_bias: Tensor  # [N, T, 1]
+
+    def logits(self, features: Tensor) -> Tensor:
+        """[I, B] -> [N, T, B]. Rows come last, so that a softmax over a few tokens still runs on long vectors."""
+        hidden = _gated((self.first.flatten(0, 1) @ features).unflatten(0, self.first.shape[:2]))
+        hidden = hidden + _gated(torch.baddbmm(self.second_bias, self.second, hidden))
+        return torch.baddbmm(self.last_bias, self.last, hidden)
+
+
+def _gated(sums: Tensor) -> Tensor:
+    """Half of the units multiply the others: one column often sets the slope or the spread of another."""
+    values, gates = sums.chunk(2, dim=1)
+    return torch.cat([hardswish(values) * gates, hardswish(gates)], dim=1)

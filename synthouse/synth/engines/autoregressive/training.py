@@ -1,0 +1,57 @@
+"""Groups the columns into blocks, and trains each block until its validation loss settles."""
+
+import math
+import time
+from itertools import groupby
+
+from synthouse.synth.engines.autoregressive.block import Block
+from synthouse.synth.engines.autoregressive.recipe import Schedule
+from synthouse.synth.engines.autoregressive.sample import TokenSample
+from synthouse.synth.engines.autoregressive.tokens import Scale
+from synthouse.synth.engines.base import OnProgress
+from synthouse.synth.engines.loop import captured
+
+BLOCK_UNITS = 512  # hidden units in a layer of a block; more would leave the CPU's cache
+WIDEST_SHARED = 256  # a column with more tokens is a block of its own, so that no other is padded to it
+
+
+def build_blocks(sample: TokenSample, scales: list[Scale], schedule: Schedule) -> list[Block]:
+    """`scales` are those of the columns that are not given."""
+    given, blocks = sample.given, []
+
+    def kind(index: int) -> tuple[int, int]:
+        tokens = len(scales[index].shares)
+        return schedule.hidden_units(tokens), index if tokens > WIDEST_SHARED else -1
+
+    for (hidden, _), run in groupby(range(len(scales)), kind):
+        alike = list(run)
+        count = math.ceil(len(alike) * hidden / BLOCK_UNITS)
+        for part in range(count):
+            start, stop = (alike[0] + len(alike) * edge // count for edge in (part, part + 1))
+            blocks.append(Block(sample, range(given + start, given + stop), scales[start:stop], hidden, schedule))
+    return blocks
+
+
+def train(blocks: list[Block], schedule: Schedule, deadline: float, on_progress: OnProgress) -> list[dict[str, float]]:
+    """The blocks take turns, so that a deadline finds them equally far. Returns the validation losses on the way."""
+    steps = {block: captured(block.step, block.sample.tokens.device) for block in blocks}
+    history: list[dict[str, float]] = []
+    done = 0
+    while True:
+        for block in steps:
+            block.validate()
+        losses = {"validation": sum(block.loss for block in blocks)}
+        history.append({"step": done, **losses})
+        steps = {block: step for block, step in steps.items() if not block.has_settled}
+        if not steps or done == schedule.most_steps or (done and time.monotonic() > deadline):
+            on_progress(max(done, 1), max(done, 1), losses)
+            return history
+        on_progress(done, schedule.most_steps, losses)
+        # Often enough to catch a small table's best step, and seldom enough to cost a twentieth of the time.
+        interval = max(2, 4 * schedule.validation_rows // schedule.batch_size, done // 10)
+        for _ in range(min(interval, schedule.most_steps - done)):
+            for step in steps.values():
+                step()
+            done += 1
+            if time.monotonic() > deadline:
+                break

@@ -1,0 +1,129 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+
+from synthouse import InputError, Synthesizer
+from synthouse.synth.columns.base import Codes
+from synthouse.synth.engines.autoregressive.block import Block
+from synthouse.synth.engines.autoregressive.recipe import Schedule
+from synthouse.synth.engines.autoregressive.sample import MOST_EARLIER_INPUTS, TokenSample
+from synthouse.synth.engines.autoregressive.tokens import Tokens
+from synthouse.synth.settings import ModelSettings
+from tests.devices import HOST_READS, Operations
+from tests.tables import QUICK, customers, plan_for
+
+
+def heads(fitted):
+    return {head.column: head for head in fitted._model.engine.recipe.heads}
+
+
+def column_of(kind, distinct, rng):
+    skewed = (distinct * rng.random(4000) ** 3).astype(int)
+    if kind == "text":
+        return pa.array(np.char.add("v", skewed.astype(str)), mask=rng.random(4000) < 0.1)
+    return pa.array(np.where(rng.random(4000) < 0.3, 7, skewed * 1e300 if kind == "huge" else skewed))
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(["text", "whole", "huge"]), st.sampled_from([2, 30, 400, 100_000]), st.integers(0, 9))
+def test_tokens_tile_their_slots_and_hold_the_rows_that_they_are_found_for(kind, distinct, seed):
+    rng = np.random.default_rng(seed)
+    array = column_of(kind, distinct, rng)
+    column = plan_for(array)
+    tokens, codes = Tokens(column), column.encode(array, rng)
+    found = tokens.find(codes)
+    assert np.bincount(tokens.slots, tokens.widths) == pytest.approx(1)
+    assert np.array_equal(tokens.slots[found], codes.slots)
+    assert np.all(np.abs(codes.ranks - (tokens.starts + tokens.widths / 2)[found]) <= tokens.widths[found] / 2 + 1e-9)
+    middles = Codes(tokens.slots, tokens.starts + tokens.widths / 2)
+    assert tokens.find(middles).tolist() == list(range(len(tokens)))
+    assert np.isfinite(np.hstack([tokens.features, tokens.scale.outputs()])).all()
+
+
+def test_values_that_the_sample_hardly_holds_are_one_token():
+    array = pa.array(["common"] * 9000 + [f"rare {index % 100}" for index in range(1000)])
+    assert len(Tokens(plan_for(array, {"sample": {"rows": 1000}}))) == 2
+
+
+def test_strict_relations_are_kept():
+    rng = np.random.default_rng(0)
+    code, age = rng.integers(40, size=6000), rng.integers(20, 65, 6000)
+    names = rng.permutation([f"department {index}" for index in range(40)])
+    table = pa.table({"code": code, "name": names[code], "age": age, "senior": age >= 50})
+    rows = Synthesizer.fit(table).sample(5000)
+    assert (rows["name"] == names[rows["code"]]).mean() > 0.99
+    assert (rows["senior"] == (rows["age"] >= 50)).mean() > 0.99
+
+
+def test_a_class_of_one_row_in_three_hundred_keeps_its_own_values():
+    rng = np.random.default_rng(0)
+    fraud = np.arange(18_000) % 300 == 0
+    table = pa.table({"fraud": fraud, **{name: rng.normal(3 * fraud, 1) for name in "abc"}})
+    medians = Synthesizer.fit(table, label="fraud").sample(60_000).groupby("fraud").median()
+    assert medians.loc[False].tolist() == pytest.approx([0, 0, 0], abs=0.1)
+    assert medians.loc[True].tolist() == pytest.approx([3, 3, 3], abs=0.8)
+
+
+def test_a_small_table_is_not_memorised_however_many_epochs_are_allowed():
+    rng = np.random.default_rng(0)
+    train, unseen = rng.normal(size=(2, 300, 12))
+    fitted = Synthesizer.fit(pa.table({str(index): train[:, index] for index in range(12)}), model={"epochs": 1000})
+    rows = fitted.sample(4000).to_numpy()
+    assert fitted._model.card.training.steps < 500
+    assert np.mean(KDTree(train).query(rows)[0] < KDTree(unseen).query(rows)[0]) < 0.57
+
+
+def test_each_column_stops_when_it_has_no_more_to_learn():
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=3000)
+    fitted = Synthesizer.fit(pa.table({"noise": rng.normal(size=3000), "cause": cause, "effect": cause**3}))
+    order, steps = list(heads(fitted)), {name: head.steps for name, head in heads(fitted).items()}
+    assert order[-1] == "noise"
+    assert steps[order[1]] > 3 * steps["noise"]
+
+
+def test_a_wide_table_reads_a_bounded_number_of_inputs_and_finds_far_relations():
+    rng = np.random.default_rng(0)
+    columns = {f"noise {index}": rng.choice(list("abcdefghijklmnopqrst"), 2000) for index in range(40)}
+    table = pa.table({**columns, "vowel": np.isin(columns["noise 7"], list("aeio"))})
+    fitted = Synthesizer.fit(table, model={"epochs": 12})
+    rows = fitted.sample(2000)
+    assert heads(fitted)["vowel"].inputs == 1 + MOST_EARLIER_INPUTS
+    assert not heads(fitted)["vowel"].reads_all
+    assert (rows["vowel"] == rows["noise 7"].isin(list("aeio"))).mean() > 0.95
+
+
+def test_networks_grow_with_the_table():
+    sizes = [Schedule.resolve(ModelSettings(), *shape) for shape in ((300, 4), (200_000, 20), (200_000, 500))]
+    assert [schedule.widest_layer for schedule in sizes] == [48, 112, 128]
+    assert [schedule.batch_size for schedule in sizes] == [32, 512, 512]
+    assert [schedule.validation_rows for schedule in sizes] == [60, 3000, 3000]
+
+
+def test_a_step_is_fit_for_a_cuda_graph():
+    """It reads nothing on the host, makes no tensor off the device, and does no more for more columns."""
+    array, counts = customers(500)["income"].combine_chunks(), []
+    tokens = Tokens(plan_for(array))
+    rows = tokens.find(tokens.column.encode(array, np.random.default_rng(0)))
+    for columns in 2, 8:
+        sample = TokenSample([rows] * (columns + 1), [tokens.features] * (columns + 1), 1, torch.device("cpu"))
+        schedule = Schedule.resolve(ModelSettings(), 500, columns)
+        block = Block(sample, range(1, columns + 1), [tokens.scale] * columns, 16, schedule)
+        block.step()
+        with torch.device("meta"), Operations() as seen:
+            block.step()
+        assert not HOST_READS & set(seen.names)
+        counts.append(len(seen.names))
+    assert counts[0] == counts[1]
+
+
+def test_the_weights_of_another_table_are_refused(tmp_path):
+    for name, table in ("one", customers(300)), ("other", customers(900, seed=1)):
+        Synthesizer.fit(table, model=QUICK).save(tmp_path / name)
+    (tmp_path / "other/weights.safetensors").replace(tmp_path / "one/weights.safetensors")
+    with pytest.raises(InputError, match="belongs to another model"):
+        Synthesizer.load(tmp_path / "one")
