@@ -9,7 +9,8 @@ from synthouse.synth.api import prepare
 from synthouse.synth.engines.base import Task
 from synthouse.synth.engines.ctabgan.conditions import TrainingBySampling, TrueFrequencies
 from synthouse.synth.engines.ctabgan.engine import CtabGan
-from synthouse.synth.engines.ctabgan.networks import image_shape
+from synthouse.synth.engines.ctabgan.folded import FoldedMlp
+from synthouse.synth.engines.ctabgan.networks import NOISE, image_shape
 from synthouse.synth.engines.ctabgan.recipe import Recipe
 from synthouse.synth.engines.ctabgan.slots import Slots
 from synthouse.synth.engines.ctabgan.trainer import Data, Trainer, condition_loss, information_loss
@@ -120,6 +121,16 @@ def test_the_softmax_works_within_each_column():
 @pytest.mark.parametrize(("width", "side"), [(2, 4), (17, 8), (256, 16), (257, 24), (1025, 40), (100_000, 320)])
 def test_an_image_takes_the_smallest_side_that_fits(width, side):
     assert image_shape(width)[0] == side
+
+
+@torch.no_grad()
+def test_the_folded_generator_computes_what_the_trained_one_does():
+    with torch.enable_grad():
+        engine = Synthesizer.fit(customers(2000), label="plan", model={"backbone": "mlp", **QUICK})._model.engine
+    slots = engine.layout.slot_count
+    noise, conditions, features = torch.randn(slots, NOISE), torch.arange(slots), torch.rand(slots, 3)
+    expected = engine.generator(torch.cat([noise, torch.eye(slots), features], dim=1))
+    assert torch.allclose(FoldedMlp(engine.generator, slots)(noise, conditions, features), expected, atol=1e-5)
 
 
 def test_the_papers_preset():

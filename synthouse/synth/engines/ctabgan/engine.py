@@ -14,6 +14,7 @@ from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, pick_device, seeded
 from synthouse.synth.engines.ctabgan.conditions import TrueFrequencies, one_hot
+from synthouse.synth.engines.ctabgan.folded import FoldedMlp
 from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout
 from synthouse.synth.engines.ctabgan.networks import NOISE, build_generator, widest_activation
 from synthouse.synth.engines.ctabgan.recipe import Recipe
@@ -114,12 +115,17 @@ class CtabGan(Engine):
 
     def _forward(self, given: Ints, rng: torch.Generator) -> Iterator[Tensor]:
         """Block by block, the generator's logits and then its alphas before the tanh: [S + A, B]."""
-        widest = widest_activation(self.recipe, self.layout)
+        widest, slots = widest_activation(self.recipe, self.layout), self.layout.slot_count
+
+        def as_trained(noise: Tensor, conditions: Tensor, features: Tensor) -> Tensor:
+            return self.generator(torch.cat([noise, one_hot(conditions[:, None], slots), features], dim=1))
+
+        generator = FoldedMlp(self.generator, slots) if self.recipe.backbone == "mlp" else as_trained
         for block in torch.from_numpy(given).to(self.device).split(block_rows(self.device, widest)):
             features = self.given_features(block)
-            conditions = one_hot(self.conditions.draw(features, rng), self.layout.slot_count)
+            conditions = self.conditions.draw(features, rng).flatten()
             noise = torch.randn(len(block), NOISE, generator=rng, device=self.device)
-            yield self.generator(torch.cat([noise, conditions, features], dim=1)).T.contiguous()
+            yield generator(noise, conditions, features).T.contiguous()
 
     def _choose(self, blocks: Iterable[Tensor], rng: torch.Generator) -> tuple[Ints, Floats]:
         """Each column's slots [C, rows], and the alphas before the tanh [A, rows]."""

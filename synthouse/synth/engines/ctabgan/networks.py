@@ -44,6 +44,12 @@ class Widen(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return torch.cat([rows, self.layer(rows)], dim=1)
 
+    def as_linear(self) -> nn.Linear:
+        """The trained layer up to its ReLU."""
+        linear, norm, _ = self.layer
+        assert isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d)
+        return nn.utils.fuse_linear_bn_eval(linear, norm)
+
 
 def widest_activation(recipe: Recipe, layout: Layout) -> int:
     """How many floats a row takes in the generator's widest layer."""
