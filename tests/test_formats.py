@@ -37,3 +37,9 @@ def test_a_model_still_generates_what_it_learned(folder):
     assert now["region"].value_counts().to_dict() == (20 * then["region"].value_counts()).to_dict()
     assert (now["mortgage"] == 0).mean() == pytest.approx(0.75, abs=0.03)
     assert now.groupby("plan")["income"].median()[["basic", "plus"]].tolist() == pytest.approx([30, 70], abs=5)
+
+
+def test_an_autoregressive_model_still_generates_what_it_learned(folder):
+    rows = Synthesizer.load(folder / "autoregressive").sample(8000)
+    assert (rows["mortgage"] == 0).mean() == pytest.approx(0.75, abs=0.03)
+    assert rows.groupby("plan")["income"].median()[["basic", "plus"]].tolist() == pytest.approx([30, 70], abs=5)

@@ -38,9 +38,10 @@ class Block:
         self.sees = (self.inputs < ends[:, None, None]).float()  # [N, 1, I]
         self.curves = padded(scale.outputs() for scale in scales)  # [N, T, K]
         self.freedom = padded(_freedom(scale)[:, None] for scale in scales)  # [N, T, 1]
-        self.log_shares = padded((np.log(scale.shares)[:, None] for scale in scales), NO_TOKEN)
+        training = sample.tokens[schedule.validation_rows :, columns.start : columns.stop].T.cpu().numpy()
+        self.log_shares = padded(map(_log_shares, training, scales), NO_TOKEN)  # [N, T, 1]
 
-        # The last layer starts at zero, so the first guess is the profile's shares.
+        # The last layer starts at zero, so the first guess is the tokens' shares.
         count, tokens, curves = self.curves.shape
         first = torch.randn(count, hidden, len(self.inputs)).to(device) / (2 * self.sees.sum(2, keepdim=True).sqrt())
         second = torch.randn(count, hidden, hidden).to(device) / (2 * hidden**0.5)
@@ -70,7 +71,8 @@ class Block:
         (self._losses(self._layers(self.weights), batch).sum() / len(batch)).backward()
         self.optimiser.step()
         # The group lasso's step: an input that a column has no use for is cut off, and cannot serve to memorise.
-        first = self.weights[0].detach()
+        # It spares the given columns, whose relations are those that users care for most.
+        first = self.weights[0].detach()[..., self.sample.ends[self.sample.given - 1] :]
         first *= (1 - self.schedule.shrinkage * first.square().mean(1, keepdim=True).rsqrt()).clamp(min=0)
         rate = AVERAGING / (AVERAGING + self.steps)
         for average, weight in zip(self.average, self.weights, strict=True):
@@ -120,3 +122,11 @@ class Block:
 
 def _freedom(scale: Scale) -> np.ndarray:
     return np.where(scale.distinct, 1, (5 * scale.shares).clip(LEAST_FREEDOM, 1))
+
+
+def _log_shares(tokens: np.ndarray, scale: Scale) -> np.ndarray:
+    """Among the training rows. The profile has seen the validation rows too, and any step away from its shares would
+    look like overfitting.
+    """
+    counts = np.bincount(tokens, minlength=len(scale.shares)) + scale.shares
+    return np.log(counts / counts.sum())[:, None]

@@ -1,5 +1,7 @@
 """The sample on the training device: one small integer a value, turned into features a batch at a time."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,14 +39,17 @@ class TokenSample:
         In a wide table, the columns before the first of them offer only the features that correlate most with theirs.
         So the cost grows with the number of columns and not with its square.
         """
-        given, before, available, after = (
-            self.ends[end - 1] for end in (self.given, columns[0], columns[-1], columns.stop)
-        )
-        everything = torch.arange(after, device=self.tokens.device)
+        given, before, available = (self.ends[end - 1] for end in (self.given, columns[0], columns[-1]))
+        everything = torch.arange(available, device=self.tokens.device)
         if before - given <= MOST_EARLIER_INPUTS:
-            return everything[:available]
-        features = self.features(self.tokens[:CORRELATION_ROWS], everything)
-        features = torch.nn.functional.normalize(features - features.mean(1, keepdim=True), dim=1)
-        relevance = (features[given:before] @ features[before:].T).abs().amax(1)
+            return everything
+        own = self._standardised[before : self.ends[columns[-1]]]
+        relevance = (self._standardised[given:before] @ own.T).abs().amax(1)
         chosen = given + relevance.topk(MOST_EARLIER_INPUTS).indices.sort().values
-        return torch.cat([everything[:given], chosen, everything[before:available]])
+        return torch.cat([everything[:given], chosen, everything[before:]])
+
+    @cached_property
+    def _standardised(self) -> Tensor:
+        """[F, some rows]: the product of two features is their correlation."""
+        features = self.features(self.tokens[:CORRELATION_ROWS], torch.arange(self.ends[-1], device=self.tokens.device))
+        return torch.nn.functional.normalize(features - features.mean(1, keepdim=True), dim=1)

@@ -15,7 +15,8 @@ INPUT_COSINES = 8
 OUTPUT_COSINES = 22
 MOST_INDICATORS = 24
 INDICATOR_SIZE = 1.5
-RAREST_BAND = 0.001  # of an even share
+ENOUGH_ROWS = 20_000
+LARGEST_GAIN = 6.0
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,10 @@ def band_features(rows: Ints, bands: int) -> Floats:
     shares = counts / counts.sum()
     numbers = np.arange(bands, dtype=float) if bands > MOST_INDICATORS else np.full(bands, np.nan)
     features = Scale(shares, numbers, np.ones(bands, bool)).inputs()
-    # A rare class is in few batches. Larger features let it move the networks as far in those.
-    return features * (shares[:, None] * bands).clip(RAREST_BAND, 1) ** -0.25
+    # Larger features are learned from in fewer steps. A small table has few before it overfits, and a rare class is
+    # in few of them.
+    gains = max(1, ENOUGH_ROWS / len(rows)) ** 0.5 * (shares * bands).clip(max=1) ** -0.25
+    return features * gains.clip(max=LARGEST_GAIN)[:, None]
 
 
 class Tokens:
