@@ -1,21 +1,26 @@
 """Generate: Spark schedules the plan's chunks, and each task writes its own Parquet files. Only the model is read."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import torch
 
 from synthouse.jobs.display import Report
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.manifest import SCHEMA_FILE, Batch
-from synthouse.pipeline.spark import gather
+from synthouse.pipeline.spark import assigned_gpus, gather
 from synthouse.pipeline.writer import DataFile, bytes_per_row, write_chunk
 from synthouse.synth.model import Model
 
 LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
 PROBE_ROWS = 20_000
+# A chunk is one task. A batch too small for several large files is cut all the same, unless it takes only seconds.
+FEWEST_CHUNKS = 8
+QUICK_VALUES = 10_000_000
 
 
 def generate(attempt: Attempt) -> None:
@@ -28,7 +33,7 @@ def generate(attempt: Attempt) -> None:
     tallies.mkdir()
 
     def write(chunk: int) -> list[DataFile]:
-        model = Model.load(model_folder)
+        model = Model.load(model_folder, _task_device())
         files = write_chunk(model.generate(plan, chunk), staged, model.card.partition_by, chunk)
         (tallies / str(chunk)).touch()
         return files
@@ -39,9 +44,16 @@ def generate(attempt: Attempt) -> None:
     Batch(files=files).write(attempt.folder / "batch.json")
 
 
+def _task_device() -> str:
+    """The GPU that Spark assigned to this task, if it did and torch can use it."""
+    gpus = assigned_gpus()
+    return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
+
+
 def _rows_per_file(model: Model, rows: int) -> int:
     probe = next(model.generate(model.plan(min(rows, PROBE_ROWS), PROBE_ROWS, seed=0), chunk=0))
-    return max(1, round(LARGEST_FILE_BYTES / bytes_per_row(probe)))
+    shared_out = max(math.ceil(rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
+    return max(1, min(round(LARGEST_FILE_BYTES / bytes_per_row(probe)), shared_out))
 
 
 @contextmanager

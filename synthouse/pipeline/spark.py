@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 from synthouse.pipeline.config import SparkConfig
@@ -117,3 +118,10 @@ def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
 def gather(spark: SparkSession, items: Sequence[Item], task: Callable[[Item], list[Part]]) -> list[Part]:
     """Every task's short list, joined in the items' order."""
     return map_reduce(spark, items, lambda item: [task(item)], lambda _, lists: [x for each in lists for x in each])[0]
+
+
+def assigned_gpus() -> list[str]:
+    """Inside a task: the addresses that `spark.task.resource.gpu.amount` got it."""
+    context = TaskContext.get()
+    assigned = context.resources().get("gpu") if context else None
+    return assigned.addresses if assigned else []

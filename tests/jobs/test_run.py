@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import Synthesizer
-from synthouse.jobs import runner
+from synthouse.jobs import generate_stage, runner
 from synthouse.jobs.audit_stage import audit
 from synthouse.pipeline import sources
 from synthouse.pipeline.config import load_config
 from synthouse.pipeline.runs import Run
+from synthouse.pipeline.sources import Source, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.sampling import EncodedSample
 from tests.tables import customers
@@ -54,7 +55,8 @@ def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spar
     result = synthouse("run", shop(label="churned", partition_by=["region"], scale=3), *DAY)
     assert "12,000 rows (3 files" in result.stdout
     assert str(root) in result.stdout
-    assert all(loss in result.stderr for loss in ("adversarial", "information", "classification", "condition"))
+    assert "autoregressive on" in result.stdout
+    assert "validation" in result.stderr
 
     expected = {row["values"]: 3 * row["counts"] for row in real["region"].value_counts().to_pylist()}
     from_spark = spark.read.parquet(str(root))
@@ -113,6 +115,33 @@ def test_dictionaries_that_together_overflow_their_index(synthouse, shop, tmp_pa
         pq.write_table(pa.table({"name": names}), tmp_path / "lake" / file)
     synthouse("run", shop(source="lake", rows=20_000))
     assert len(set(published(tmp_path / "out/customers")["name"].to_pylist())) == 200
+
+
+def test_profile_and_sample_read_the_source_twice_and_its_strata_once_more(synthouse, shop, tmp_path, monkeypatch):
+    reads, splits = tmp_path / "reads", Source.splits
+
+    class Logged(Split):
+        def read(self, schema):
+            with reads.open("a") as file:
+                print(len(schema), file=file)
+            return Split.read(self, schema)
+
+    monkeypatch.setattr(Source, "splits", lambda source: [Logged(each.root, each.parts) for each in splits(source)])
+    synthouse("run", shop(label="churned"))
+    assert reads.read_text().split() == ["8", "1", "8"]
+
+
+def test_a_batch_that_fits_one_file_is_still_shared_out_among_tasks(synthouse, shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(generate_stage, "QUICK_VALUES", 8000)
+    for rows, files in (900, 1), (3000, 3), (40_000, 8):
+        synthouse("run", shop(rows=rows))
+        assert len(manifest(tmp_path / "out/customers")["files"]) == files
+
+
+def test_ctabgan_runs_through_the_same_stages(synthouse, shop, tmp_path):
+    result = synthouse("run", shop(label="churned", model={"engine": "ctabgan", "epochs": 1}))
+    assert all(loss in result.stderr for loss in ("adversarial", "information", "classification", "condition"))
+    assert published(tmp_path / "out/customers").schema == customers().schema
 
 
 def test_chunks_and_dates_do_not_repeat_each_other(synthouse, shop, tmp_path):

@@ -1,7 +1,11 @@
+import json
+import subprocess
+import sys
+
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.spark import map_reduce
+from synthouse.pipeline.spark import assigned_gpus, gather, map_reduce
 
 
 def test_parts_reach_their_reducer_in_the_items_order(spark):
@@ -17,3 +21,26 @@ def test_an_input_error_in_a_task_reaches_the_driver_as_itself(spark):
 
     with pytest.raises(InputError, match=r"^the second file is bad$"):
         map_reduce(spark, range(3), mapper, lambda _, parts: sum(parts))
+
+
+def test_a_task_has_no_gpu_unless_spark_assigns_one(spark):
+    assert gather(spark, range(2), lambda _: assigned_gpus()) == []
+
+
+def test_a_task_learns_which_gpu_spark_assigned(java, tmp_path):
+    """Spark hands out the addresses that a worker's file lists, whether or not there is a device behind them."""
+    listed = [{"id": {"componentName": "spark.worker", "resourceName": "gpu"}, "addresses": ["3"]}]
+    (tmp_path / "gpus.json").write_text(json.dumps(listed))
+    conf = {f"spark.{who}.resource.gpu.amount": "1" for who in ("worker", "executor", "task")}
+    conf["spark.worker.resourcesFile"] = str(tmp_path / "gpus.json")
+    program = f"""
+from pathlib import Path
+from synthouse.pipeline.config import SparkConfig
+from synthouse.pipeline.spark import assigned_gpus, gather, start_spark
+spark = start_spark(SparkConfig(master="local-cluster[1,1,1024]", conf={conf}), Path("spark.log"))
+print(gather(spark, range(2), lambda _: assigned_gpus()))
+spark.stop()
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True, timeout=300) == "['3', '3']\n"
+    )
