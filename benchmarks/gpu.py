@@ -1,29 +1,45 @@
-"""The time of a CTAB-GAN training step on Adult at batch 500. Needs neither Spark nor Airflow."""
+"""Both engines on a GPU, on Adult: the fit, a training step, and rows a second into Arrow. Needs no Spark."""
 
 import time
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 import typer
 
+from benchmarks import harness
 from synthouse.synth.api import prepare
 from synthouse.synth.model import Model
 from synthouse.synth.settings import TableSettings
 
 
-def main(data: Path, device: str = "cuda", backbone: str = "cnn", epochs: int = 150) -> None:
-    """DATA holds adult.parquet."""
-    model = {"device": device, "backbone": backbone, "epochs": epochs, "batch_size": 500}
-    settings = TableSettings.parse({"label": "income", "model": model}, "")
-    # Each report reads the losses, and so waits for the GPU. The first one ends the warm-up.
+def measure(table: pa.Table, keys: dict[str, Any], rows: int) -> list[str]:
+    settings = TableSettings.parse({"label": "income", "model": keys}, "")
+    profile, sample = prepare(table, settings, seed=0)
+    # Each report reads the losses, and so waits for the GPU. The first two cover the warm-up.
     reports: list[tuple[int, float]] = []
-    profile, sample = prepare(pq.read_table(data / "adult.parquet"), settings, seed=0)
-    trained = Model.train(profile, sample, settings, 0, lambda done, *_: reports.append((done, time.perf_counter())))
-    (first, started), (last, ended) = reports[0], reports[-1]
-    print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}, {backbone}")
-    print(f"A step: {1000 * (ended - started) / (last - first):.2f} ms")
-    print(f"{epochs} epochs ({last:,} steps), set-up and classifier included: {trained.card.training.seconds:.1f} s")
+    started = time.perf_counter()
+    model = Model.train(profile, sample, settings, 0, lambda done, *_: reports.append((done, time.perf_counter())))
+    fit = time.perf_counter() - started
+    (first, first_at), (last, last_at) = reports[1], reports[-1]
+
+    model.engine.to(keys["device"])
+    started = time.perf_counter()
+    made = sum(map(len, model.generate(model.plan(rows, rows, seed=0), chunk=0)))
+    rate = made / (time.perf_counter() - started)
+    return [f"{fit:.1f}", f"{last:,}", f"{1000 * (last_at - first_at) / (last - first):.2f}", f"{rate:,.0f}"]
+
+
+def main(data: Path, device: str = "cuda", backbone: str = "cnn", epochs: int = 150, rows: int = 10_000_000) -> None:
+    """DATA holds adult.parquet. The backbone and the epochs are CTAB-GAN's."""
+    table = pq.read_table(data / "adult.parquet")
+    # Starting CUDA and importing torch's optimisers take seconds, once in a process.
+    measure(table, {"device": device, "epochs": 1}, rows=1000)
+    harness.print_header("Engine", "Fit and calibration, s", "Steps", "A step, ms", "Rows/s")
+    harness.print_row("autoregressive", *measure(table, {"device": device}, rows))
+    ctabgan = {"device": device, "backbone": backbone, "epochs": epochs, "batch_size": 500}
+    harness.print_row(f"ctabgan, {backbone}", *measure(table, ctabgan, rows))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,41 @@
+"""Draws the README's chart from the results that `benchmarks.quality` has kept."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import typer
+
+from benchmarks import quality
+
+CONTENDERS = {
+    "autoregressive": ("synthouse", "#1f5fbf"),
+    "ctabgan": ("synthouse, engine: ctabgan", "#8db4ea"),
+    "TabularARGN": ("MOSTLY AI TabularARGN", "#e08a1e"),
+    "ctgan": ("SDV's ctgan", "#9a9a9a"),
+}
+PANELS = {
+    "detect": ("Can boosted trees tell it from real rows?", "AUC (0.5: they cannot)", 0.5),
+    "pairs": ("How far off are two-column tables?", "total variation distance, %", 0),
+}
+
+
+def main(picture: Path) -> None:
+    tables = list(quality.LABELS)
+    results = pd.DataFrame([result for table in tables for result in quality.scored(table, list(CONTENDERS))])
+    figure, panels = plt.subplots(1, len(PANELS), figsize=(11, 4), layout="constrained")
+    for panel, (measure, (title, unit, best)) in zip(panels, PANELS.items(), strict=True):
+        means = results.pivot_table(measure, "table", "contender").loc[tables]
+        for place, (contender, (name, colour)) in enumerate(CONTENDERS.items()):
+            positions = np.arange(len(tables)) + 0.21 * (place - 1.5)
+            bars = panel.bar(positions, means[contender] - best, 0.2, bottom=best, color=colour, label=name)
+            panel.bar_label(bars, [f"{mean:.{2 if best else 1}f}" for mean in means[contender]], fontsize=6.5)
+        panel.set(title=title, ylabel=unit, xticks=range(len(tables)), xticklabels=tables)
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(picture, dpi=110)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,40 @@
+"""Other makers' programs. They live in an environment of their own, built on first use."""
+
+import json
+import subprocess
+import venv
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import OUT
+
+HERE = Path(__file__).parent
+ENVIRONMENT = OUT / "peers"
+PEERS = ("TabularARGN", "ctgan")
+
+
+def program(name: str) -> Path:
+    if not (ENVIRONMENT / "ready").exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+        pip = [ENVIRONMENT / "bin/pip", "--quiet"]
+        subprocess.run([*pip, "install", "--requirement", HERE / "requirements.txt"], check=True)
+        # Tables need neither, and beside a CPU build of torch they fail on import.
+        subprocess.run([*pip, "uninstall", "--yes", "torchvision", "torchaudio"], check=True)
+        (ENVIRONMENT / "ready").touch()
+    return ENVIRONMENT / "bin" / name
+
+
+def synthesize(peer: str, source: Path, target: Path, rows: int, minutes: float) -> dict[str, Any]:
+    """The seconds to `fit` and to `generate` into Parquet, and whether training was `capped` at `minutes`."""
+    return _call("synthesize.py", peer, source, target, rows, minutes)
+
+
+def quality_score(real: Path, synthetic: Path) -> dict[str, float]:
+    return _call("quality_score.py", real, synthetic)
+
+
+def _call(script: str, *arguments: object) -> dict[str, Any]:
+    command = [program("python"), HERE / script, *map(str, arguments)]
+    with (OUT / "peers.log").open("a") as log:
+        printed = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True, check=True).stdout
+    return json.loads(printed.splitlines()[-1])
