@@ -47,7 +47,7 @@ def train(blocks: list[Block], schedule: Schedule, deadline: float, on_progress:
             on_progress(max(done, 1), max(done, 1), losses)
             return history
         on_progress(done, schedule.most_steps, losses)
-        # Often enough to catch a small table's best step, and seldom enough to cost a twentieth of the time.
+        # Often enough to catch a small table's best step, and seldom enough to cost little of the time.
         interval = max(2, 4 * schedule.validation_rows // schedule.batch_size, done // 10)
         for _ in range(min(interval, schedule.most_steps - done)):
             for step in steps.values():
