@@ -1,4 +1,4 @@
-"""The trained MLP generator, rearranged to generate in half the time. Shapes as in `layout`; U hidden units."""
+"""The trained MLP generator, rearranged for faster generating. Shapes as in `layout`; U hidden units."""
 
 import torch
 from torch import Tensor, nn
