@@ -16,3 +16,12 @@ class Operations(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         self.names.append(operation.__name__.split(".")[0])
         return operation(*args, **(kwargs or {}))
+
+
+def count_operations_of_a_graphable(step):
+    """Fails if a warm step reads anything on the host, or makes a tensor off its device."""
+    step()
+    with torch.device("meta"), Operations() as seen:
+        step()
+    assert not HOST_READS & set(seen.names)
+    return len(seen.names)

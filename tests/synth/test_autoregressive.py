@@ -13,7 +13,7 @@ from synthouse.synth.engines.autoregressive.recipe import Schedule
 from synthouse.synth.engines.autoregressive.sample import MOST_EARLIER_INPUTS, TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens
 from synthouse.synth.settings import ModelSettings
-from tests.devices import HOST_READS, Operations
+from tests.devices import count_operations_of_a_graphable
 from tests.tables import QUICK, customers, plan_for
 
 
@@ -68,6 +68,14 @@ def test_a_class_of_one_row_in_three_hundred_keeps_its_own_values():
     assert medians.loc[True].tolist() == pytest.approx([3, 3, 3], abs=0.8)
 
 
+def test_a_small_table_learns_a_weak_relation_to_its_label_before_it_stops():
+    rng = np.random.default_rng(0)
+    ill = rng.random(600) < 0.35
+    table = pa.table({"ill": ill, **{name: rng.normal(0.7 * ill, 1) for name in "abcdefgh"}})
+    rows = Synthesizer.fit(table, label="ill").sample(6000)
+    assert rows.groupby("ill").mean().diff().loc[True].mean() > 0.45
+
+
 def test_a_small_table_is_not_memorised_however_many_epochs_are_allowed():
     rng = np.random.default_rng(0)
     train, unseen = rng.normal(size=(2, 300, 12))
@@ -113,11 +121,7 @@ def test_a_step_is_fit_for_a_cuda_graph():
         sample = TokenSample([rows] * (columns + 1), [tokens.features] * (columns + 1), 1, torch.device("cpu"))
         schedule = Schedule.resolve(ModelSettings(), 500, columns)
         block = Block(sample, range(1, columns + 1), [tokens.scale] * columns, 16, schedule)
-        block.step()
-        with torch.device("meta"), Operations() as seen:
-            block.step()
-        assert not HOST_READS & set(seen.names)
-        counts.append(len(seen.names))
+        counts.append(count_operations_of_a_graphable(block.step))
     assert counts[0] == counts[1]
 
 

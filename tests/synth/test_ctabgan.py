@@ -17,7 +17,7 @@ from synthouse.synth.engines.ctabgan.trainer import Data, Trainer, condition_los
 from synthouse.synth.engines.loop import run_steps
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.settings import ModelSettings, TableSettings
-from tests.devices import HOST_READS, Operations
+from tests.devices import count_operations_of_a_graphable
 from tests.tables import QUICK, customers
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
@@ -44,11 +44,7 @@ def test_a_step_is_fit_for_a_cuda_graph(backbone, label):
     counts = []
     for table in narrow.append_column("code", pa.array(np.char.add("c", (np.arange(2000) % 70).astype(str)))), wide:
         trainer = trainer_for(table, label, backbone=backbone, speedups={"pretrain_classifier": False})
-        trainer.step()
-        with torch.device("meta"), Operations() as seen:
-            trainer.step()
-        assert not HOST_READS & set(seen.names)
-        counts.append(len(seen.names))
+        counts.append(count_operations_of_a_graphable(trainer.step))
     assert counts[0] == counts[1]
 
 

@@ -49,6 +49,7 @@ class Column(Record):
     field: ArrowField
     shares: list[float]  # of each piece
     slots: list[int]  # of each piece
+    pool: int | None = None  # the slot whose ranks say nothing about a row's value
 
     @abstractmethod
     def find(self, array: pa.Array) -> Ints:
@@ -90,11 +91,6 @@ class Column(Record):
     def numbers(self) -> Floats:
         """A typical number of each piece, or NaN if it has none."""
         return np.full(len(self.slots), np.nan)
-
-    @property
-    def noise_slot(self) -> int | None:
-        """The slot, if any, whose ranks say nothing about a row's value."""
-        return None
 
     def to_alpha(self, codes: Codes) -> Floats:
         """CTAB-GAN's number beside the one-hot slot, between -1 and 1."""

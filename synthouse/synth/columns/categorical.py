@@ -27,7 +27,6 @@ class Categorical(Column):
 
     kind: Literal["categorical", "constant"]
     categories: list[str | None]  # in their natural order
-    pool: int | None = None
 
     @staticmethod
     def fit(
@@ -73,10 +72,6 @@ class Categorical(Column):
     @property
     def numbers(self) -> Floats:
         return values.to_numbers(self._plain) if values.is_number(self.field.type) else super().numbers
-
-    @property
-    def noise_slot(self) -> int | None:
-        return self.pool
 
     def find(self, array: pa.Array) -> Ints:
         return pc.index_in(values.to_plain(array), self._plain).fill_null(PROTECTED).to_numpy()

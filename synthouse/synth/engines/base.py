@@ -1,5 +1,7 @@
 """The contract of every engine: learn to draw the codes of some columns, given the bands of others."""
 
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,6 +36,28 @@ class Training(Record):
     out_of_time: bool  # max_minutes ended it
     seconds: float
     losses: list[dict[str, float]]  # at each report, with its `step`
+
+
+class Budget:
+    """The device and the time that one fit has, from now."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.device = pick_device(settings.device)
+        self._started, self._seconds = time.monotonic(), 60 * (settings.max_minutes or math.inf)
+
+    def deadline(self, share: float = 1) -> float:
+        """The `time.monotonic()` at which this share of the time is spent."""
+        return self._started + share * self._seconds
+
+    def spent(self, sample_rows: int, losses: list[dict[str, float]], out_of_time: bool) -> Training:
+        return Training(
+            device=self.device.type,
+            sample_rows=sample_rows,
+            steps=int(losses[-1]["step"]),
+            out_of_time=out_of_time,
+            seconds=time.monotonic() - self._started,
+            losses=losses,
+        )
 
 
 class Engine(nn.Module, ABC):

@@ -1,7 +1,5 @@
 """The autoregressive engine behind the engines' contract. Shapes as in `network`; F features of all columns."""
 
-import math
-import time
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +15,7 @@ from synthouse.synth.engines.autoregressive.recipe import Recipe, Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
-from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, pick_device, seeded
+from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, Training, seeded
 from synthouse.synth.engines.draws import block_rows, choose, even_marks
 from synthouse.synth.settings import ModelSettings
 
@@ -31,12 +29,12 @@ class Autoregressive(Engine):
 
     recipe: Recipe
 
-    def __init__(self, task: Task, recipe: Recipe) -> None:
+    def __init__(self, task: Task, recipe: Recipe, heads: list[Head]) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
         shapes = zip(recipe.given_features, task.given.values(), strict=True)
         self.given = nn.ParameterList(nn.Parameter(torch.zeros(shape), requires_grad=False) for shape in shapes)
-        self.heads = [Head(shape) for shape in recipe.heads]
+        self.heads = heads
         self.columns = nn.ModuleList(self.heads)  # makes them part of the state
         places = {column.name: index for index, column in enumerate(task.columns)}
         self.places = [places[head.column] for head in recipe.heads]
@@ -59,40 +57,31 @@ class Autoregressive(Engine):
         on_progress: OnProgress,
     ) -> tuple[Self, Training]:
         """The weights are not needed: every network is given the stratum, within which the sample is fair."""
-        started, device = time.monotonic(), pick_device(settings.device)
-        deadline = started + 60 * (settings.max_minutes or math.inf)
+        budget = Budget(settings)
         varying = {index: tokens for index, tokens in enumerate(map(Tokens, task.columns)) if len(tokens) > 1}
         schedule = Schedule.resolve(settings, len(given), len(varying))
         columns = [(tokens, tokens.find(codes.column(index))) for index, tokens in varying.items()]
         columns = drawing_order(columns, schedule)
         given_features = list(map(band_features, given.T, task.given.values()))
-        with seeded(seed, device):
+        with seeded(seed, budget.device):
             sample = TokenSample(
                 [np.zeros(len(given), int), *given.T, *(rows for _, rows in columns)],
                 [np.ones((1, 1)), *given_features, *(tokens.features for tokens, _ in columns)],
                 1 + len(given_features),
-                device,
+                budget.device,
             )
             blocks = build_blocks(sample, [tokens.scale for tokens, _ in columns], schedule)
-            losses = train(blocks, schedule, deadline, on_progress)
+            losses = train(blocks, schedule, budget.deadline(), on_progress)
         networks = (network for block in blocks for network in block.networks())
         heads = [Head.of(tokens, *network) for (tokens, _), network in zip(columns, networks, strict=True)]
 
         widths = [features.shape[1] for features in given_features]
-        engine = cls(task, Recipe(schedule=schedule, given_features=widths, heads=[head.shape for head in heads]))
-        engine.columns.load_state_dict(nn.ModuleList(heads).state_dict())
+        recipe = Recipe(schedule=schedule, given_features=widths, heads=[head.shape for head in heads])
+        engine = cls(task, recipe, heads)
         for table, features in zip(engine.given, given_features, strict=True):
             table.copy_(torch.from_numpy(features.T))
-        steps = int(losses[-1]["step"])
-        training = Training(
-            device=device.type,
-            sample_rows=len(given),
-            steps=steps,
-            out_of_time=steps < schedule.most_steps and not all(block.has_settled for block in blocks),
-            seconds=time.monotonic() - started,
-            losses=losses,
-        )
-        return engine, training
+        out_of_time = losses[-1]["step"] < schedule.most_steps and not all(block.has_settled for block in blocks)
+        return engine, budget.spent(len(given), losses, out_of_time)
 
     def calibrate(self, given: Ints, seed: int) -> None:
         """Column by column, each on rows drawn from the calibrated columns before it."""
@@ -124,7 +113,8 @@ class Autoregressive(Engine):
 
     @classmethod
     def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
-        return cls(task, Recipe.model_validate(recipe))
+        parsed = Recipe.model_validate(recipe)
+        return cls(task, parsed, [Head(shape) for shape in parsed.heads])
 
     def _begin(self, bands: Tensor) -> tuple[Tensor, int]:
         """[B, given columns] -> room for the features [F, B], and how many of them are known."""

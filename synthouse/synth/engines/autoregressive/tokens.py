@@ -94,7 +94,7 @@ class Tokens:
         self.slots, self.starts = column.place(first, np.zeros(len(first)))
         self.widths = totals / column.slot_shares[self.slots]
         numbers = np.bincount(self.of_piece, shares / totals[self.of_piece] * column.numbers).astype(float)
-        numbers[self.slots == column.noise_slot] = np.nan
+        numbers[self.slots == column.pool] = np.nan
         distinct = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > LANDMARK_SHARE)
         self.scale = Scale(totals, numbers, distinct)
         self.features = self.scale.inputs()
@@ -109,7 +109,7 @@ class Tokens:
 def _cells(column: Column) -> Ints:
     """For each piece a number that never falls. Pieces with the same one, and the same slot, make a token."""
     slots, shares = np.array(column.slots), np.array(column.shares)
-    is_noise = slots == column.noise_slot
+    is_noise = slots == column.pool
     joinable = np.flatnonzero(column.ranked[slots] & ~is_noise)
     cells = np.arange(len(slots))
     if len(joinable) > MOST_SINGLE_PIECES:

@@ -1,7 +1,6 @@
 """CTAB-GAN behind the engines' contract."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from synthouse.synth import calibration
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes
-from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, pick_device, seeded
+from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, Training, seeded
 from synthouse.synth.engines.ctabgan.conditions import TrueFrequencies, one_hot
 from synthouse.synth.engines.ctabgan.folded import FoldedMlp
 from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout
@@ -58,8 +57,8 @@ class CtabGan(Engine):
         seed: int,
         on_progress: OnProgress,
     ) -> tuple[Self, Training]:
-        started, device = time.monotonic(), pick_device(settings.device)
-        allowed = 60 * (settings.max_minutes or math.inf)
+        budget = Budget(settings)
+        device = budget.device
         recipe = Recipe.resolve(settings, len(given), device)
         with seeded(seed, device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
             engine = cls(task, recipe)
@@ -67,20 +66,12 @@ class CtabGan(Engine):
             engine.conditions.fit(data.slots, engine.given_features(data.given), torch.from_numpy(weights).float())
             trainer = Trainer(engine.generator, engine.given_features, engine.layout, recipe, data, device)
             if trainer.classifier and recipe.pretrain_classifier:
-                steps, deadline = math.ceil(CLASSIFIER_SHARE * recipe.steps), started + CLASSIFIER_SHARE * allowed
+                steps, deadline = math.ceil(CLASSIFIER_SHARE * recipe.steps), budget.deadline(CLASSIFIER_SHARE)
                 run_steps(captured(trainer.classifier_step, device), {}, steps, deadline, lambda *_: None)
             step = captured(trainer.step, device)
-            losses = run_steps(step, trainer.sums, recipe.steps, started + allowed, on_progress)
+            losses = run_steps(step, trainer.sums, recipe.steps, budget.deadline(), on_progress)
             trainer.finish()
-        training = Training(
-            device=device.type,
-            sample_rows=len(given),
-            steps=int(losses[-1]["step"]),
-            out_of_time=losses[-1]["step"] < recipe.steps,
-            seconds=time.monotonic() - started,
-            losses=losses,
-        )
-        return engine.eval(), training
+        return engine.eval(), budget.spent(len(given), losses, out_of_time=losses[-1]["step"] < recipe.steps)
 
     @torch.no_grad()
     def calibrate(self, given: Ints, seed: int) -> None:
