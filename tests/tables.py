@@ -40,8 +40,12 @@ def plan_for(array, table=None, **column):
 
 def round_trip(column, array):
     codes = column.encode(array, np.random.default_rng(0))
-    return column.decode(codes, Span(0, len(array), len(array), seed=0))
+    return column.decode(codes, span(len(array)))
 
 
 def share(column, value):
     return column.to_pylist().count(value) / len(column)
+
+
+def span(rows, **keys):
+    return Span(np.arange(rows), rows, **{"seed": 0, **keys})

@@ -13,6 +13,7 @@ from synthouse.pipeline.java import require_java
 from synthouse.pipeline.runs import Run, inspect_table
 from synthouse.pipeline.target import Target
 from synthouse.synth.errors import InputError
+from synthouse.synth.selection import Selection
 
 app = typer.Typer(
     help="Keeps a synthetic twin of a data warehouse fresh.",
@@ -66,7 +67,7 @@ def validate(config: Annotated[Path, typer.Argument(help="A YAML config.")]) -> 
         for name, table in load_config(config).tables.items():
             settings, source = inspect_table(table)
             Target(settings.target).check(overwrite=False)
-            columns = len(settings.select(source.arrow_schema))
+            columns = len(Selection.of(source.arrow_schema, settings).output)
             print(
                 f"{name}: {source.rows:,} rows in {settings.source} -> "
                 f"{settings.output_rows(source.rows):,} rows of {columns} columns in {settings.target}"

@@ -27,7 +27,8 @@ def generate(attempt: Attempt) -> None:
     run, model_folder = attempt.run, attempt.run.result("train")
     staged, tallies = run.staging_for(attempt.folder), attempt.folder / "progress"
     model = Model.load(model_folder)
-    plan = model.plan(run.rows, run.settings.rows_per_file or _rows_per_file(model, run.rows), run.batch_seed)
+    rows_per_file = run.settings.rows_per_file or _rows_per_file(model, run.rows)
+    plan = model.plan(run.rows, rows_per_file, run.batch_seed, run.order.date.toordinal())
     plan.write(attempt.folder / "plan.json")
     staged.mkdir(parents=True)
     tallies.mkdir()

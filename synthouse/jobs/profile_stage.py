@@ -1,17 +1,14 @@
-"""Profile: one pass over the source summarises each column, and each summary becomes a column's plan."""
-
-from collections.abc import Iterator
-from functools import reduce
+"""Profile: one pass over the source decides each column's plan, and one verifies the rules between columns."""
 
 from pyspark.sql import SparkSession
 
+from synthouse.jobs.scanning import SparkScan
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.sources import Source, Split
-from synthouse.pipeline.spark import map_reduce
-from synthouse.synth.holdout import Holdout
-from synthouse.synth.profile import ColumnProfile, Profile, summarise
+from synthouse.pipeline.sources import Source
+from synthouse.synth.profile import Profile
+from synthouse.synth.profiling import Profiler
+from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries import ColumnSummary
 
 
 def profile(attempt: Attempt) -> None:
@@ -20,16 +17,8 @@ def profile(attempt: Attempt) -> None:
 
 
 def profile_source(spark: SparkSession, source: Source, settings: TableSettings) -> Profile:
-    schema, holdout = settings.select(source.arrow_schema), Holdout.of(source.rows, settings)
-
-    def summarise_split(split: Split) -> list[ColumnSummary]:
-        batches = (list(summarise(holdout.rest(rows), settings)) for rows in split.read(schema))
-        return reduce(lambda one, other: list(map(ColumnSummary.merge, one, other)), batches)
-
-    def plan_column(index: int, summaries: Iterator[ColumnSummary]) -> ColumnProfile:
-        return ColumnProfile.of(schema.field(index), reduce(ColumnSummary.merge, summaries), settings)
-
-    return Profile(rows=source.rows, columns=map_reduce(spark, source.splits(), summarise_split, plan_column))
+    selection = Selection.of(source.arrow_schema, settings)
+    return Profiler(selection, source.rows, settings).profile(SparkScan(spark, source, selection))
 
 
 if __name__ == "__main__":

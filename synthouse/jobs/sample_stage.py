@@ -2,31 +2,33 @@
 
 import shutil
 import uuid
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from synthouse.jobs.scanning import SparkScan, read_flat
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.sources import Source, Split
-from synthouse.pipeline.spark import gather, map_reduce
-from synthouse.synth.columns.base import Column
+from synthouse.pipeline.sources import Split
+from synthouse.pipeline.spark import gather
+from synthouse.synth.profiling import Profiler
 from synthouse.synth.sampling import EncodedSample, Lottery
-from synthouse.synth.strata import Census, Strata
+from synthouse.synth.selection import Selection
 
 
 def sample(attempt: Attempt) -> None:
     run, parts = attempt.run, attempt.folder / "parts"
     source, profile = run.source(), run.profile()
-    schema, given = profile.arrow_schema, profile.select(run.settings.given)
-    strata = Strata.of(_take_census(attempt, source, given), given, run.settings)
-    lottery = Lottery(given, strata, run.holdout, run.settings.sample, run.model_seed)
+    schema, selection = profile.flat_schema, Selection.of(source.arrow_schema, run.settings)
+    strata = Profiler(selection, source.rows, run.settings).strata(
+        SparkScan(attempt.spark(), source, selection), profile
+    )
+    lottery = Lottery(profile.select(run.settings.given), strata, run.holdout, run.settings.sample, run.model_seed)
 
     def draw(split: Split) -> list[Path]:
         """Rows go by file: a wide sample would not fit the JVM's default heap."""
-        shortlist, tickets, held = zip(*map(lottery.shortlist, split.read(schema)), strict=True)
+        shortlist, tickets, held = zip(*map(lottery.shortlist, read_flat(split, selection, schema)), strict=True)
         part = parts / uuid.uuid4().hex
         part.mkdir(parents=True)
         pq.write_table(pa.Table.from_batches(shortlist), part / "shortlist.parquet")
@@ -45,17 +47,6 @@ def sample(attempt: Attempt) -> None:
     pq.write_table(joined("holdout.parquet").slice(0, run.holdout.limit), attempt.folder / "holdout.parquet")
     EncodedSample.of(winners, profile, strata, run.model_seed).save(attempt.folder)
     shutil.rmtree(parts)
-
-
-def _take_census(attempt: Attempt, source: Source, given: list[Column]) -> Census:
-    if not given:
-        return Census(np.zeros(1, np.int64), np.array([source.rows]))
-    schema = pa.schema([column.field for column in given])
-
-    def count(split: Split) -> list[Census]:
-        return [reduce(Census.merge, (Census.of(rows.batch, given) for rows in split.read(schema)))]
-
-    return map_reduce(attempt.spark(), source.splits(), count, lambda _, parts: reduce(Census.merge, parts))[0]
 
 
 if __name__ == "__main__":

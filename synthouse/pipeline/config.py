@@ -12,6 +12,8 @@ from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.settings import Section, TableSettings
 
 MAX_ROWS = 10**15
+MAX_CONFIG_BYTES = 2**21
+MAX_CONFIG_VALUES = 500_000  # with aliases written out
 
 
 def _local(path: Any) -> Any:
@@ -141,14 +143,31 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
+def _is_huge(given: Any) -> bool:
+    pending = [given]
+    for _ in range(MAX_CONFIG_VALUES):
+        value = pending.pop()
+        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if not pending or len(pending) > MAX_CONFIG_VALUES:
+            break
+    return bool(pending)
+
+
 def load_config(path: Path) -> Config:
     try:
         with path.open("rb") as file:
-            given = yaml.load(file, _TextLoader)
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over {MAX_CONFIG_BYTES // 2**20} MiB, the limit for a config.")
+        given = yaml.load(content, _TextLoader)
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a config.") from None
+    if _is_huge(given):
+        raise InputError(f"{path} has over {MAX_CONFIG_VALUES:,} values with its aliases written out.")
     if not isinstance(given, dict):
         raise InputError(f"{path} is not a config: it must have the key `tables`. `synthouse init` writes one.")
     return Config.of(given | {"name": given.get("name") or safe_name(path.stem)}, path.absolute().parent, str(path))

@@ -17,6 +17,7 @@ from synthouse.synth.errors import InputError, SynthouseError
 from synthouse.synth.holdout import Holdout
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
+from synthouse.synth.selection import Selection
 from synthouse.synth.stored import Document
 
 STAGES = ("profile", "sample", "train", "generate", "audit", "publish")
@@ -49,7 +50,7 @@ def inspect_table(table: TableConfig) -> tuple[TableConfig, Source]:
     if table.partition_by is None:
         kept = [name for name in source.partition_by if table.column(name).kind != "drop"]
         table = table.model_copy(update={"partition_by": kept})
-    for field in table.select(source.arrow_schema):
+    for field in Selection.of(source.arrow_schema, table).flat:
         if table.column(field.name).kind == "key":
             check_room_for_keys(field, table.output_rows(source.rows))
     return table, source

@@ -1,5 +1,6 @@
 """The pipeline's stages for a table that fits in memory, without Spark."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,11 +9,13 @@ import pyarrow as pa
 
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Holdout, Rows
-from synthouse.synth.profile import ColumnProfile, Profile, summarise
+from synthouse.synth.nesting import flatten
+from synthouse.synth.profile import Profile
+from synthouse.synth.profiling import Profiler
 from synthouse.synth.sampling import EncodedSample, Lottery
 from synthouse.synth.seeds import derive
+from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.strata import Census, Strata
 
 if TYPE_CHECKING:
     from synthouse.synth.model import Model
@@ -46,7 +49,7 @@ class Synthesizer:
     def sample_arrow(self, rows: int, *, seed: int = 0) -> pa.Table:
         if rows < 0:
             raise InputError("rows cannot be negative.")
-        plan = self._model.plan(rows, max(rows, 1), derive(seed))
+        plan = self._model.plan(rows, max(rows, 1), derive(seed), day=seed)
         batches = [batch for chunk in plan.chunks for batch in self._model.generate(plan, chunk)]
         return pa.Table.from_batches(batches, self._model.card.profile.arrow_schema)
 
@@ -70,17 +73,19 @@ def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
 
 def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, EncodedSample]:
     """The profile and sample stages, in one process."""
-    schema = settings.select(table.schema)
+    selection = Selection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
-    rows = Rows(pa.concat_batches(table.select(schema.names).cast(schema).unify_dictionaries().to_batches()))
-    holdout = Holdout.of(len(table), settings)
-    summaries = zip(schema, summarise(holdout.rest(rows), settings), strict=True)
-    profile = Profile(rows=len(table), columns=[ColumnProfile.of(*each, settings) for each in summaries])
+    kept = table.select(selection.stored(selection.flat.names).names)
+    stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
 
-    given = profile.select(settings.given)
-    strata = Strata.of(Census.of(rows.batch, given), given, settings)
-    lottery = Lottery(given, strata, holdout, settings.sample, seed)
+    def scan(schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
+        return [settle(*part) for part in enumerate(tally(Rows(flatten(stored, schema))))]
+
+    profiler = Profiler(selection, len(table), settings)
+    profile = profiler.profile(scan)
+    strata, rows = profiler.strata(scan, profile), Rows(flatten(stored, profile.flat_schema))
+    lottery = Lottery(profile.select(settings.given), strata, Holdout.of(len(table), settings), settings.sample, seed)
     listed, tickets, _ = lottery.shortlist(rows)
     sample = lottery.winners(pa.table(listed), tickets)
     return profile, EncodedSample.of(sample, profile, strata, seed)

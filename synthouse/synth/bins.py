@@ -1,6 +1,7 @@
 """From a column's histogram to about a thousand quantile bins, none of which describes fewer than `min_count` rows."""
 
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,7 @@ class Points:
     numbers: Floats
     counts: Ints
     exact: Flags  # a value that enough rows hold to be stored and reproduced as it is
+    subjects: Ints | None = None  # [points, min_count]: some that hold each point, if subjects are counted
 
     @staticmethod
     def of(summary: ColumnSummary, min_count: int) -> "Points":
@@ -34,14 +36,28 @@ class Points:
         rest = histogram.counts - np.bincount(histogram.cell_of(numbers), held, len(histogram.cells))
         merged, where = np.unique(np.r_[numbers, histogram.centres()[rest > 0]], return_inverse=True)
         counts = np.bincount(where, np.r_[held, rest[rest > 0]]).astype(np.int64)
-        return Points(merged, counts, np.isin(merged, numbers))
+        cells = histogram.cells[histogram.cell_of(merged)]
+        subjects = None if histogram.holders is None else histogram.holders.table(cells)
+        return Points(merged, counts, np.isin(merged, numbers), subjects)
+
+    def __getitem__(self, index: Flags | slice) -> "Points":
+        subjects = None if self.subjects is None else self.subjects[index]
+        return Points(self.numbers[index], self.counts[index], self.exact[index], subjects)
+
+    @property
+    def holders(self) -> int:
+        """How many rows, or subjects, hold these points. Subjects are counted right up to min_count."""
+        return int(self.counts.sum()) if self.subjects is None else len(np.unique(self.subjects))
+
+    def first_reached_by(self, min_count: int) -> int:
+        """The first point that, with those before it, has this many holders."""
+        return bisect_left(range(len(self.numbers)), min_count, key=lambda last: self[: last + 1].holders)
 
     def without(self, numbers: Floats) -> "Points":
-        kept = ~np.isin(self.numbers, numbers)
-        return Points(self.numbers[kept], self.counts[kept], self.exact[kept])
+        return self[~np.isin(self.numbers, numbers)]
 
     def mirrored(self) -> "Points":
-        return Points(-self.numbers[::-1], self.counts[::-1], self.exact[::-1])
+        return replace(self[::-1], numbers=-self.numbers[::-1])
 
 
 @dataclass(frozen=True)
@@ -54,20 +70,20 @@ class Bins:
 
     @staticmethod
     def of(points: Points, grain: Grain | None, min_count: int) -> "Bins":
-        """Needs at least `min_count` rows."""
+        """Needs at least `min_count` holders."""
         points = _clip_extremes(points, grain, min_count)
-        numbers, passed = points.numbers, np.r_[0, points.counts.cumsum()]
+        numbers = points.numbers
         gaps = _wide_gaps(numbers)
         # An edge lies between two neighbouring values, so that it is no row's own. At a wide gap it stays inside.
         between = np.r_[numbers[0], numbers[:-1] / 2 + numbers[1:] / 2, numbers[-1]]
-        common = points.counts >= min_count
+        common = points.counts >= min_count if points.subjects is None else points.exact
         low_edges = np.where(gaps[:-1], np.where(common, numbers, between[1:]), between[:-1])
         high_edges = np.where(gaps[1:], np.where(common, numbers, between[:-1]), between[1:])
         intervals, start = [], 0
         for first, stop in pairwise(_cuts(points, gaps, min_count)):
             if points.exact[first]:
                 intervals.append((numbers[first], numbers[first]))
-            elif passed[stop] - passed[start] >= min_count:
+            elif points[start:stop].holders >= min_count:
                 intervals.append((low_edges[start], high_edges[stop - 1]))
             elif not gaps[stop]:
                 continue  # too few rows so far: they join the next run, or else the nearest bin
@@ -120,14 +136,15 @@ def _clip_extremes(points: Points, grain: Grain | None, min_count: int) -> Point
     if low > high:  # too few rows for two bounds: their mean stands for them all
         mean = (points.numbers * (points.counts / points.counts.sum())).sum(keepdims=True)
         low = high = float((grain.snap(mean) if grain else mean)[0])
-    numbers, where = np.unique(points.numbers.clip(low, high) + 0.0, return_inverse=True)
+    numbers, first, where = np.unique(points.numbers.clip(low, high) + 0.0, return_index=True, return_inverse=True)
     exact = np.isin(numbers, np.r_[points.numbers[points.exact], low, high])
-    return Points(numbers, np.bincount(where, points.counts).astype(np.int64), exact)
+    subjects = None if points.subjects is None else points.subjects[first]
+    return Points(numbers, np.bincount(where, points.counts).astype(np.int64), exact, subjects)
 
 
 def _lower_bound(points: Points, grain: Grain | None, min_count: int) -> float:
-    """The lowest number that `min_count` rows reach and that is not a few rows' own."""
-    reached = int(np.searchsorted(points.counts.cumsum(), min_count))
+    """The lowest number that `min_count` holders reach and that is not a few holders' own."""
+    reached = points.first_reached_by(min_count)
     bound = points.numbers[reached : reached + 1]
     if not points.exact[reached]:
         bound = bound / 2 + points.numbers[min(reached + 1, len(points.numbers) - 1)] / 2

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from synthouse.synth import values
-from synthouse.synth.arrays import Floats
+from synthouse.synth.arrays import Flags, Floats
+from synthouse.synth.seeds import uniform
 from synthouse.synth.stored import Record
 
 MAX_DECIMALS = 8
@@ -62,3 +63,13 @@ def numbers_to_plain(numbers: Floats, grain: Grain | None, plain: pa.DataType) -
     snapped = pa.array(grain.snap(numbers) if grain else numbers, pa.float64())
     # Through text, 19.99 stays 19.99 however many decimals follow.
     return snapped.cast(pa.string()).cast(plain, safe=False) if pa.types.is_decimal(plain) else snapped
+
+
+def with_last_digits(plain: pa.Array, numbers: Floats, rows: Flags, grain: Grain, noise: Floats) -> pa.Array:
+    """Beyond 2**53, floats skip integers. In these rows, each moves to one of those that its float stands for."""
+    if np.abs(numbers).max(initial=0) < EXACT_IN_FLOAT * grain.size:
+        return plain
+    integers = plain.to_numpy()
+    skipped = np.where(rows, np.spacing(np.abs(numbers)) // grain.size, 0)
+    steps = ((uniform(noise.astype(np.float64).view(np.uint64), 0) - 0.5) * skipped).round().astype(np.int64)
+    return pa.array(integers + (steps * max(grain.step, 1)).astype(integers.dtype))

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.holders import hash_values
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries import hash_values
 
 MAX_SHARE = 0.1
 
@@ -38,15 +38,12 @@ class Holdout:
         limit = min(int(rows * MAX_SHARE), settings.sample.holdout_rows)
         # A hash picks a random number of rows, so aim four standard deviations below the limit.
         expected = ((limit + 4) ** 0.5 - 2) ** 2
-        return Holdout(limit, expected / rows, settings.key)
+        return Holdout(limit, expected / rows, settings.privacy.subject or settings.key)
 
     def holds(self, rows: Rows) -> Flags:
         """Neither seed nor date enters, so a row that is held out today is not trained on tomorrow."""
         identities = rows.identities
         if self.key is not None:
             keys = values.to_plain(rows.batch[self.key])
-            identities[keys.is_valid().to_numpy(zero_copy_only=False)] = hash_values(keys.drop_null())
+            identities[~values.nulls(keys)] = hash_values(keys.drop_null())
         return uniform(identities, derive("holdout")) < self.share
-
-    def rest(self, rows: Rows) -> pa.RecordBatch:
-        return rows.batch.filter(~self.holds(rows))

@@ -10,14 +10,18 @@ import pyarrow as pa
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
+from synthouse.synth.arrays import Ints
 from synthouse.synth.columns import Categorical, Key
 from synthouse.synth.columns.base import Codes, Span
 from synthouse.synth.columns.key import check_room_for_keys
 from synthouse.synth.engines import ENGINES
 from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, cpu_threads
 from synthouse.synth.errors import InputError
+from synthouse.synth.nesting import nest
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
+from synthouse.synth.rules.base import Draft
+from synthouse.synth.rules.enforce import draw_valid
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
@@ -36,6 +40,7 @@ class ModelCard(Document):
     label: str | None
     partition_by: list[str]
     min_count: int
+    subject: str | None = None
     training: Training
     strata: Strata
     profile: Profile
@@ -52,7 +57,7 @@ class Model:
     ) -> "Model":
         strata = sample.strata
         task = _task(profile, strata, settings.label)
-        names = list(profile.plans)
+        names = list(profile.drawn)
         codes = Codes.stack([sample.codes.column(names.index(column.name)) for column in task.columns])
         with cpu_threads(settings.model.threads):
             engine, training = ENGINES[settings.model.chosen_engine].fit(
@@ -69,6 +74,7 @@ class Model:
             label=settings.label,
             partition_by=settings.partitions,
             min_count=settings.min_count,
+            subject=settings.privacy.subject,
             training=training,
             strata=strata,
             profile=profile,
@@ -92,31 +98,40 @@ class Model:
             raise InputError(f"{weights} is missing, is damaged or belongs to another model.") from None
         return Model(card, engine.to(device))
 
-    def plan(self, rows: int, rows_per_file: int, seed: int) -> Plan:
-        for column in self.card.profile.plans.values():
+    def plan(self, rows: int, rows_per_file: int, seed: int, day: int = 0) -> Plan:
+        for column in self.card.profile.drawn.values():
             if isinstance(column, Key):
-                check_room_for_keys(column.field, rows)
-        return Plan.of(self.card.strata, rows, rows_per_file, seed)
+                check_room_for_keys(column.field, column.count(rows))
+        return Plan.of(self.card.strata, rows, rows_per_file, seed, day)
 
     def generate(self, plan: Plan, chunk: int) -> Iterator[pa.RecordBatch]:
         """One chunk's rows, in batches of bounded size."""
         first, last = plan.chunk_edges[chunk : chunk + 2]
         size = max(1024, VALUES_PER_BATCH // len(self.card.profile.columns))
         for start in range(first, last, size):
-            span = Span(start, min(start + size, last), plan.rows, plan.seed)
-            yield self._batch(plan, span, derive(plan.seed, chunk, start))
+            yield self._batch(plan, start, min(start + size, last), derive(plan.seed, chunk, start))
 
-    def _batch(self, plan: Plan, span: Span, seed: int) -> pa.RecordBatch:
-        profile, strata = self.card.profile, self.card.strata
-        given = strata.given(plan.strata(span.start, span.stop), np.random.default_rng(seed))
+    def _batch(self, plan: Plan, start: int, stop: int, seed: int) -> pa.RecordBatch:
+        profile, strata = self.card.profile, plan.strata(start, stop)
+
+        def draw(rows: Ints, turn: int) -> Draft:
+            span = Span(start + rows, plan.rows, plan.seed, plan.day)
+            return self._draft(strata[rows], span, derive(seed, turn) if turn else seed)
+
+        return nest(draw_valid(profile.rules, stop - start, draw), profile.arrow_schema, stop - start)
+
+    def _draft(self, of_rows: Ints, span: Span, seed: int) -> Draft:
+        profile, strata, rng = self.card.profile, self.card.strata, np.random.default_rng(seed)
+        given = strata.given(of_rows, rng)
         # On one thread, sums are added in one order, so the rows do not depend on the machine's cores.
         with cpu_threads(1):
             drawn = self.engine.generate(given, seed)
         codes = {column.name: drawn.column(index) for index, column in enumerate(self.engine.task.columns)}
         for name in _copied(profile, strata):
             codes[name] = Codes(given[:, strata.columns.index(name)], np.zeros(len(given)))
-        arrays = [column.decode(codes[name], span) for name, column in profile.plans.items()]
-        return pa.RecordBatch.from_arrays(arrays, schema=profile.arrow_schema)
+        return Draft(
+            {name: column.decode(codes[name], span) for name, column in profile.drawn.items()}, profile.plans, rng
+        )
 
 
 def _copied(profile: Profile, strata: Strata) -> list[str]:
@@ -126,6 +141,6 @@ def _copied(profile: Profile, strata: Strata) -> list[str]:
 
 def _task(profile: Profile, strata: Strata, label: str | None) -> Task:
     copied = _copied(profile, strata)
-    generated = [column for name, column in profile.plans.items() if name not in copied]
+    generated = [column for name, column in profile.drawn.items() if name not in copied]
     # An engine needs something to generate, even if every column is given.
-    return Task(list(generated or profile.plans.values()), dict(zip(strata.columns, strata.widths, strict=True)), label)
+    return Task(list(generated or profile.drawn.values()), dict(zip(strata.columns, strata.widths, strict=True)), label)

@@ -17,12 +17,13 @@ class Plan(Document):
     """Rows are numbered through the batch, partition after partition."""
 
     seed: int
+    day: int = 0  # batches of different days share no key
     stratum_ends: list[int]
     partition_edges: list[int]
     chunk_edges: list[int]
 
     @staticmethod
-    def of(strata: Strata, rows: int, rows_per_file: int, seed: int) -> "Plan":
+    def of(strata: Strata, rows: int, rows_per_file: int, seed: int, day: int = 0) -> "Plan":
         # Rounding the running total keeps every stratum, and every partition, within one row of its share.
         source_rows = sum(strata.rows)
         ends = [(passed * rows + source_rows // 2) // source_rows for passed in accumulate(strata.rows)]
@@ -34,7 +35,8 @@ class Plan(Document):
             files = -(-(stop - start) // rows_per_file)
             if files > 1:
                 chunks += [start + (stop - start) * file // files for file in range(1, files + 1)]
-        return Plan(seed=seed, stratum_ends=ends, partition_edges=partitions, chunk_edges=sorted({*chunks, rows}))
+        chunks = sorted({*chunks, rows})
+        return Plan(seed=seed, day=day, stratum_ends=ends, partition_edges=partitions, chunk_edges=chunks)
 
     @property
     def rows(self) -> int:

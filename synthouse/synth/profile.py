@@ -1,17 +1,19 @@
-"""A table's profile: what was counted in each column, and what was decided from it."""
+"""A table's profile: what was counted in each column, what was decided from it, and the rules between columns."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from synthouse.synth import values
 from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.columns.base import Column
-from synthouse.synth.columns.decide import decide
+from synthouse.synth.columns.decide import decide, read
 from synthouse.synth.errors import InputError
+from synthouse.synth.rules import AnyRule
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.stored import Document, Record
+from synthouse.synth.stored import ArrowField, Document, Record
 from synthouse.synth.summaries import ColumnSummary
 
 
@@ -21,7 +23,9 @@ class ColumnProfile(Record):
     rows: int
     nulls: int
     distinct: int
+    cover: float = 1  # the share of non-null rows whose value may be stored
     replaced: int  # rows whose category is too rare to be stored
+    exposed: bool = False  # it looks like identifiers or personal data, but its role keeps its values
     plan: AnyColumn
 
     @staticmethod
@@ -32,12 +36,14 @@ class ColumnProfile(Record):
                 f"({settings.min_count}), so none of its values may be reproduced."
             )
         plan = decide(field.with_type(values.with_room_for(summary.distinct, field.type)), summary, settings)
-        rare = summary.present - int(summary.held_by(settings.min_count)[1].sum())
+        cover, is_private = summary.cover(settings.min_count_of(field.name)), not settings.column(field.name).public
         return ColumnProfile(
             rows=summary.rows,
             nulls=summary.nulls,
             distinct=summary.distinct,
-            replaced=0 if isinstance(plan, Numeric) else rare,
+            cover=cover,
+            replaced=0 if isinstance(plan, Numeric) else round((1 - cover) * summary.present),
+            exposed=is_private and field.name in settings.fixed and read(field, summary, settings) is not None,
             plan=plan,
         )
 
@@ -45,19 +51,42 @@ class ColumnProfile(Record):
 class Profile(Document):
     rows: int  # of the whole source
     columns: list[ColumnProfile]
+    rules: list[AnyRule] = Field(default_factory=list)  # in the order in which they are applied
+    output: list[ArrowField] | None = None  # with structs and blank columns; None in format 1, which had neither
 
     @cached_property
     def plans(self) -> dict[str, AnyColumn]:
         return {column.plan.name: column.plan for column in self.columns}
 
+    @cached_property
+    def drawn(self) -> dict[str, Column]:
+        """What an engine learns: the columns that no rule makes, and the rules' helpers."""
+        made, masked = ({name for rule in self.rules for name in getattr(rule, role)} for role in ("makes", "masks"))
+        own = {
+            name: plan.without_nulls() if name in masked else plan
+            for name, plan in self.plans.items()
+            if name not in made
+        }
+        # An engine needs something to draw, even if every column is made by a rule.
+        return (own | {helper.name: helper for rule in self.rules for helper in rule.helpers}) or dict(self.plans)
+
+    def as_drawn(self, rows: pa.Table, rng: np.random.Generator) -> dict[str, pa.Array]:
+        """Real rows, in the columns that an engine learns."""
+        columns = {name: rows[name].combine_chunks() for name in self.plans}
+        for rule in self.rules:
+            columns |= rule.observe(columns, self.plans)
+        return {
+            name: columns[name] if plan.has_nulls else values.without_nulls(columns[name], rng)
+            for name, plan in self.drawn.items()
+        }
+
     def select(self, names: list[str]) -> list[Column]:
         return [self.plans[name] for name in names]
 
     @property
-    def arrow_schema(self) -> pa.Schema:
+    def flat_schema(self) -> pa.Schema:
         return pa.schema([column.plan.field for column in self.columns])
 
-
-def summarise(rows: pa.RecordBatch, settings: TableSettings) -> Iterator[ColumnSummary]:
-    for name, array in zip(rows.schema.names, rows.columns, strict=True):
-        yield ColumnSummary.of(array, settings.column(name).asks_for_categories or name in settings.partitions)
+    @property
+    def arrow_schema(self) -> pa.Schema:
+        return self.flat_schema if self.output is None else pa.schema(self.output)

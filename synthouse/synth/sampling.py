@@ -68,14 +68,15 @@ class SampleRecord(Document):
 @dataclass(frozen=True)
 class EncodedSample:
     strata: Strata
-    codes: Codes  # [profile's columns, rows]
+    codes: Codes  # [drawn columns, rows]
     given: Ints  # [rows, given columns]
     weights: Floats  # how many of the source's rows each row stands for
 
     @staticmethod
     def of(sample: pa.Table, profile: Profile, strata: Strata, seed: int) -> "EncodedSample":
         rng = np.random.default_rng(derive(seed, "encode"))
-        slots, ranks = Codes.stack([plan.encode(sample[name], rng) for name, plan in profile.plans.items()])
+        columns = profile.as_drawn(sample, rng)
+        slots, ranks = Codes.stack([plan.encode(columns[name], rng) for name, plan in profile.drawn.items()])
         bands = bands_of(sample, profile.select(strata.columns))
         members = strata.find(bands)
         return EncodedSample(

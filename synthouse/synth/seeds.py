@@ -16,7 +16,7 @@ def derive(*parts: str | int) -> int:
     return int.from_bytes(digest) >> 1
 
 
-def _mix(numbers: Ints, seed: int) -> Ints:
+def mix(numbers: Ints, seed: int) -> Ints:
     """The SplitMix64 hash of each number."""
     mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -26,7 +26,7 @@ def _mix(numbers: Ints, seed: int) -> Ints:
 
 def uniform(numbers: Ints, seed: int) -> Floats:
     """A fixed draw from [0, 1) for each number."""
-    return (_mix(numbers, seed) >> np.uint64(11)) * 2.0**-53
+    return (mix(numbers, seed) >> np.uint64(11)) * 2.0**-53
 
 
 def permute(numbers: Ints, size: Ints | int, seed: int) -> Ints:
@@ -44,7 +44,7 @@ def permute(numbers: Ints, size: Ints | int, seed: int) -> Ints:
         mask = (np.uint64(1) << bits) - np.uint64(1)
         left, right = placed[pending] >> bits, placed[pending] & mask
         for turn in range(FEISTEL_ROUNDS):
-            left, right = right, left ^ (_mix(right, derive(seed, turn)) & mask)
+            left, right = right, left ^ (mix(right, derive(seed, turn)) & mask)
         placed[pending] = (left << bits) | right
         pending = pending[placed[pending] >= sizes[pending]]
     return placed.astype(np.int64)

@@ -2,13 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from synthouse.synth import values
 from synthouse.synth.errors import InputError, suggest
 
 Encoding = Literal["auto", "onehot", "uniform"]
+Kind = Literal["categorical", "continuous", "mixed", "constant", "key", "surrogate", "fake", "blank", "drop"]
+Provider = Literal["email", "phone", "name", "first_name", "last_name", "card", "address", "ip", "company", "text"]
+Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
+
+MADE_UP = ("key", "surrogate", "fake")
+LEFT_OUT = ("blank", "drop")
 
 
 class Section(BaseModel):
@@ -38,11 +42,19 @@ class Section(BaseModel):
 
 
 class ColumnSettings(Section):
-    kind: Literal["categorical", "continuous", "mixed", "constant", "key", "drop"] | None = None
+    kind: Kind | None = None
     encoding: Encoding | None = None
     special_values: list[str] | None = None
     long_tail: bool | None = None
     single_peak: bool | None = None
+    provider: Provider | None = None
+    public: bool = False
+    derive: Sql | None = None
+    null_when: Sql | None = None
+
+    @property
+    def asks_for_made_up(self) -> bool:
+        return self.kind in MADE_UP or self.provider is not None
 
     @property
     def asks_for_numbers(self) -> bool:
@@ -55,11 +67,17 @@ class ColumnSettings(Section):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        if self.asks_for_numbers + self.asks_for_categories + (self.kind in ("constant", "key", "drop")) > 1:
+        fixed = self.kind in ("constant", *LEFT_OUT)
+        asked = self.asks_for_numbers + self.asks_for_categories + self.asks_for_made_up + fixed + bool(self.derive)
+        if asked > 1 or (self.provider and self.kind not in (None, "fake")):
             raise ValueError(
-                "these keys ask for different kinds of column: encoding goes with categorical, "
-                "and special_values, long_tail and single_peak go with continuous or mixed"
+                "these keys ask for different kinds of column: encoding goes with categorical, special_values, "
+                "long_tail and single_peak with continuous or mixed, provider with fake, and derive with no kind"
             )
+        if self.public and self.asks_for_made_up:
+            raise ValueError("a public column keeps its real values, so they cannot also be made up")
+        if self.null_when and (self.derive or fixed):
+            raise ValueError("null_when goes neither with derive nor with kind: constant, blank or drop")
         if self.kind == "continuous" and self.special_values:
             raise ValueError("a column with special_values has kind: mixed")
         return self
@@ -74,6 +92,12 @@ class SampleSettings(Section):
 
 class PrivacySettings(Section):
     min_count: PositiveInt | None = None
+    subject: str | None = None
+
+
+class RuleSettings(Section):
+    find: bool | None = None
+    ignore: list[str] = Field(default_factory=list)
 
 
 class Losses(Section):
@@ -140,10 +164,26 @@ class TableSettings(Section):
     sample: SampleSettings = SampleSettings()
     model: ModelSettings = ModelSettings()
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+    constraints: list[Sql] = Field(default_factory=list)
+    combinations: list[Annotated[list[str], Field(min_length=2)]] = Field(default_factory=list)
+    rules: RuleSettings = RuleSettings()
 
     @property
     def min_count(self) -> int:
         return self.privacy.min_count or (1 if self.model.paper else 5)
+
+    def min_count_of(self, *names: str) -> int:
+        """For a value of one column, or a combination of several."""
+        return 1 if names and all(self.column(name).public for name in names) else self.min_count
+
+    @property
+    def holders(self) -> str:
+        """What min_count counts."""
+        return "rows" if self.privacy.subject is None else "subjects"
+
+    @property
+    def finds_rules(self) -> bool:
+        return not self.model.paper if self.rules.find is None else self.rules.find
 
     @property
     def partitions(self) -> list[str]:
@@ -159,54 +199,13 @@ class TableSettings(Section):
         return list(dict.fromkeys(self.partitions + stratify_by))
 
     @property
+    def fixed(self) -> list[str]:
+        """The columns that no rule may set."""
+        return [*self.partitions, *self.given, *([] if self.label is None else [self.label])]
+
+    @property
     def key(self) -> str | None:
         return next((name for name, column in self.columns.items() if column.kind == "key"), None)
 
     def column(self, name: str) -> ColumnSettings:
         return self.columns.get(name, ColumnSettings())
-
-    def select(self, source: pa.Schema) -> pa.Schema:
-        """The output's schema. Raises if these settings do not fit the source's."""
-        roles = {
-            "label": [] if self.label is None else [self.label],
-            "partition_by": self.partitions,
-            "sample.stratify_by": self.sample.stratify_by or [],
-            "columns": list(self.columns),
-        }
-        for role, names in roles.items():
-            for name in names:
-                if name not in source.names:
-                    raise InputError(f"{role}: the source has no column {name!r}. {suggest(name, source.names)}")
-                if names.count(name) > 1:
-                    raise InputError(f"{role}: {name!r} is listed twice.")
-                if role != "columns" and (kind := self.column(name).kind) in ("key", "drop"):
-                    raise InputError(f"{role}: {name!r} cannot serve here, because it has kind: {kind}.")
-        kept = [field for field in source if self.column(field.name).kind != "drop"]
-        for field in kept:
-            self._check_column(field, source)
-        if len(kept) <= len(self.partitions):
-            raise InputError("No column is left to write: each is dropped or is a partition column.")
-        # Arrow can neither filter nor take from a string view, and Parquet stores both kinds alike.
-        return pa.schema(field.with_type(pa.string()) if field.type == pa.string_view() else field for field in kept)
-
-    def _check_column(self, field: pa.Field, source: pa.Schema) -> None:
-        column, subject = self.column(field.name), f"Column {field.name!r} has type {field.type}"
-        if source.names.count(field.name) > 1:
-            raise InputError(f"The source has several columns named {field.name!r}.")
-        if not values.is_modelled(field.type):
-            raise InputError(
-                f"{subject}, which is not modelled. Leave it out with columns: {{{field.name!r}: {{kind: drop}}}}"
-            )
-        if column.asks_for_numbers and not values.is_number(field.type):
-            raise InputError(f"{subject}, so it cannot be continuous or mixed.")
-        if column.kind == "key" and not (values.is_text(field.type) or pa.types.is_integer(field.type)):
-            raise InputError(f"{subject}, and a key must be an integer or a string.")
-        if column.asks_for_numbers and field.name in self.partitions:
-            raise InputError(f"Column {field.name!r} is a partition column, so it must be categorical.")
-        if column.encoding == "uniform" and field.name in self.given:
-            raise InputError(f"Column {field.name!r} defines partitions or strata, so its encoding cannot be uniform.")
-        if column.special_values:
-            try:
-                pa.array(column.special_values).cast(field.type)
-            except pa.ArrowException:
-                raise InputError(f"{subject}, and not all of its special_values do.") from None

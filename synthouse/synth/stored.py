@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from synthouse.synth.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _field_from_json(field: Any) -> pa.Field:
@@ -34,6 +34,10 @@ class Record(BaseModel):
     """A part of a document."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    def changed(self, **changes: Any) -> Self:
+        """Unlike `model_copy`, it carries over nothing that was cached."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
 class Document(Record):

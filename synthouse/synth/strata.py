@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns.base import PROTECTED, Column
 from synthouse.synth.errors import InputError
+from synthouse.synth.holders import Holders, Subjects
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.stored import Record
 from synthouse.synth.summaries import add_up
@@ -56,13 +57,22 @@ class Census:
 
     combinations: Ints
     counts: Ints
+    holders: Holders | None = None
 
     @staticmethod
-    def of(rows: pa.RecordBatch, given: list[Column]) -> "Census":
-        return Census(*np.unique(Numbering(widths_of(given)).number(bands_of(rows, given)), return_counts=True))
+    def of(rows: pa.RecordBatch, given: list[Column], subjects: Subjects | None) -> "Census":
+        numbers = Numbering(widths_of(given)).number(bands_of(rows, given))
+        return Census(*np.unique(numbers, return_counts=True), Holders.if_counted(numbers, subjects))
+
+    def in_common_groups(self, groups: Ints, min_count: int) -> Flags:
+        """Given each combination's group: whether enough rows, or subjects, are in it."""
+        if self.holders is None or min_count == 1:
+            return np.bincount(groups, self.counts)[groups] >= min_count
+        return self.holders.rekeyed(groups[np.searchsorted(self.combinations, self.holders.keys)]).suffice_for(groups)
 
     def merge(self, other: "Census") -> "Census":
-        merged = Census(*add_up(np.r_[self.combinations, other.combinations], np.r_[self.counts, other.counts]))
+        totals = add_up(np.r_[self.combinations, other.combinations], np.r_[self.counts, other.counts])
+        merged = Census(*totals, self.holders and other.holders and self.holders.merge(other.holders))
         if len(merged.counts) > MAX_COMBINATIONS:
             raise InputError(
                 f"partition_by and sample.stratify_by make over {MAX_COMBINATIONS:,} combinations. Name fewer columns."
@@ -91,14 +101,18 @@ class Strata(Record):
         bands, counts = numbering.bands(census.combinations), census.counts
 
         partition = np.unique(numbering.number(_pooled(bands, split)), return_inverse=True)[1]
-        placed = (np.bincount(partition, counts)[partition] >= settings.min_count) & (bands[:, :split] >= 0).all(axis=1)
+        placed = census.in_common_groups(partition, settings.min_count_of(*settings.partitions))
+        placed &= (bands[:, :split] >= 0).all(axis=1)
         if not placed.any():
-            raise InputError(f"partition_by: no partition has privacy.min_count ({settings.min_count}) rows.")
+            raise InputError(
+                f"partition_by: no partition has privacy.min_count ({settings.min_count}) {settings.holders}."
+            )
         if len(np.unique(partition[placed])) > MAX_PARTITIONS:
             raise InputError(f"partition_by makes over {MAX_PARTITIONS:,} partitions.")
+        common = census.in_common_groups(np.arange(len(counts)), settings.min_count_of(*settings.given))
         bands, counts = bands[placed], counts[placed]
 
-        own = (counts >= settings.min_count) & (bands >= 0).all(axis=1)
+        own = common[placed] & (bands >= 0).all(axis=1)
         own[np.argsort(-counts * own, kind="stable")[MAX_STRATA:]] = False
         numbers, rows = add_up(numbering.number(np.where(own[:, None], bands, _pooled(bands, split))), counts)
         return Strata(

@@ -1,28 +1,22 @@
 """Summaries of a column that stay bounded however many rows they have seen, and that merge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.grain import Grain, find_grain
+from synthouse.synth.grain import EXACT_IN_FLOAT, Grain, find_grain
+from synthouse.synth.holders import Holders, Subjects, hash_each, hash_values
 
 MAX_CATEGORIES = 500_000
 MAX_FREQUENT_NUMBERS = 8192
 MAX_CELLS = 16_384
 KEPT_HASHES = 4096
+ORIGIN_STEP = 10**12
 SIGN = np.uint64(1 << 63)
-
-
-def hash_values(plain: pa.Array) -> Ints:
-    """A 64-bit hash of each non-null value, the same in every process."""
-    if pa.types.is_decimal(plain.type):
-        plain = plain.cast(pa.string())
-    return pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
 
 
 def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
@@ -66,6 +60,27 @@ class FrequentValues:
 
 
 @dataclass(frozen=True)
+class Examples:
+    """The distinct values with the lowest hashes: a fair sample of them, with exact counts."""
+
+    hashes: Ints
+    values: pa.Array
+    counts: Ints
+
+    @staticmethod
+    def of(hashes: Ints, values: pa.Array, counts: Ints) -> "Examples":
+        """A value may come twice."""
+        lowest = np.argpartition(hashes, min(2 * KEPT_HASHES, len(hashes)) - 1)[: 2 * KEPT_HASHES]
+        kept, first, where = np.unique(hashes[lowest], return_index=True, return_inverse=True)
+        totals = np.bincount(where, counts[lowest]).astype(np.int64)
+        return Examples(kept[:KEPT_HASHES], values.take(lowest[first[:KEPT_HASHES]]), totals[:KEPT_HASHES])
+
+    def merge(self, other: "Examples") -> "Examples":
+        both = pa.concat_arrays([self.values, other.values])
+        return Examples.of(np.r_[self.hashes, other.hashes], both, np.r_[self.counts, other.counts])
+
+
+@dataclass(frozen=True)
 class Histogram:
     """Exact counts of finite numbers in cells: the numbers' float bits, less as many low bits as must go to fit.
 
@@ -77,6 +92,7 @@ class Histogram:
     dropped_bits: int
     low: float
     high: float
+    holders: Holders | None = None  # by cell
 
     @staticmethod
     def of(numbers: Floats, counts: Ints) -> "Histogram":
@@ -89,7 +105,19 @@ class Histogram:
         bits = max(self.dropped_bits, other.dropped_bits)
         cells = np.concatenate([each.cells >> np.uint64(bits - each.dropped_bits) for each in (self, other)])
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
+        merged = Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
+        if self.holders is None or other.holders is None:
+            return merged
+        mine, theirs = (
+            holders.rekeyed(holders.keys >> np.uint64(merged.dropped_bits - dropped))
+            for holders, dropped in ((self.holders, self.dropped_bits), (other.holders, other.dropped_bits))
+        )
+        return replace(merged, holders=mine.merge(theirs))
+
+    def with_holders(self, numbers: Floats, subjects: Subjects) -> "Histogram":
+        """From each row's number and subject."""
+        finite = np.isfinite(numbers)
+        return replace(self, holders=Holders.of(self.cells[self.cell_of(numbers[finite])], subjects.filter(finite)))
 
     def _bounded(self) -> "Histogram":
         if len(self.cells) <= MAX_CELLS:
@@ -119,38 +147,48 @@ class ColumnSummary:
     rows: int
     nulls: int
     frequent: FrequentValues
-    lowest_hashes: Ints
+    examples: Examples
     histogram: Histogram | None
     grain: Grain | None
     declared_order: pa.Array | None  # of an ordered dictionary
+    holders: Holders | None = None  # by the hash of each frequent value
 
     @staticmethod
-    def of(array: pa.Array, categorical: bool = False) -> "ColumnSummary":
+    def of(array: pa.Array, categorical: bool = False, subjects: Subjects | None = None) -> "ColumnSummary":
         plain = values.to_plain(array)
         distinct, counts = _count(plain.drop_null())
         is_number = values.is_number(array.type)
         is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
         capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES
-        return ColumnSummary(
+        summary = ColumnSummary(
             rows=len(plain),
             nulls=plain.null_count,
             frequent=FrequentValues(distinct, counts, capacity).bounded(),
-            lowest_hashes=np.sort(hash_values(distinct))[:KEPT_HASHES].copy(),
+            examples=Examples.of(hash_values(distinct), distinct, counts),
             histogram=Histogram.of(values.to_numbers(distinct), counts) if is_number else None,
             grain=find_grain(distinct, array.type) if is_number else None,
             declared_order=values.to_plain(array.dictionary) if is_ordered else None,
         )
+        if subjects is None:
+            return summary
+        histogram = summary.histogram and summary.histogram.with_holders(values.to_numbers(plain), subjects)
+        holders = Holders.of(hash_each(plain), subjects).only(hash_values(summary.frequent.values))
+        return replace(summary, histogram=histogram, holders=holders)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
         orders = [each.declared_order for each in (self, other) if each.declared_order is not None]
+        frequent = self.frequent.merge(other.frequent)
         return ColumnSummary(
             rows=self.rows + other.rows,
             nulls=self.nulls + other.nulls,
-            frequent=self.frequent.merge(other.frequent),
-            lowest_hashes=np.union1d(self.lowest_hashes, other.lowest_hashes)[:KEPT_HASHES].copy(),
+            frequent=frequent,
+            examples=self.examples.merge(other.examples),
             histogram=self.histogram and other.histogram and self.histogram.merge(other.histogram),
             grain=self.grain and other.grain and self.grain.merge(other.grain),
             declared_order=pa.concat_arrays(orders).unique() if orders else None,
+            holders=self.holders
+            and other.holders
+            and self.holders.merge(other.holders).only(hash_values(frequent.values)),
         )
 
     @property
@@ -162,11 +200,43 @@ class ColumnSummary:
         """Exact while the frequent values are; then estimated from how closely the lowest hashes lie, to about 2%."""
         if self.frequent.exact:
             return len(self.frequent.counts)
-        return min(self.present, round((KEPT_HASHES - 1) * 2**64 / int(self.lowest_hashes[-1])))
+        return min(self.present, round((KEPT_HASHES - 1) * 2**64 / int(self.examples.hashes[-1])))
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool((self.frequent.counts > 1).any() or (self.examples.counts > 1).any())
 
     def held_by(self, rows: float) -> tuple[pa.Array, Ints]:
-        """The values that at least this many rows hold, in their natural order, and their counts."""
+        """The values that at least this many rows hold, in their natural order, and their counts.
+
+        Where subjects are counted, enough of those must hold them too.
+        """
         common = self.frequent.counts >= rows
+        if self.holders:
+            common &= self.holders.suffice_for(hash_values(self.frequent.values))
         found, counts = self.frequent.values.filter(common), self.frequent.counts[common]
         order = pc.sort_indices(found if self.declared_order is None else pc.index_in(found, self.declared_order))
         return found.take(order), counts[order.to_numpy()]
+
+    def cover(self, min_count: int) -> float:
+        """The share of non-null rows whose value may be stored."""
+        return float(self.held_by(min_count)[1].sum() / max(self.present, 1))
+
+    def without_nulls(self) -> "ColumnSummary":
+        return replace(self, rows=self.present, nulls=0) if self.present else self
+
+    def from_origin(self) -> tuple["ColumnSummary", int]:
+        """Huge integers that lie too close for floats, counted from a round number below them; and that number."""
+        distinct, counts = self.frequent.values, self.frequent.counts
+        if (
+            not (self.histogram and self.frequent.exact and len(counts) and pa.types.is_integer(distinct.type))
+            or self.holders
+        ):
+            return self, 0
+        low, high = (each.as_py() for each in pc.min_max(distinct).values())
+        if max(-low, high) < EXACT_IN_FLOAT or high - low > ORIGIN_STEP:
+            return self, 0
+        origin = max(low - low % ORIGIN_STEP, -(2**63))
+        shifted = pc.subtract(distinct, pa.scalar(origin, distinct.type))
+        histogram, grain = Histogram.of(values.to_numbers(shifted), counts), find_grain(shifted, shifted.type)
+        return replace(self, frequent=replace(self.frequent, values=shifted), histogram=histogram, grain=grain), origin

@@ -8,40 +8,61 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth.arrays import Floats
+from synthouse.synth.arrays import Flags, Floats
 
 INT64_DIGITS = 18
 
 
-def _held(type: pa.DataType) -> pa.DataType:
+def held(type: pa.DataType) -> pa.DataType:
     return type.value_type if pa.types.is_dictionary(type) else type
 
 
 def is_text(type: pa.DataType) -> bool:
-    return _held(type) in (pa.string(), pa.large_string(), pa.string_view())
+    return held(type) in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_time(type: pa.DataType) -> bool:
-    return pa.types.is_temporal(_held(type)) and not pa.types.is_interval(_held(type))
+    return pa.types.is_temporal(held(type)) and not pa.types.is_interval(held(type))
 
 
 def is_number(type: pa.DataType) -> bool:
-    held = _held(type)
-    return pa.types.is_integer(held) or pa.types.is_floating(held) or pa.types.is_decimal(held) or is_time(held)
+    type = held(type)
+    return pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type) or is_time(type)
+
+
+def is_date(type: pa.DataType) -> bool:
+    """Dates and timestamps, which have a place in the calendar."""
+    return pa.types.is_date(type) or pa.types.is_timestamp(type)
+
+
+def units_a_day(type: pa.DataType) -> int:
+    if type == pa.date32():
+        return 1
+    return 86_400 * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}["ms" if type == pa.date64() else type.unit]
+
+
+def largest_whole(type: pa.DataType) -> int | None:
+    """Up to where this type holds every whole number. None if it is no type for them."""
+    type = held(type)
+    if pa.types.is_integer(type):
+        return int(np.iinfo(type.to_pandas_dtype()).max)
+    if pa.types.is_floating(type):
+        return 2 ** int(np.finfo(type.to_pandas_dtype()).nmant + 1)
+    return 10**type.precision - 1 if pa.types.is_decimal(type) and type.scale == 0 else None
 
 
 def is_modelled(type: pa.DataType) -> bool:
-    return is_text(type) or is_number(type) or _held(type) in (pa.bool_(), pa.null())
+    return is_text(type) or is_number(type) or held(type) in (pa.bool_(), pa.null())
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:
-    held = _held(type)
-    if is_text(held) or held == pa.null():
+    inner = held(type)
+    if is_text(inner) or inner == pa.null():
         return pa.large_string()
-    if pa.types.is_floating(held):
+    if pa.types.is_floating(inner):
         return pa.float64()
-    if held in (pa.bool_(), pa.uint64()) or (pa.types.is_decimal(held) and held.precision > INT64_DIGITS):
-        return held
+    if inner in (pa.bool_(), pa.uint64()) or (pa.types.is_decimal(inner) and inner.precision > INT64_DIGITS):
+        return inner
     return pa.int64()
 
 
@@ -57,14 +78,14 @@ def _counter(type: pa.DataType) -> pa.DataType:
 
 
 def to_plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    held, plain = _held(array.type), plain_type(array.type)
+    inner, plain = held(array.type), plain_type(array.type)
     if isinstance(array, pa.ChunkedArray):
         return pa.concat_arrays([pa.array([], plain), *map(to_plain, array.chunks)])
-    array = array.cast(held)
-    if is_time(held):
-        array = array.view(_counter(held))
-    elif pa.types.is_decimal(held) and plain == pa.int64():
-        array = array.cast(pa.decimal64(INT64_DIGITS, held.scale)).view(plain)
+    array = array.cast(inner)
+    if is_time(inner):
+        array = array.view(_counter(inner))
+    elif pa.types.is_decimal(inner) and plain == pa.int64():
+        array = array.cast(pa.decimal64(INT64_DIGITS, inner.scale)).view(plain)
     elif plain == pa.float64():
         # Hashing goes by bits, so -0.0 becomes 0.0 and every NaN the same NaN.
         array = pc.add(array.cast(plain), 0.0)
@@ -73,14 +94,14 @@ def to_plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def from_plain(array: pa.Array, type: pa.DataType) -> pa.Array:
-    held = _held(type)
-    if held == pa.null():
+    inner = held(type)
+    if inner == pa.null():
         array = pa.nulls(len(array))
-    elif is_time(held):
-        array = array.cast(_counter(held)).view(held)
-    elif pa.types.is_decimal(held) and array.type == pa.int64():
-        array = array.view(pa.decimal64(INT64_DIGITS, held.scale))
-    array = array.cast(held)
+    elif is_time(inner):
+        array = array.cast(_counter(inner)).view(inner)
+    elif pa.types.is_decimal(inner) and array.type == pa.int64():
+        array = array.view(pa.decimal64(INT64_DIGITS, inner.scale))
+    array = array.cast(inner)
     if pa.types.is_dictionary(type):
         encoded = array.dictionary_encode()
         return pa.DictionaryArray.from_arrays(
@@ -94,6 +115,31 @@ def to_numbers(plain: pa.Array) -> Floats:
     if pa.types.is_decimal(plain.type):
         plain = plain.cast(pa.string())  # the direct cast can miss the nearest float
     return plain.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def on_line(array: pa.Array) -> Floats:
+    """As numbers that compare across types: decimals at their value, and dates and timestamps in seconds."""
+    numbers, type = to_numbers(to_plain(array)), held(array.type)
+    if is_date(type):
+        return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
+    return numbers / 10**type.scale if pa.types.is_decimal(type) and type.precision <= INT64_DIGITS else numbers
+
+
+def nulls(array: pa.Array) -> Flags:
+    return array.is_null().to_numpy(zero_copy_only=False)
+
+
+def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
+    return array.take(pa.array(np.arange(len(array)), mask=where))
+
+
+def without_nulls(array: pa.Array, rng: np.random.Generator) -> pa.Array:
+    """Each null takes the value of a random row, so that it tells an engine nothing."""
+    if array.null_count in (0, len(array)):
+        return array
+    missing, rows = nulls(array), np.arange(len(array))
+    rows[missing] = rng.choice(rows[~missing], array.null_count)
+    return array.take(rows)
 
 
 def to_json(plain: pa.Array) -> list[str | None]:

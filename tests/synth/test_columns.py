@@ -11,9 +11,9 @@ from scipy.stats import kstest
 
 from synthouse import InputError
 from synthouse.synth import values
-from synthouse.synth.columns import AnyColumn
-from synthouse.synth.columns.base import Codes, Span
-from tests.tables import plan_for, round_trip, share
+from synthouse.synth.columns import AnyColumn, MadeUp
+from synthouse.synth.columns.base import Codes
+from tests.tables import plan_for, round_trip, share, span
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(50, 10, 5000)
@@ -21,7 +21,7 @@ TWO_PEAKS = np.r_[RNG.normal(0, 1, 2500), RNG.normal(12, 1, 2500)]
 LONG_TAIL = np.r_[RNG.lognormal(0, 1, 2500), RNG.lognormal(5, 1, 2500)]
 ZEROS = np.where(RNG.random(5000) < 0.6, 0, TWO_PEAKS + 100)
 RATINGS = RNG.binomial(16, 0.5, 5000)
-WIDE = np.char.add("v", (RNG.zipf(1.3, 30_000) % 900).astype(str))
+WIDE = np.char.add("shelf ", (RNG.zipf(1.3, 30_000) % 900).astype(str))
 
 
 def stored(column):
@@ -32,7 +32,7 @@ def draw(column, rows=20_000):
     """What a perfectly calibrated engine would give."""
     rng = np.random.default_rng(1)
     codes = Codes(rng.choice(column.width, rows, p=column.slot_shares), rng.random(rows))
-    return column.decode(codes, Span(0, rows, rows, seed=0))
+    return column.decode(codes, span(rows))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def draw(column, rows=20_000):
         (ZEROS, {}, ["mixed", "modes", "1 special value"]),
         (pa.array(NORMAL, mask=NORMAL > 80), {}, ["mixed", "single peak", "nulls"]),
         (WIDE, {}, ["categorical", "one-hot", "uniform"]),
-        ([f"name {n}" for n in range(100)], {}, ["key", "fresh values"]),
+        ([f"t{n}" for n in range(100)], {}, ["key", "fresh values"]),
         (RATINGS, {"kind": "categorical"}, ["categorical", "one-hot"]),
         ([1, 2, 9] * 50, {"kind": "continuous"}, ["continuous", "mode"]),
         (ZEROS, {"kind": "continuous"}, ["continuous", "modes"]),
@@ -127,7 +127,7 @@ def test_every_kind_round_trips_every_type(type, elements, data):
     assert back.type == drawn.type == type
     drawn.validate(full=True)
     plain = values.to_plain(array)
-    if column.kind != "key":
+    if not isinstance(column, MadeUp):
         head = len(common)
         assert values.to_json(values.to_plain(back))[:head] == values.to_json(plain)[:head]
     if values.is_number(type):
@@ -158,7 +158,7 @@ def test_alpha_is_the_distance_from_the_mode_in_four_deviations():
 def test_alpha_decodes_back_through_the_logarithm_too(data):
     column = plan_for(data)
     codes = column.encode(pa.array(data), np.random.default_rng(0))
-    back = column.decode(column.from_alpha(codes.slots, column.to_alpha(codes)), Span(0, 5000, 5000, 0))
+    back = column.decode(column.from_alpha(codes.slots, column.to_alpha(codes)), span(5000))
     assert np.isclose(back, data, rtol=1e-4).mean() > 0.99
 
 
@@ -166,13 +166,13 @@ def test_uniform_encoding_gives_each_category_an_interval_as_wide_as_its_share()
     column = plan_for(["a"] * 20 + ["b"] * 60 + ["c"] * 20, encoding="uniform")
     ranks = np.array([-1, 0.19, 0.21, 0.79, 0.81, 2])
     assert column.width == 1
-    assert column.decode(Codes(np.zeros(6, int), ranks), Span(0, 6, 6, 0)).to_pylist() == list("aabbcc")
+    assert column.decode(Codes(np.zeros(6, int), ranks), span(6)).to_pylist() == list("aabbcc")
 
 
 def test_ordered_categories_keep_their_order():
     sizes = pa.DictionaryArray.from_arrays([2, 0, 1] * 10, ["small", "medium", "large"], ordered=True)
     column = plan_for(sizes, encoding="uniform")
-    decoded = column.decode(Codes(np.zeros(3, int), np.array([0.9, 0.5, 0.1])), Span(0, 3, 3, 0))
+    decoded = column.decode(Codes(np.zeros(3, int), np.array([0.9, 0.5, 0.1])), span(3))
     assert decoded.to_pylist() == ["large", "medium", "small"]
     assert decoded.dictionary.to_pylist() == ["small", "medium", "large"]
 
@@ -229,8 +229,12 @@ def test_nan_infinity_and_null_stay_apart():
     assert rates == pytest.approx([0.1, 0.1, 0.1], abs=0.01)
 
 
-def test_keys_are_unique_across_spans():
-    column = plan_for([f"someone{n}@example.org" for n in range(100)])
-    codes = Codes(np.zeros(500, int), np.zeros(500))
-    keys = [key for start in (0, 500) for key in column.decode(codes, Span(start, start + 500, 1000, 7)).to_pylist()]
-    assert sorted(keys) == sorted(f"x-{n}" for n in range(1, 1001))
+@pytest.mark.parametrize(
+    ("start", "span", "type"), [(2**62, 900, pa.int64()), (2**63, 2**50, pa.uint64()), (-(2**63), 700, pa.int64())]
+)
+def test_rare_values_beyond_a_floats_digits_keep_their_range_and_last_digits(start, span, type):
+    real = [start + int(offset) for offset in np.random.default_rng(0).integers(1, span, 1500)]
+    drawn = draw(stored(plan_for(pa.array(real, type)))).to_pylist()
+    assert min(real) <= min(drawn) < max(drawn) <= max(real)
+    assert len({number % 256 for number in drawn}) > 250
+    assert np.median([number - start for number in drawn]) == pytest.approx(span / 2, rel=0.1)

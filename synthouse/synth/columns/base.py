@@ -9,11 +9,12 @@ at their shares and ranks uniformly reproduces the whole table's distribution.
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.stored import ArrowField, Record
 
@@ -39,10 +40,10 @@ class Codes(NamedTuple):
 class Span:
     """Which rows of a batch are being decoded. Keys are made from these numbers."""
 
-    start: int
-    stop: int
+    rows: Ints
     total: int
     seed: int
+    day: int = 0
 
 
 class Column(Record):
@@ -91,6 +92,36 @@ class Column(Record):
     def numbers(self) -> Floats:
         """A typical number of each piece, or NaN if it has none."""
         return np.full(len(self.slots), np.nan)
+
+    @property
+    def members(self) -> list[tuple[Ints, Floats]]:
+        """For each column that this one stands for: which of its values each piece has, and those values' numbers."""
+        return []
+
+    @property
+    def has_nulls(self) -> bool:
+        """Null is then the last piece."""
+        return False
+
+    @property
+    def can_lose_nulls(self) -> bool:
+        return self.has_nulls and len(self.shares) > 1
+
+    def without_nulls(self) -> Self:
+        if not self.can_lose_nulls:
+            return self
+        shares = np.array(self.shares[:-1])
+        used, slots = np.unique(self.slots[:-1], return_inverse=True)
+        pool = len(used) - 1 if self.pool is not None else None
+        changes = {"shares": (shares / shares.sum()).tolist(), "slots": slots.tolist(), "pool": pool}
+        return self.changed(**changes, **self._without_null_value())
+
+    def _without_null_value(self) -> dict[str, Any]:
+        return {}
+
+    def ordinary(self, array: pa.Array) -> Flags:
+        """Which values stand for themselves, and not for "none" or "unknown"."""
+        return np.isfinite(values.on_line(array))
 
     def to_alpha(self, codes: Codes) -> Floats:
         """CTAB-GAN's number beside the one-hot slot, between -1 and 1."""

@@ -1,49 +1,57 @@
-"""Columns whose values are never reproduced: every row gets a fresh one. Only where nulls fall is learned."""
+"""Identifiers: fresh values of the source's shape, one to a row or repeating as the source's do."""
 
 from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Ints
-from synthouse.synth.columns.base import Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.columns.base import Span
+from synthouse.synth.columns.made_up import MadeUp
+from synthouse.synth.columns.recognise import Reading
+from synthouse.synth.columns.shapes import Shape
 from synthouse.synth.errors import InputError
 from synthouse.synth.seeds import derive, permute
 from synthouse.synth.summaries import ColumnSummary
 
-NULL = 1  # the piece and the slot of null
 
-
-class Key(Column):
-    """A keyed permutation of the row numbers, from 1. Text has the column's name in front: `email-17`."""
-
-    kind: Literal["key"] = "key"
+class Key(MadeUp):
+    kind: Literal["key", "surrogate"] = "key"
+    shape: Shape | None = None  # None in format 1, whose keys count from 1, as text after the column's name
 
     @staticmethod
-    def fit(field: pa.Field, summary: ColumnSummary) -> "Key":
-        shares = shares_beside_nulls(np.ones(1), summary.nulls if summary.present else 0, summary.rows)
-        return Key(field=field, shares=shares, slots=list(range(len(shares))))
+    def fit(field: pa.Field, summary: ColumnSummary, reading: Reading, min_count: int) -> "Key":
+        repeats = reading.repeats and summary.has_repeats
+        shape = Shape.fit(field.type, summary, min_count)
+        if reading.counts_rows and summary.histogram:
+            shape = shape.changed(counts_from=int(summary.histogram.low))
+        return Key(
+            kind="surrogate" if repeats else "key",
+            reason=reading.reason,
+            shape=shape,
+            repeats=repeats,
+            **MadeUp.basics(field, summary),
+        )
 
-    def find(self, array: pa.Array) -> Ints:
-        return np.minimum(array.is_null().to_numpy(zero_copy_only=False), self.width - 1)
-
-    def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
-        return self.place(self.find(array), rng.random(len(array)))
-
-    def decode(self, codes: Codes, span: Span) -> pa.Array:
-        numbers = 1 + permute(np.arange(span.start, span.stop), span.total, derive(span.seed, "key", self.name))
-        keys = pa.array(numbers, mask=codes.slots == NULL)
-        if values.is_text(self.field.type):
-            keys = pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-")
-        return values.from_plain(keys, self.field.type)
+    def make(self, entities: Ints, span: Span) -> pa.Array:
+        seed, count = derive(span.seed, "key", self.name), self.count(span.total)
+        if self.shape is None:
+            keys = pa.array(1 + permute(entities, count, seed))
+            is_text = values.is_text(self.field.type)
+            return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
+        room = self.shape.room(count)
+        assert room is not None
+        keys, plain = (
+            self.shape.spell(room.place(entities, count, span.day, seed), room),
+            values.plain_type(self.field.type),
+        )
+        return (keys.cast(pa.string()) if pa.types.is_decimal(plain) else keys).cast(plain)
 
     def describe(self) -> str:
-        return "key, fresh values"
+        return f"{self.kind}, fresh values{self.describe_repeats()}"
 
 
-def check_room_for_keys(field: pa.Field, rows: int) -> None:
-    counter = field.type.index_type if pa.types.is_dictionary(field.type) else field.type
-    if pa.types.is_integer(counter) and rows > np.iinfo(counter.to_pandas_dtype()).max:
-        raise InputError(f"Key {field.name!r} has type {field.type}, which cannot hold {rows:,} different values.")
+def check_room_for_keys(field: pa.Field, count: int) -> None:
+    if count > (values.largest_whole(field.type) or count):
+        raise InputError(f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values.")

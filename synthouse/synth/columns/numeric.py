@@ -1,7 +1,7 @@
 """Numbers, dates and times: CTAB-GAN's continuous and mixed columns."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,15 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.bins import Bins, nearest_bin
 from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, Span, shares_beside_nulls
-from synthouse.synth.grain import Grain, numbers_to_plain
+from synthouse.synth.grain import Grain, numbers_to_plain, with_last_digits
 from synthouse.synth.modes import fit_modes
 from synthouse.synth.stored import Record
 from synthouse.synth.summaries import ColumnSummary
 
 LIGHTEST_MODE = 0.005
 QUANTILE_BANDS = 10
+LISTED = 0.9
+PLACEHOLDER_DISTANCE = 0.5  # of the range between the two bounds' neighbours
 
 
 class Logarithm(Record):
@@ -61,6 +63,7 @@ class Numeric(Column):
     single_peak: bool
     centres: list[float]  # of each mode: alpha = (x - centre) / spread
     spreads: list[float]
+    origin: int = 0  # all of the above count from here, so that a float can tell huge integers apart
 
     @staticmethod
     def fit(
@@ -118,6 +121,28 @@ class Numeric(Column):
         specials = np.nan_to_num(values.to_numbers(self._specials), nan=middle).clip(self.lows[0], self.highs[-1])
         return np.r_[self.centres, self._scaled(specials)], np.r_[self.spreads, np.zeros(len(specials))]
 
+    @cached_property
+    def ordinary_range(self) -> tuple[float, float]:
+        """Without a bound that lies far from all else, such as 9999-12-31."""
+        lows, highs = self.lows, self.highs
+        if len(lows) < 4:
+            return lows[0], highs[-1]
+        far = PLACEHOLDER_DISTANCE * (highs[-2] - lows[1])
+        return lows[1 if lows[1] - lows[0] > far else 0], highs[-2 if highs[-1] - highs[-2] > far else -1]
+
+    @cached_property
+    def is_listed(self) -> bool:
+        """Whether nearly all ordinary rows have a value that is stored as it is."""
+        lows, highs = self._edges
+        return bool(np.average(lows == highs, weights=self.shares[: len(lows)]) >= LISTED)
+
+    @property
+    def has_nulls(self) -> bool:
+        return None in self.specials[-1:]
+
+    def _without_null_value(self) -> dict[str, Any]:
+        return {"specials": self.specials[:-1]}
+
     @property
     def ranked(self) -> Flags:
         return np.arange(self.width) < len(self.centres)
@@ -134,21 +159,36 @@ class Numeric(Column):
         return np.r_[lows / 2 + highs / 2, values.to_numbers(self._specials)]
 
     def find(self, array: pa.Array) -> Ints:
-        plain = values.to_plain(array)
-        special = pc.index_in(plain, self._specials).fill_null(-1).to_numpy()
-        return np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, self._finite(plain)))
+        return self._pieces_and_numbers(array)[0]
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
-        pieces = self.find(array)
-        return self.place(pieces, self._fractions(pieces, self._finite(values.to_plain(array)), rng.random(len(array))))
+        pieces, numbers = self._pieces_and_numbers(array)
+        return self.place(pieces, self._fractions(pieces, numbers, rng.random(len(array))))
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
         pieces, fractions = self.locate(codes)
-        plain = numbers_to_plain(self._numbers(pieces, fractions), self.grain, self._specials.type)
-        if self.specials or self.long_values:
-            is_stored, stored = self._spelled_out
-            plain = pc.if_else(is_stored[pieces], stored.take(pieces), plain)
-        return values.from_plain(plain, self.field.type)
+        numbers = self._numbers(pieces, fractions)
+        plain = numbers_to_plain(numbers, self.grain, self._specials.type)
+        if self.grain and pa.types.is_integer(plain.type):
+            lows, highs = self._edges
+            is_inside = (lows < highs).take(pieces, mode="clip") & (numbers > lows[0]) & (numbers < highs[-1])
+            plain = with_last_digits(plain, numbers, is_inside, self.grain, fractions)
+        return self._typed(pieces, plain)
+
+    def nearest(self, numbers: Floats) -> pa.Array:
+        """The closest values in range and on the grain, and among the listed ones if the column has hardly others."""
+        lows, highs = self._edges
+        numbers = (numbers - self.origin).clip(*self.ordinary_range)
+        pieces = nearest_bin(lows, highs, numbers) if self.is_listed else None
+        if pieces is not None:
+            numbers = numbers.clip(lows[pieces], highs[pieces])
+        return self._typed(pieces, numbers_to_plain(numbers, self.grain, self._specials.type))
+
+    def ordinary(self, array: pa.Array) -> Flags:
+        plain = self._plain(array)
+        numbers, (low, high) = values.to_numbers(plain), self.ordinary_range
+        is_special = pc.is_in(plain, self._specials).to_numpy(zero_copy_only=False)
+        return (numbers >= low) & (numbers <= high) & ~is_special
 
     def to_alpha(self, codes: Codes) -> Floats:
         centres, spreads = (scale[codes.slots] for scale in self.scales)
@@ -173,6 +213,26 @@ class Numeric(Column):
             "nulls": None in self.specials,
         }
         return ", ".join([self.kind, *(note for note, holds in notes.items() if holds)])
+
+    def _plain(self, array: pa.Array) -> pa.Array:
+        plain = values.to_plain(array)
+        if not self.origin:
+            return plain
+        origin = pa.scalar(self.origin, plain.type)
+        return pc.subtract(pc.max_element_wise(plain, origin, skip_nulls=False), origin)
+
+    def _typed(self, pieces: Ints | None, plain: pa.Array) -> pa.Array:
+        if pieces is not None and (self.specials or self.long_values):
+            is_stored, stored = self._spelled_out
+            plain = pc.if_else(is_stored[pieces], stored.take(pieces), plain)
+        return values.from_plain(
+            pc.add(plain, pa.scalar(self.origin, plain.type)) if self.origin else plain, self.field.type
+        )
+
+    def _pieces_and_numbers(self, array: pa.Array) -> tuple[Ints, Floats]:
+        plain = self._plain(array)
+        special, numbers = pc.index_in(plain, self._specials).fill_null(-1).to_numpy(), self._finite(plain)
+        return np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers)), numbers
 
     def _scaled(self, numbers: Floats) -> Floats:
         return self.logarithm.apply(numbers) if self.logarithm else numbers

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from synthouse.synth.arrays import Flags, Floats, Ints
@@ -14,6 +15,7 @@ LANDMARK_SHARE = 0.05
 INPUT_COSINES = 8
 OUTPUT_COSINES = 22
 MOST_INDICATORS = 24
+MOST_MEMBERS = 48
 INDICATOR_SIZE = 1.5
 ENOUGH_ROWS = 20_000
 LARGEST_GAIN = 6.0
@@ -97,13 +99,24 @@ class Tokens:
         numbers[self.slots == column.pool] = np.nan
         distinct = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > LANDMARK_SHARE)
         self.scale = Scale(totals, numbers, distinct)
-        self.features = self.scale.inputs()
+        members = [self._member_features(*member) for member in column.members[:MOST_MEMBERS]]
+        self.features = np.hstack([self.scale.inputs(), *members])
 
     def __len__(self) -> int:
         return len(self.slots)
 
     def find(self, codes: Codes) -> Ints:
         return self.of_piece[self.column.locate(codes)[0]]
+
+    def _member_features(self, values: Ints, numbers: Floats) -> Floats:
+        """[T, any]: what later columns would see of a member on its own, averaged over each token."""
+        shares = np.array(self.column.shares)
+        held = np.bincount(values, shares).astype(float)
+        is_narrow = len(held) <= MOST_INDICATORS
+        features = Scale(held, numbers, np.full(len(held), is_narrow) | (held > LANDMARK_SHARE)).inputs()
+        weights = shares / self.scale.shares[self.of_piece]
+        averaged = csr_array((weights, (self.of_piece, values))) @ features
+        return averaged * (self.slots != self.column.pool)[:, None]
 
 
 def _cells(column: Column) -> Ints:

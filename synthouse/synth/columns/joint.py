@@ -1,0 +1,85 @@
+"""Several columns as one: its pieces are the combinations of values that the source has."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.columns.base import PROTECTED, Codes, Span
+from synthouse.synth.columns.categorical import Choice, assign_slots
+from synthouse.synth.holders import hash_rows
+from synthouse.synth.stored import ArrowField, Record
+
+
+class Member(Record):
+    field: ArrowField
+    values: list[str | None]  # the different ones
+    picks: list[int]  # of each piece
+
+    @cached_property
+    def plain(self) -> pa.Array:
+        return values.from_json(self.values, self.field.type)
+
+    @cached_property
+    def typed(self) -> pa.Array:
+        """Each piece's value."""
+        return values.from_plain(self.plain, self.field.type).take(self.picks)
+
+    @property
+    def numbers(self) -> Floats:
+        return values.to_numbers(self.plain) if values.is_number(self.field.type) else np.full(len(self.values), np.nan)
+
+
+class Joint(Choice):
+    """It encodes a struct of its members, and decodes to the number of a piece."""
+
+    parts: list[Member]
+
+    @staticmethod
+    def fit(
+        name: str,
+        fields: list[pa.Field],
+        plain: list[pa.Array],
+        ordered: list[pa.Array],
+        counts: Ints,
+        pool_below: float,
+    ) -> "Joint":
+        """Of each member: its field, its value in each combination, and its different values in their order."""
+        encoded = [
+            (distinct, pc.index_in(array, distinct).to_numpy()) for array, distinct in zip(plain, ordered, strict=True)
+        ]
+        # The coarsest member sorts first, so that neighbours in a shared slot agree in it.
+        order = np.lexsort([picks for _, picks in sorted(encoded, key=lambda each: -len(each[0]))])
+        shares = counts[order] / counts.sum()
+        slots, pool = assign_slots(shares, counts[order] < pool_below, np.zeros(len(order), bool), "auto")
+        parts = [
+            Member(field=field, values=values.to_json(distinct), picks=picks[order].tolist())
+            for field, (distinct, picks) in zip(fields, encoded, strict=True)
+        ]
+        return Joint(field=pa.field(name, pa.int64()), shares=shares.tolist(), slots=slots, pool=pool, parts=parts)
+
+    @property
+    def numbers(self) -> Floats:
+        """Those of a member that the pieces are sorted by, if one has numbers."""
+        rising = (part.numbers[part.picks] for part in sorted(self.parts, key=lambda part: -len(part.values)))
+        return next((each for each in rising if (np.diff(each) > 0).all()), super().numbers)
+
+    @property
+    def members(self) -> list[tuple[Ints, Floats]]:
+        return [(np.array(part.picks), part.numbers) for part in self.parts]
+
+    @cached_property
+    def _hashes(self) -> pa.Array:
+        return pa.array(hash_rows([part.typed for part in self.parts]))
+
+    def find(self, array: pa.Array) -> Ints:
+        return pc.index_in(hash_rows(array.flatten()), self._hashes).fill_null(PROTECTED).to_numpy()
+
+    def decode(self, codes: Codes, span: Span) -> pa.Array:
+        return pa.array(self.pieces(codes), pa.int64())
+
+    def describe(self) -> str:
+        return f"{len(self.shares):,} observed"

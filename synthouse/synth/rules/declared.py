@@ -1,0 +1,153 @@
+"""Rules that the config states in SQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags
+from synthouse.synth.errors import InputError
+from synthouse.synth.holders import hash_each
+from synthouse.synth.rules.base import Columns, Draft, Evidence, Plans, Rule
+from synthouse.synth.rules.sql import Expression
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.stored import ArrowField
+
+
+class Declared(Rule):
+    declared: bool = True
+    sql: str
+    inputs: list[str]
+
+    @cached_property
+    def expression(self) -> Expression:
+        return Expression.parse(self.sql, list(dict.fromkeys(self.inputs)))
+
+
+class Constraint(Declared):
+    """As in SQL's CHECK, a row for which it is null passes."""
+
+    kind: Literal["constraint"] = "constraint"
+
+    @property
+    def name(self) -> str:
+        return self.sql
+
+    @property
+    def reads(self) -> list[str]:
+        return self.inputs
+
+    def holds(self, columns: Columns) -> Flags:
+        return self.expression.truth(columns, _length(columns), of_null=True).to_numpy(zero_copy_only=False)
+
+
+class Derived(Declared):
+    kind: Literal["derive"] = "derive"
+    field: ArrowField
+    may_be_null: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"{self.field.name} = {self.sql}"
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.field.name, *self.inputs]
+
+    @property
+    def makes(self) -> list[str]:
+        return [self.field.name]
+
+    def holds(self, columns: Columns) -> Flags:
+        real, derived = columns[self.field.name], self._values(columns)
+        if not pa.types.is_floating(self.field.type):
+            return hash_each(real) == hash_each(derived)
+        return np.isclose(values.on_line(real), values.on_line(derived), equal_nan=True)
+
+    def apply(self, draft: Draft) -> None:
+        type = draft.plans[self.field.name].field.type
+        draft.columns[self.field.name] = values.from_plain(values.to_plain(self._values(draft.columns)), type)
+
+    def accepts(self, columns: Columns) -> Flags | None:
+        return None if self.may_be_null else ~values.nulls(columns[self.field.name])
+
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self:
+        broken = float(evidence.breaches[0] / evidence.rows)
+        return self.changed(broken=broken, may_be_null=plans[self.field.name].has_nulls)
+
+    def _values(self, columns: Columns) -> pa.Array:
+        return self.expression.values(columns, _length(columns), values.held(self.field.type))
+
+
+class NullWhen(Declared):
+    is_certain = True
+
+    kind: Literal["null_when"] = "null_when"
+    column: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} is null exactly when {self.sql}"
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.column, *self.inputs]
+
+    @property
+    def masks(self) -> list[str]:
+        return [self.column]
+
+    def holds(self, columns: Columns) -> Flags:
+        return values.nulls(columns[self.column]) == self._is_met(columns)
+
+    def apply(self, draft: Draft) -> None:
+        draft.columns[self.column] = values.with_nulls(draft.columns[self.column], self._is_met(draft.columns))
+
+    def _is_met(self, columns: Columns) -> Flags:
+        return self.expression.truth(columns, _length(columns), of_null=False).to_numpy(zero_copy_only=False)
+
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived | NullWhen | Constraint]:
+    """In an order in which each has its inputs. Raises if one does not fit the schema."""
+
+    def inputs(sql: str, type: pa.DataType | None = None) -> list[str]:
+        expression = Expression.parse(sql, schema.names)
+        expression.check(schema, type)
+        return list(dict.fromkeys(expression.reads))
+
+    setters: dict[str, Derived | NullWhen] = {}
+    for field in (field for field in schema if field.name in settings.columns):
+        column = settings.column(field.name)
+        with _under(f"columns.{field.name}"):
+            if column.derive:
+                reads = inputs(column.derive, values.held(field.type))
+                setters[field.name] = Derived(sql=column.derive, inputs=reads, field=field)
+            elif column.null_when:
+                setters[field.name] = NullWhen(sql=column.null_when, inputs=inputs(column.null_when), column=field.name)
+    try:
+        order = list(TopologicalSorter({name: rule.inputs for name, rule in setters.items()}).static_order())
+    except CycleError as error:
+        raise InputError(f"These columns are set from each other in a circle: {' -> '.join(error.args[1])}.") from None
+    with _under("constraints"):
+        constraints = [Constraint(sql=sql, inputs=inputs(sql)) for sql in settings.constraints]
+        for constraint in constraints:
+            if not constraint.inputs:
+                raise InputError(f"{constraint.sql!r} names no column.")
+    return [*(setters[name] for name in order if name in setters), *constraints]
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None

@@ -1,0 +1,93 @@
+"""Pairs of numbers or times: one is never below the other, or follows it closely."""
+
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.columns import Numeric
+from synthouse.synth.rules.base import Columns, Draft, Evidence, Pattern, Plans, Rule, replaced
+from synthouse.synth.settings import TableSettings
+
+
+class Ordering(Rule):
+    """A value on the wrong side gives way to the nearest right one that its column has in the batch."""
+
+    kind: Literal["ordering"] = "ordering"
+    low: str
+    high: str
+    strict: bool = False
+    of_times: bool
+    moves: str | None  # None if both are set by others
+
+    @property
+    def name(self) -> str:
+        return f"{self.high} {'>' if self.strict and self.declared else '>='} {self.low}"
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.low, self.high]
+
+    @property
+    def tolerance(self) -> float:
+        """Clocks and typists make a few mistakes. Numbers that nearly always lie in order may just be correlated."""
+        return 0.001 if self.of_times else 0
+
+    def holds(self, columns: Columns) -> Flags:
+        return ~self._compare(columns, "less_equal" if self.strict else "less")
+
+    def breaches(self, columns: Columns) -> Ints:
+        return np.r_[super().breaches(columns), np.count_nonzero(self._compare(columns, "equal"))]
+
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self | None:
+        settled = super().settle(evidence, plans, settings)
+        return settled and settled.changed(strict=self.strict or not (self.declared or evidence.breaches[1]))
+
+    def apply(self, draft: Draft) -> None:
+        wrong = ~self.holds(draft.columns)
+        if self.moves is None or not wrong.any():
+            return
+        sign, other = (1, self.low) if self.moves == self.high else (-1, self.high)
+        own, array = sign * values.on_line(draft.columns[self.moves]), draft.columns[self.moves]
+        order = np.argsort(own, kind="stable")[: np.count_nonzero(~np.isnan(own))]
+        bounds = sign * values.on_line(draft.columns[other])[wrong]
+        nearest = np.searchsorted(own[order], bounds, "right" if self.strict else "left").clip(max=len(order) - 1)
+        draft.columns[self.moves] = replaced(array, wrong, array.take(order[nearest]))
+
+    def _compare(self, columns: Columns, function: str) -> Flags:
+        """Of high with low. False where either is null or NaN."""
+        pair = columns[self.high], columns[self.low]
+        arrays = list(map(values.to_plain if pair[0].type == pair[1].type else values.on_line, pair))
+        return pc.call_function(function, list(map(pa.array, arrays))).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+class Gap(Pattern):
+    """An engine draws a time to within a bin, which can be weeks wide, but a gap of minutes to within seconds."""
+
+    kind: Literal["gap"] = "gap"
+    column: str
+    base: str
+
+    @property
+    def name(self) -> str:
+        return f"gap from {self.base} to {self.column}"
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.column, self.base]
+
+    def observe(self, columns: Columns, plans: Plans) -> Columns:
+        gaps = pc.subtract(values.to_plain(columns[self.column]), values.to_plain(columns[self.base]))
+        return {f"[{self.name}]": values.with_nulls(gaps, ~self._rows(columns, plans))}
+
+    def apply(self, draft: Draft) -> None:
+        columns, plan, rows = draft.columns, draft.plans[self.column], self._rows(draft.columns, draft.plans)
+        assert isinstance(plan, Numeric)
+        base, gaps = (values.to_numbers(values.to_plain(columns[name]))[rows] for name in (self.base, f"[{self.name}]"))
+        columns[self.column] = replaced(columns[self.column], rows, plan.nearest(base + gaps))
+
+    def _rows(self, columns: Columns, plans: Plans) -> Flags:
+        return np.logical_and(*(plans[name].ordinary(columns[name]) for name in self.reads))
