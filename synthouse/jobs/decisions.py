@@ -12,6 +12,7 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
     if isinstance(plan, MadeUp):
         return plan.describe() + ("" if plan.reason == "declared" else f"; recognised by {plan.reason}")
     notes = {
+        "stored as text": column.spelled_with,
         f"rare values replaced in {column.replaced:,} of {column.rows:,} rows": column.replaced,
         "KEEPS ITS REAL VALUES as a label, stratum or partition, but looks like identifiers": column.exposed,
     }

@@ -16,6 +16,7 @@ tables:
     target: synthetic/flights
     partition_by: [month]
     model: {max_minutes: 2}
+    # The rules between the dates, times, routes and nulls are found, so none is declared.
 """
 
 

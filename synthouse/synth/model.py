@@ -17,7 +17,6 @@ from synthouse.synth.columns.key import check_room_for_keys
 from synthouse.synth.engines import ENGINES
 from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, cpu_threads
 from synthouse.synth.errors import InputError
-from synthouse.synth.nesting import nest
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
 from synthouse.synth.rules.base import Draft
@@ -118,7 +117,7 @@ class Model:
             span = Span(start + rows, plan.rows, plan.seed, plan.day)
             return self._draft(strata[rows], span, derive(seed, turn) if turn else seed)
 
-        return nest(draw_valid(profile.rules, stop - start, draw), profile.arrow_schema, stop - start)
+        return profile.as_stored(draw_valid(profile.rules, stop - start, draw), stop - start)
 
     def _draft(self, of_rows: Ints, span: Span, seed: int) -> Draft:
         profile, strata, rng = self.card.profile, self.card.strata, np.random.default_rng(seed)

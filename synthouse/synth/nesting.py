@@ -42,7 +42,7 @@ def nest(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Re
         if not pa.types.is_struct(field.type):
             if name not in columns:
                 return pa.repeat(blank_value(field), rows)
-            return _pack_uuids(columns[name]) if field.type == pa.uuid() else columns[name]
+            return _pack_uuids(columns[name]) if field.type == pa.uuid() else columns[name].cast(field.type)
         if field.nullable and name not in columns:
             return pa.nulls(rows, field.type)
         children = {child: build(f"{name}.{child.name}", child) for child in field.type}

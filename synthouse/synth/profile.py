@@ -11,8 +11,10 @@ from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.decide import decide, read
 from synthouse.synth.errors import InputError
+from synthouse.synth.nesting import nest
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.spelling import spell
 from synthouse.synth.stored import ArrowField, Document, Record
 from synthouse.synth.summaries import ColumnSummary
 
@@ -26,6 +28,7 @@ class ColumnProfile(Record):
     cover: float = 1  # the share of non-null rows whose value may be stored
     replaced: int  # rows whose category is too rare to be stored
     exposed: bool = False  # it looks like identifiers or personal data, but its role keeps its values
+    spelled_with: str | None = None  # if it is stored as text: what stands between a date and its time
     plan: AnyColumn
 
     @staticmethod
@@ -35,7 +38,8 @@ class ColumnProfile(Record):
                 f"The source has {summary.rows} rows to learn from, fewer than privacy.min_count "
                 f"({settings.min_count}), so none of its values may be reproduced."
             )
-        plan = decide(field.with_type(values.with_room_for(summary.distinct, field.type)), summary, settings)
+        distinct = 2**31 - 1 if settings.column(field.name).derive else summary.distinct
+        plan = decide(field.with_type(values.with_room_for(distinct, field.type)), summary, settings)
         cover, is_private = summary.cover(settings.min_count_of(field.name)), not settings.column(field.name).public
         return ColumnProfile(
             rows=summary.rows,
@@ -79,6 +83,15 @@ class Profile(Document):
             name: columns[name] if plan.has_nulls else values.without_nulls(columns[name], rng)
             for name, plan in self.drawn.items()
         }
+
+    def as_stored(self, columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
+        """Flat columns, in the source's schema."""
+        spelled = {
+            each.plan.name: spell(columns[each.plan.name], each.spelled_with)
+            for each in self.columns
+            if each.spelled_with
+        }
+        return nest(columns | spelled, self.arrow_schema, rows)
 
     def select(self, names: list[str]) -> list[Column]:
         return [self.plans[name] for name in names]

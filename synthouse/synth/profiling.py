@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth import values
-from synthouse.synth.columns import Key, MadeUp
-from synthouse.synth.columns.made_up import Entities, FanOut
+from synthouse.synth.columns import MadeUp
+from synthouse.synth.columns.made_up import FanOut
 from synthouse.synth.errors import InputError
 from synthouse.synth.holders import Subjects
 from synthouse.synth.holdout import Holdout, Rows
@@ -17,17 +17,16 @@ from synthouse.synth.nesting import retyped
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.rules.base import Columns, Evidence, Plans
-from synthouse.synth.rules.combinations import DEPENDENCY, strength
-from synthouse.synth.rules.find_ties import SURPRISE
-from synthouse.synth.rules.probe import Probe, numbered
+from synthouse.synth.rules.declared import declared_rules
+from synthouse.synth.rules.find_entities import find_entities
+from synthouse.synth.rules.probe import Probe
 from synthouse.synth.rules.propose import propose
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.spelling import TextSummary, parse
 from synthouse.synth.strata import Census, Strata
 from synthouse.synth.summaries import ColumnSummary
-
-ONE_TO_ONE = 0.95  # of an owner's different values
 
 
 class Scan(Protocol):
@@ -48,9 +47,12 @@ class Profiler:
         *columns, probe = scan(self.selection.flat, self._summarise, self._decide)
         profiles: dict[str, ColumnProfile] = {column.plan.name: column for column in columns}
         self._check_subjects(profiles)
+        probe |= {
+            name: probe[name].cast(column.plan.field.type) for name, column in profiles.items() if column.spelled_with
+        }
         proposed = propose(probe, self._probed, profiles, self.settings)
         rules, fan_outs = self._verify(scan, proposed, {name: column.plan for name, column in profiles.items()})
-        for name, entities in _entities(probe, profiles, fan_outs).items():
+        for name, entities in find_entities(probe, profiles, fan_outs).items():
             plan = profiles[name].plan.changed(entities=entities)
             profiles[name] = profiles[name].changed(plan=plan)
         flat = {name: column.plan.field for name, column in profiles.items()}
@@ -78,22 +80,45 @@ class Profiler:
         wanted = {*names, self.settings.privacy.subject or self.settings.key}
         return pa.schema(plan.field for name, plan in plans.items() if name in wanted)
 
-    def _summarise(self, rows: Rows) -> list[ColumnSummary | Probe]:
+    def _summarise(self, rows: Rows) -> list[ColumnSummary | TextSummary | Probe]:
         settings, fitted = self.settings, ~Holdout.of(self.rows, self.settings).holds(rows)
         batch, tickets = rows.batch.filter(fitted), uniform(rows.identities, derive("probe"))[fitted]
         subjects, probed = Subjects.of(batch, settings), tickets < self._probed
 
-        def summarise(name: str) -> ColumnSummary:
-            asked = settings.column(name)
+        def summarise(name: str) -> ColumnSummary | TextSummary:
+            asked, whole = settings.column(name), rows.batch[name]
             is_listed = asked.asks_for_categories or asked.public or name in settings.partitions
-            return ColumnSummary.of(batch[name], is_listed, None if asked.public else subjects)
+            summary = ColumnSummary.of(batch[name], is_listed, None if asked.public else subjects)
+            if name not in self._may_be_spelled:
+                return summary
+            if whole.null_count == len(whole):
+                return TextSummary(summary, frozenset(), None)
+            if (parsed := parse(whole)) is None:
+                return TextSummary(summary, frozenset([None]), None)
+            return TextSummary(
+                summary, frozenset(parsed[:1]), ColumnSummary.of(parsed[1].filter(fitted), subjects=subjects)
+            )
 
         return [*map(summarise, batch.schema.names), Probe.of(batch.filter(probed), tickets[probed])]
 
-    def _decide(self, index: int, whole: ColumnSummary | Probe) -> ColumnProfile | Columns:
+    @cached_property
+    def _may_be_spelled(self) -> set[str]:
+        """Text that the config says nothing about."""
+        flat, settings = self.selection.flat, self.settings
+        named = {*settings.columns, *settings.fixed, settings.privacy.subject}
+        named |= {name for rule in declared_rules(flat, settings) for name in rule.reads}
+        return {field.name for field in flat if field.type in (pa.string(), pa.large_string())} - named
+
+    def _decide(self, index: int, whole: ColumnSummary | TextSummary | Probe) -> ColumnProfile | Columns:
         if isinstance(whole, Probe):
             return whole.shuffled()
-        return ColumnProfile.of(self.selection.flat.field(index), whole, self.settings)
+        field = self.selection.flat.field(index)
+        summary, spelling = whole.best(self.settings.min_count) if isinstance(whole, TextSummary) else (whole, None)
+        if spelling is None:
+            return ColumnProfile.of(field, summary, self.settings)
+        return ColumnProfile.of(field.with_type(spelling.type), summary, self.settings).changed(
+            spelled_with=spelling.separator
+        )
 
     def _check_subjects(self, profiles: Mapping[str, ColumnProfile]) -> None:
         name, min_count = self.settings.privacy.subject, self.settings.min_count
@@ -131,30 +156,3 @@ class Profiler:
         settled = scan(schema, tally, settle) if proposed or repeating else []
         rules = [rule for rule in settled[: len(proposed)] if rule]
         return rules, dict(zip(repeating, settled[len(proposed) :], strict=True))
-
-
-def _entities(
-    probe: Columns, profiles: Mapping[str, ColumnProfile], fan_outs: Mapping[str, FanOut]
-) -> dict[str, Entities]:
-    """A made-up column that another one determines repeats with it: an invoice's customer, a customer's name."""
-    made_up = [name for name, column in profiles.items() if isinstance(column.plan, MadeUp)]
-    made_up.sort(key=lambda name: (not isinstance(profiles[name].plan, Key), -profiles[name].distinct))
-    entities: dict[str, Entities] = {}
-    for name in made_up:
-        owners = (other for other in reversed(entities) if other in fan_outs and _determines(probe[other], probe[name]))
-        owner, own = next(owners, None), [fan_outs[name]] if name in fan_outs else []
-        if owner is not None:
-            is_coarser = (
-                isinstance(profiles[name].plan, Key) and profiles[name].distinct < ONE_TO_ONE * profiles[owner].distinct
-            )
-            entities[name] = Entities(line=entities[owner].line, levels=entities[owner].levels + own * is_coarser)
-        elif own:
-            entities[name] = Entities(line=name, levels=own)
-    return entities
-
-
-def _determines(key: pa.Array, dependent: pa.Array) -> bool:
-    both = ~values.nulls(key) & ~values.nulls(dependent)
-    keys, dependents = numbered(key)[both], numbered(dependent)[both]
-    repeats = len(keys) - len(np.unique(keys))
-    return repeats >= SURPRISE and strength(keys, dependents, np.ones(len(keys), int))[0] >= DEPENDENCY

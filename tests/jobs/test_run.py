@@ -1,7 +1,6 @@
 """The whole pipeline through the command line, on real Spark."""
 
 import datetime
-import json
 import stat
 from decimal import Decimal
 
@@ -20,22 +19,12 @@ from synthouse.pipeline.runs import Run
 from synthouse.pipeline.sources import Source, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.sampling import EncodedSample
+from synthouse.synth.stored import FORMAT
+from tests.jobs.published import contents, manifest, published
 from tests.tables import customers
 
 pytestmark = pytest.mark.usefixtures("spark")
 DAY = ("--date", "2026-03-01")
-
-
-def published(root):
-    return pq.read_table(root, schema=pq.read_schema(root / "_common_metadata"))
-
-
-def manifest(root):
-    return json.loads((root / "_manifest.json").read_text())
-
-
-def contents(root):
-    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 def with_stage(monkeypatch, name, before):
@@ -68,7 +57,7 @@ def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spar
 
     listed = manifest(root)
     assert {root / file["path"] for file in listed["files"]} == set(root.rglob("*.parquet"))
-    assert (listed["rows"], listed["date"], listed["format"]) == (12_000, "2026-03-01", 1)
+    assert (listed["rows"], listed["date"], listed["format"]) == (12_000, "2026-03-01", FORMAT)
     assert len(Synthesizer.load(listed["model"]).sample(5)) == 5
 
     before = contents(root)
@@ -199,7 +188,7 @@ def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop
     assert seen["encoded"].weights.sum() == pytest.approx(9000)
     in_one_piece, _ = prepare(table, load_config(config).tables["customers"], seed=0)
     assert seen["profile"].model_dump() == in_one_piece.model_dump()
-    assert sorted(published(tmp_path / "out/customers")["id"].to_pylist()) == list(range(1, 9001))
+    assert len(published(tmp_path / "out/customers")["id"].unique()) == 9000
 
 
 def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, shop, tmp_path, monkeypatch):

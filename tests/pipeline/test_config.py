@@ -74,6 +74,21 @@ def test_a_bad_config_names_the_cause(load, text, message):
         load(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TABLE + "#" * 2**21, "over 2 MiB"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "over 500,000 values"),
+        ("a: &a [*a]", "over 500,000 values"),
+        ("[" * 5000, "nested too deeply"),
+    ],
+    ids=["bytes", "aliases", "circle", "depth"],
+)
+def test_a_config_beyond_the_limits_is_refused(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text)
+
+
 def test_a_link_does_not_hide_an_overlap(load, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "out").symlink_to("in")

@@ -16,6 +16,8 @@ from synthouse.synth.settings import ModelSettings
 from tests.devices import count_operations_of_a_graphable
 from tests.tables import QUICK, customers, plan_for
 
+NO_RULES = {"rules": {"find": False}}  # so that the networks must learn what a rule would hold
+
 
 def heads(fitted):
     return {head.column: head for head in fitted._model.engine.recipe.heads}
@@ -33,7 +35,7 @@ def column_of(kind, distinct, rng):
 def test_tokens_tile_their_slots_and_hold_the_rows_that_they_are_found_for(kind, distinct, seed):
     rng = np.random.default_rng(seed)
     array = column_of(kind, distinct, rng)
-    column = plan_for(array)
+    column = plan_for(array, **{"kind": "categorical"} if kind == "text" else {})
     tokens, codes = Tokens(column), column.encode(array, rng)
     found = tokens.find(codes)
     assert np.bincount(tokens.slots, tokens.widths) == pytest.approx(1)
@@ -49,12 +51,12 @@ def test_values_that_the_sample_hardly_holds_are_one_token():
     assert len(Tokens(plan_for(array, {"sample": {"rows": 1000}}))) == 2
 
 
-def test_strict_relations_are_kept():
+def test_strict_relations_are_learned():
     rng = np.random.default_rng(0)
     code, age = rng.integers(40, size=6000), rng.integers(20, 65, 6000)
     names = rng.permutation([f"department {index}" for index in range(40)])
     table = pa.table({"code": code, "name": names[code], "age": age, "senior": age >= 50})
-    rows = Synthesizer.fit(table).sample(5000)
+    rows = Synthesizer.fit(table, **NO_RULES).sample(5000)
     assert (rows["name"] == names[rows["code"]]).mean() > 0.99
     assert (rows["senior"] == (rows["age"] >= 50)).mean() > 0.99
 
@@ -98,7 +100,7 @@ def test_a_wide_table_reads_a_bounded_number_of_inputs_and_finds_far_relations()
     rng = np.random.default_rng(0)
     columns = {f"noise {index}": rng.choice(list("abcdefghijklmnopqrst"), 2000) for index in range(40)}
     table = pa.table({**columns, "vowel": np.isin(columns["noise 7"], list("aeio"))})
-    fitted = Synthesizer.fit(table, model={"epochs": 12})
+    fitted = Synthesizer.fit(table, model={"epochs": 12}, **NO_RULES)
     rows = fitted.sample(2000)
     assert heads(fitted)["vowel"].inputs == 1 + MOST_EARLIER_INPUTS
     assert not heads(fitted)["vowel"].reads_all

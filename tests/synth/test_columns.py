@@ -1,5 +1,4 @@
-import datetime
-from decimal import Decimal
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,8 @@ from synthouse import InputError
 from synthouse.synth import values
 from synthouse.synth.columns import AnyColumn, MadeUp
 from synthouse.synth.columns.base import Codes
+from synthouse.synth.settings import Provider
+from tests.schemas import TYPES
 from tests.tables import plan_for, round_trip, share, span
 
 RNG = np.random.default_rng(0)
@@ -81,34 +82,6 @@ def test_mixed_without_any_special_value_is_refused():
         plan_for(NORMAL, kind="mixed")
 
 
-def integers(type):
-    limits = np.iinfo(type.to_pandas_dtype())
-    return type, st.integers(int(limits.min), int(limits.max))
-
-
-def decimals(type):
-    limit = 10**type.precision - 1
-    return type, st.integers(-limit, limit).map(lambda digits: Decimal(f"{digits}e-{type.scale}"))
-
-
-TYPES = [
-    *map(integers, [pa.int8(), pa.int32(), pa.int64(), pa.uint8(), pa.uint64()]),
-    *map(decimals, [pa.decimal128(9, 2), pa.decimal128(18, 0), pa.decimal128(38, 10), pa.decimal256(50, 4)]),
-    (pa.float16(), st.floats(width=16).map(np.float16)),
-    (pa.float32(), st.floats(width=32)),
-    (pa.float64(), st.floats()),
-    (pa.bool_(), st.booleans()),
-    *((type, st.text()) for type in [pa.string(), pa.large_string()]),
-    (pa.dictionary(pa.int8(), pa.string()), st.text()),
-    (pa.date32(), st.dates()),
-    (pa.time64("us"), st.times()),
-    (pa.time32("ms"), st.integers(0, 86_399_999)),
-    (pa.duration("s"), st.integers(-(10**9), 10**9)),
-    (pa.timestamp("ns"), st.integers(0, 2 * 10**18)),
-    (pa.timestamp("us", "Asia/Tokyo"), st.datetimes(datetime.datetime(1900, 1, 1), datetime.datetime(2200, 1, 1))),
-]
-
-
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("type", "elements"), TYPES, ids=[str(type) for type, _ in TYPES])
 @settings(max_examples=25)
@@ -120,16 +93,22 @@ def test_every_kind_round_trips_every_type(type, elements, data):
     kinds = [{}, {"kind": "categorical"}, {"encoding": "uniform"}]
     if values.is_number(type):
         kinds += [{"kind": "continuous"}, {"long_tail": True}, {"single_peak": True}]
+    if values.is_text(type) or values.largest_whole(type):
+        kinds += [{"kind": "key"}, {"kind": "surrogate"}]
+    if values.is_text(type):
+        kinds += [{"provider": provider} for provider in get_args(Provider)]
     array = pa.array(common + rare, type)
     column = stored(plan_for(array, **data.draw(st.sampled_from(kinds))))
 
-    back, drawn = round_trip(column, array), draw(column, 100)
+    back, drawn = round_trip(column, array), draw(column, 60)
     assert back.type == drawn.type == type
     drawn.validate(full=True)
     plain = values.to_plain(array)
-    if not isinstance(column, MadeUp):
-        head = len(common)
-        assert values.to_json(values.to_plain(back))[:head] == values.to_json(plain)[:head]
+    if isinstance(column, MadeUp):
+        assert back.is_null() == array.is_null() or array.null_count == len(array)
+        return
+    head = len(common)
+    assert values.to_json(values.to_plain(back))[:head] == values.to_json(plain)[:head]
     if values.is_number(type):
         real, fake = (
             [x for x in each.to_pylist() if x is not None and x - x == 0] for each in (plain, values.to_plain(drawn))

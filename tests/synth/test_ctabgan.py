@@ -26,11 +26,16 @@ LOSSES = ["adversarial", "information", "classification", "condition"]
 
 def trainer_for(table, label=None, **model):
     """With nothing given, so that the label is generated."""
-    keys = {"label": label, "sample": {"stratify_by": []}, "model": {"batch_size": 32, **model}}
+    keys = {
+        "label": label,
+        "sample": {"stratify_by": []},
+        "rules": {"find": False},
+        "model": {"batch_size": 32, **model},
+    }
     settings = TableSettings.parse(keys, "")
     profile, sample = prepare(table, settings, seed=0)
     torch.manual_seed(0)
-    engine = CtabGan(Task(list(profile.plans.values()), {}, label), Recipe.resolve(settings.model, len(table), CPU))
+    engine = CtabGan(Task(list(profile.drawn.values()), {}, label), Recipe.resolve(settings.model, len(table), CPU))
     data = Data(*engine.layout.tensors(sample.codes), torch.from_numpy(sample.given))
     return Trainer(engine.generator, engine.given_features, engine.layout, engine.recipe, data, CPU)
 

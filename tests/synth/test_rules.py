@@ -39,7 +39,7 @@ def rules_of(real, **keys):
 
 
 def combinations(frame, *names):
-    return set(frame[list(names)].astype(object).fillna("null").itertuples(index=False))
+    return set(frame[list(names)].astype("string").fillna("null").itertuples(index=False))
 
 
 def instants(rng, rows=ROWS, days=700):
@@ -281,7 +281,7 @@ def test_a_rule_that_few_rows_meet_still_gives_the_count_and_unique_keys(orders)
     [
         (pa.int8(), "n * 1.6", 3),
         (pa.decimal128(6, 2), "n / 3", pytest.approx(0.67)),
-        (pa.dictionary(pa.int8(), pa.string()), "'n' || n", "n2"),
+        (pa.dictionary(pa.int32(), pa.string()), "'n' || n", "n2"),
         (pa.duration("ms"), "to_seconds(n)", pd.Timedelta(seconds=2)),
         (
             pa.timestamp("s", "Europe/Oslo"),
