@@ -19,7 +19,6 @@ from synthouse.pipeline.config import SparkConfig
 from synthouse.pipeline.runs import STAGES
 from synthouse.pipeline.spark import start_spark
 
-LEFT_OUT = ["l_orderkey", "l_partkey", "l_suppkey", "l_comment"]
 FOLDER = harness.OUT / "scale"
 
 
@@ -33,7 +32,7 @@ def lineitem(data: Path, factor: int) -> Path:
 
 def run_stages(source: Path, folder: Path) -> dict[str, dict[str, float]]:
     """The memory is that of the driver, the JVM and the Python workers together, read five times a second."""
-    config = harness.write_config(folder, source, columns={name: {"kind": "drop"} for name in LEFT_OUT})
+    config = harness.write_config(folder, source)
     peaks: dict[str, float] = defaultdict(float)
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(harness.run, config)
@@ -56,9 +55,8 @@ def _gigabytes_of_children() -> float:
 def plain_write(source: Path, target: Path) -> float:
     """On one thread, without the time to read."""
     parquet, seconds = pq.ParquetFile(source), 0.0
-    kept = [name for name in parquet.schema_arrow.names if name not in LEFT_OUT]
-    with pq.ParquetWriter(target, parquet.read_row_group(0, kept).schema) as writer:
-        for batch in parquet.iter_batches(250_000, columns=kept):
+    with pq.ParquetWriter(target, parquet.schema_arrow) as writer:
+        for batch in parquet.iter_batches(250_000):
             started = time.perf_counter()
             writer.write_batch(batch)
             seconds += time.perf_counter() - started
@@ -71,7 +69,7 @@ def plain_scans(sources: list[Path]) -> list[float]:
 
     def scan(source: Path) -> float:
         started = time.perf_counter()
-        spark.read.parquet(str(source)).drop(*LEFT_OUT).write.format("noop").mode("overwrite").save()
+        spark.read.parquet(str(source)).write.format("noop").mode("overwrite").save()
         return time.perf_counter() - started
 
     return [min(scan(source), scan(source)) for source in sources]
@@ -93,11 +91,8 @@ def main(data: Path, factor: Annotated[list[int] | None, typer.Option(help="By d
     # Last, so that this Spark's memory is not counted above.
     scans = plain_scans(list(sources.values()))
     harness.print_header("Stage", *(f"{pq.read_metadata(source).num_rows:,} rows" for source in sources.values()))
-    for stage in STAGES[:4]:
+    for stage in STAGES[:-1]:
         harness.print_row(stage, *(f"{r['seconds'][stage]:.1f} s, {r['gigabytes'][stage]:.2f} GB" for r in results))
-    harness.print_row(
-        "audit and publish", *(f"{r['seconds']['audit'] + r['seconds']['publish']:.1f} s" for r in results)
-    )
     harness.print_row("plain Spark scan", *(f"{seconds:.1f} s" for seconds in scans))
     harness.print_row("plain pyarrow write", *(f"{result['write']:.1f} s" for result in results))
 

@@ -102,7 +102,7 @@ def test_dictionaries_that_together_overflow_their_index(synthouse, shop, tmp_pa
     for file in "ab":
         names = pa.DictionaryArray.from_arrays(np.int8([*range(100)] * 10), [f"{file}{n}" for n in range(100)])
         pq.write_table(pa.table({"name": names}), tmp_path / "lake" / file)
-    synthouse("run", shop(source="lake", rows=20_000))
+    synthouse("run", shop(source="lake", rows=20_000, columns={"name": {"public": True}}))
     assert len(set(published(tmp_path / "out/customers")["name"].to_pylist())) == 200
 
 
