@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import Synthesizer
-from synthouse.pipeline.manifest import Batch, Verdict
+from synthouse.pipeline.manifest import Batch
 from synthouse.pipeline.runs import Run
 from synthouse.pipeline.target import Target
 from synthouse.synth.plan import Plan
@@ -25,7 +25,7 @@ def test_a_run_and_its_target_open(folder):
     assert (run.rows, run.settings.label, run.profile().rows) == (400, "churned", 400)
     assert Plan.read(run.result("generate") / "plan.json").rows == 400
     assert Batch.read(run.result("generate") / "batch.json").files == target.manifest().files
-    assert Verdict.read(run.result("audit") / "verdict.json") == target.manifest().verdict
+    assert run.verdict() == target.manifest().verdict
 
 
 def test_a_model_still_generates_what_it_learned(folder):

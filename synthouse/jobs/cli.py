@@ -12,7 +12,7 @@ from synthouse.pipeline.config import Config, load_config, safe_name
 from synthouse.pipeline.java import require_java
 from synthouse.pipeline.runs import Run, inspect_table
 from synthouse.pipeline.target import Target
-from synthouse.synth.errors import InputError
+from synthouse.synth.errors import InputError, RefusedError
 from synthouse.synth.selection import Selection
 
 app = typer.Typer(
@@ -73,6 +73,38 @@ def validate(config: Annotated[Path, typer.Argument(help="A YAML config.")]) -> 
                 f"{settings.output_rows(source.rows):,} rows of {columns} columns in {settings.target}"
             )
         print("The config is valid.")
+
+
+@app.command()
+def audit(
+    real: Annotated[Path, typer.Argument(help="The Parquet file or folder that a generator learned from.")],
+    synthetic: Annotated[Path, typer.Argument(help="What it made.")],
+    holdout: Annotated[Path | None, typer.Option(help="Real rows that it never saw, for the privacy tests.")] = None,
+    label: Annotated[str | None, typer.Option(help="The column that people predict.")] = None,
+    sensitive: Annotated[list[str] | None, typer.Option(help="A column to try to infer. May be repeated.")] = None,
+    paper_classifiers: Annotated[
+        bool, typer.Option("--paper-classifiers", help="With --label: also train the CTAB-GAN paper's five.")
+    ] = False,
+    output: Annotated[Path, typer.Option(help="The report. Its JSON is written beside it.")] = Path("report.html"),
+) -> None:
+    """Compare any synthetic table with a real one, and write a report."""
+    from synthouse.jobs.comparing import Tables, compare_tables
+    from synthouse.jobs.decisions import describe_verdict
+
+    with exit_on_error():
+        if output.suffix not in (".html", ".htm"):
+            raise InputError(f"--output must end in .html, and {output} does not.")
+        tables, output = Tables.at(real, synthetic, holdout), output.resolve()
+        if any(output.is_relative_to(path.resolve()) for path in (real, synthetic, holdout) if path):
+            raise InputError(f"The report {output} would lie in a table, and be read as data. Give another --output.")
+        report = compare_tables(
+            tables, synthetic.resolve().name, tables.settings(label, sensitive or []), paper_classifiers
+        )
+        report.changed(verdict=report.verdict.changed(report=output)).save(output)
+        result = f"The audit {describe_verdict(report.verdict)}. The report is {output}"
+        if report.verdict.blocks:
+            raise RefusedError(result)
+        print(result)
 
 
 @app.command()

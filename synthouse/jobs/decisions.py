@@ -1,8 +1,15 @@
-"""What the profile decided, in words, for `init` and for the summary of a run."""
+"""What was decided, in words, for `init`, the report and the summary of a run."""
 
+from typing import TYPE_CHECKING
+
+from synthouse.pipeline.report import Decisions
 from synthouse.synth.columns import MadeUp
+from synthouse.synth.gate import Verdict
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.rules.base import Rule
+
+if TYPE_CHECKING:
+    from synthouse.synth.engines.base import Training
 
 
 def describe_column(column: ColumnProfile, profile: Profile) -> str:
@@ -28,3 +35,36 @@ def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
 
 def describe_rule(rule: Rule) -> str:
     return f"{rule.name} ({rule.describe()})"
+
+
+def decisions_of(profile: Profile) -> Decisions:
+    return Decisions(
+        columns=[
+            (each.plan.name, str(each.plan.field.type), describe_column(each, profile)) for each in profile.columns
+        ],
+        rules=list(map(describe_rule, profile.rules)),
+    )
+
+
+def describe_protection(min_count: int, subject: str | None) -> str:
+    if min_count == 1:
+        return "off"
+    if subject is not None:
+        return f"values held by fewer than {min_count} subjects of {subject} are left out"
+    return f"values held by fewer than {min_count} rows are left out; rows were counted, not people (privacy.subject)"
+
+
+def describe_training(engine: str, training: "Training") -> str:
+    steps = f"{training.steps:,} steps" + (" (cut short by max_minutes)" * training.out_of_time)
+    return f"{engine} on {training.sample_rows:,} rows, {steps} on the {training.device}"
+
+
+def describe_verdict(verdict: Verdict) -> str:
+    outcome = {
+        "passed": f"passed {sum(check.passed for check in verdict.checks)} checks",
+        "warned": "passed, with warnings",
+        "inconclusive": "is inconclusive",
+        "refused": "refused the batch" + ", but audit.enforce is false" * (not verdict.enforced),
+    }
+    reasons = "; ".join(f"{check.name}: {check.detail}" for check in verdict.reasons)
+    return ". ".join(filter(None, [outcome[verdict.outcome], reasons]))

@@ -7,7 +7,6 @@ from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.sources import Source
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
-from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
 
 
@@ -17,8 +16,8 @@ def profile(attempt: Attempt) -> None:
 
 
 def profile_source(spark: SparkSession, source: Source, settings: TableSettings) -> Profile:
-    selection = Selection.of(source.arrow_schema, settings)
-    return Profiler(selection, source.rows, settings).profile(SparkScan(spark, source, selection))
+    scan = SparkScan.of(spark, source, settings)
+    return Profiler(scan.selection, source.rows, settings).profile(scan)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import datetime
 
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.manifest import Batch, Manifest, Verdict
+from synthouse.pipeline.manifest import Batch, Manifest
 
 
 def publish(attempt: Attempt) -> None:
@@ -18,7 +18,7 @@ def publish(attempt: Attempt) -> None:
         seed=order.seed,
         config_hash=order.config_hash,
         model=run.result("train"),
-        verdict=Verdict.read(run.result("audit") / "verdict.json"),
+        verdict=run.verdict(),
         partition_by=run.settings.partitions,
         columns=list(run.profile().arrow_schema),
         files=Batch.read(run.result("generate") / "batch.json").files,

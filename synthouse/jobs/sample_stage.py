@@ -8,45 +8,55 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from synthouse.jobs.scanning import SparkScan, read_flat
+from synthouse.jobs.scanning import SparkScan, read_flat, read_parts
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import gather
+from synthouse.synth.holdout import Holdout
+from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
 from synthouse.synth.sampling import EncodedSample, Lottery
-from synthouse.synth.selection import Selection
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.strata import Strata
 
 
 def sample(attempt: Attempt) -> None:
-    run, parts = attempt.run, attempt.folder / "parts"
-    source, profile = run.source(), run.profile()
-    schema, selection = profile.flat_schema, Selection.of(source.arrow_schema, run.settings)
-    strata = Profiler(selection, source.rows, run.settings).strata(
-        SparkScan(attempt.spark(), source, selection), profile
+    run, profile = attempt.run, attempt.run.profile()
+    scan = SparkScan.of(attempt.spark(), run.source(), run.settings)
+    strata, winners, holdout = draw_sample(scan, profile, run.settings, run.model_seed, attempt.folder / "parts")
+    pq.write_table(winners, attempt.folder / "sample.parquet")
+    pq.write_table(holdout, attempt.folder / "holdout.parquet")
+    EncodedSample.of(winners, profile, strata, run.model_seed).save(attempt.folder)
+
+
+def draw_sample(
+    scan: SparkScan, profile: Profile, settings: TableSettings, seed: int, scratch: Path
+) -> tuple[Strata, pa.Table, pa.Table]:
+    """The strata, the sample and the holdout."""
+    source, selection, schema = scan.source, scan.selection, profile.flat_schema
+    strata, holdout = (
+        Profiler(selection, source.rows, settings).strata(scan, profile),
+        Holdout.of(source.rows, settings),
     )
-    lottery = Lottery(profile.select(run.settings.given), strata, run.holdout, run.settings.sample, run.model_seed)
+    lottery = Lottery(profile.select(settings.given), strata, holdout, settings.sample, seed)
 
     def draw(split: Split) -> list[Path]:
         """Rows go by file: a wide sample would not fit the JVM's default heap."""
         shortlist, tickets, held = zip(*map(lottery.shortlist, read_flat(split, selection, schema)), strict=True)
-        part = parts / uuid.uuid4().hex
+        part = scratch / uuid.uuid4().hex
         part.mkdir(parents=True)
         pq.write_table(pa.Table.from_batches(shortlist), part / "shortlist.parquet")
         pq.write_table(pa.Table.from_batches(held), part / "holdout.parquet")
         np.save(part / "tickets.npy", np.concatenate(tickets))
         return [part]
 
-    drawn = gather(attempt.spark(), source.splits(), draw)
-
-    def joined(name: str) -> pa.Table:
-        return pa.concat_tables(pq.ParquetFile(part / name).read().cast(schema) for part in drawn)
-
+    drawn = gather(scan.spark, source.splits(), draw)
+    listed, held = (
+        read_parts([part / f"{name}.parquet" for part in drawn], schema) for name in ("shortlist", "holdout")
+    )
     tickets = np.concatenate([np.load(part / "tickets.npy") for part in drawn])
-    winners = lottery.winners(joined("shortlist.parquet"), tickets)
-    pq.write_table(winners, attempt.folder / "sample.parquet")
-    pq.write_table(joined("holdout.parquet").slice(0, run.holdout.limit), attempt.folder / "holdout.parquet")
-    EncodedSample.of(winners, profile, strata, run.model_seed).save(attempt.folder)
-    shutil.rmtree(parts)
+    shutil.rmtree(scratch)
+    return strata, lottery.winners(listed, tickets), held.slice(0, holdout.limit)
 
 
 if __name__ == "__main__":

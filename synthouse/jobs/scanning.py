@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from synthouse.pipeline.sources import Source, Split
@@ -13,6 +15,7 @@ from synthouse.pipeline.spark import map_reduce
 from synthouse.synth.holdout import Rows
 from synthouse.synth.nesting import flatten
 from synthouse.synth.selection import Selection
+from synthouse.synth.settings import TableSettings
 
 
 def read_flat(split: Split, selection: Selection, schema: pa.Schema) -> Iterator[Rows]:
@@ -20,11 +23,20 @@ def read_flat(split: Split, selection: Selection, schema: pa.Schema) -> Iterator
         yield replace(rows, batch=flatten(rows.batch, schema))
 
 
+def read_parts(paths: list[Path], schema: pa.Schema) -> pa.Table:
+    """Flat rows that tasks wrote. Parquet has no type for some of them, such as timestamps in seconds."""
+    return pa.concat_tables(pq.ParquetFile(path).read().select(schema.names).cast(schema) for path in paths)
+
+
 @dataclass(frozen=True)
 class SparkScan:
     spark: SparkSession
     source: Source
     selection: Selection
+
+    @staticmethod
+    def of(spark: SparkSession, source: Source, settings: TableSettings) -> "SparkScan":
+        return SparkScan(spark, source, Selection.of(source.arrow_schema, settings))
 
     def __call__(
         self, schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]

@@ -4,7 +4,14 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
-from synthouse.jobs.decisions import describe_column, describe_rule, may_be_public
+from synthouse.jobs.decisions import (
+    describe_column,
+    describe_protection,
+    describe_rule,
+    describe_training,
+    describe_verdict,
+    may_be_public,
+)
 from synthouse.pipeline.manifest import MANIFEST, Manifest
 from synthouse.pipeline.runs import STAGES, Run
 from synthouse.synth.model import ModelCard
@@ -27,14 +34,13 @@ def print_summary(run: Run) -> None:
     for rule in card.profile.rules:
         _say(console, "Rule", describe_rule(rule))
 
-    training = card.training
-    steps = f"{training.steps:,} steps" + (" (cut short by max_minutes)" * training.out_of_time)
     files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
     size = decimal(sum(file.size for file in manifest.files))
     lines = {
-        "Trained": f"{card.engine} on {training.sample_rows:,} rows, {steps} on the {training.device}",
-        "Protection": _protection(card),
-        "Audit": "passed: " + ", ".join(check.name for check in manifest.verdict.checks),
+        "Trained": describe_training(card.engine, card.training),
+        "Protection": describe_protection(card.min_count, card.subject),
+        "Audit": describe_verdict(manifest.verdict),
+        "Report": str(run.report),
         "Time": ", ".join(f"{stage} {run.seconds(stage):.1f} s" for stage in STAGES),
         "Model": str(manifest.model),
         "Published": f"{manifest.rows:,} rows ({files}, {size}) to {run.target.root}",
@@ -45,13 +51,3 @@ def print_summary(run: Run) -> None:
 
 def _say(console: Console, label: str, text: str) -> None:
     console.print(f"{label:<12}{text}", soft_wrap=True)
-
-
-def _protection(card: ModelCard) -> str:
-    if card.min_count == 1:
-        return "off"
-    if card.subject is not None:
-        return f"values held by fewer than {card.min_count} subjects of {card.subject} are left out"
-    return (
-        f"values held by fewer than {card.min_count} rows are left out; rows were counted, not people (privacy.subject)"
-    )

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from synthouse.synth.errors import InputError, suggest
+from synthouse.synth.gate import AuditSettings
 from synthouse.synth.settings import Section, TableSettings
 
 MAX_ROWS = 10**15
@@ -38,6 +39,7 @@ class TableConfig(TableSettings):
     rows: Annotated[int, Field(gt=0, le=MAX_ROWS)] | None = None
     scale: PositiveFloat | None = None
     rows_per_file: PositiveInt | None = None
+    audit: AuditSettings = AuditSettings()
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:

@@ -1,6 +1,7 @@
 """Builds Airflow DAGs from configs. Parsing reads no data, and imports neither torch nor pyspark."""
 
 import datetime
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import DAG, Param, TaskGroup, chain, get_current_context, literal, task
+from airflow.sdk import DAG, Context, Param, TaskGroup, chain, get_current_context, literal, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from synthouse.pipeline.config import Config, load_config
@@ -17,8 +18,24 @@ from synthouse.synth.errors import InputError, RefusedError
 
 __all__ = ["build_dags", "check_configs"]
 
-SPARK_STAGES = ("profile", "sample", "generate")
+SPARK_STAGES = ("profile", "sample", "generate", "audit")
 FINAL_EXIT_CODES = (InputError.exit_code, RefusedError.exit_code)
+
+
+class SparkStageOperator(SparkSubmitOperator):
+    """Bad input and a refused batch fail for good, whatever retries the deployment gives its tasks."""
+
+    custom_operator_name = "SparkSubmitOperator"
+
+    def execute(self, context: Context) -> None:
+        try:
+            super().execute(context)
+        except Exception as error:
+            # The provider has the exit code in its message alone.
+            found = re.search(r"Error code is: (\d+)", str(error))
+            if found and int(found[1]) in FINAL_EXIT_CODES:
+                raise AirflowFailException(str(error)) from None
+            raise
 
 
 def build_dags(folder: str | Path) -> dict[str, DAG]:
@@ -98,7 +115,7 @@ def _beginner(config: Config, table: str) -> Any:
 def _stage_task(stage: str, run: Any, config: Config) -> Any:
     if stage in SPARK_STAGES:
         conf = {"spark.pyspark.python": sys.executable, **config.spark.conf}
-        return SparkSubmitOperator(
+        return SparkStageOperator(
             task_id=stage,
             name=f"{config.name}-{stage}",
             conn_id=config.airflow.spark_connection,

@@ -4,7 +4,8 @@ import datetime
 from pathlib import Path
 
 from synthouse.pipeline.writer import DataFile
-from synthouse.synth.stored import ArrowField, Document, Record
+from synthouse.synth.gate import Verdict
+from synthouse.synth.stored import ArrowField, Document
 
 MANIFEST = "_manifest.json"
 SCHEMA_FILE = "_common_metadata"  # Parquet's place for a table's whole schema, partition columns included
@@ -14,20 +15,6 @@ class Batch(Document):
     """The files that successful tasks reported."""
 
     files: list[DataFile]
-
-
-class Check(Record):
-    name: str
-    passed: bool
-    detail: str
-
-
-class Verdict(Document):
-    checks: list[Check]
-
-    @property
-    def failures(self) -> list[Check]:
-        return [check for check in self.checks if not check.passed]
 
 
 class Manifest(Document):

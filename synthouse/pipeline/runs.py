@@ -14,6 +14,7 @@ from synthouse.pipeline.sources import Source, pin_source
 from synthouse.pipeline.target import Target
 from synthouse.synth.columns.key import check_room_for_keys
 from synthouse.synth.errors import InputError, SynthouseError
+from synthouse.synth.gate import Verdict
 from synthouse.synth.holdout import Holdout
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
@@ -80,7 +81,8 @@ class Run:
         target.recover()
         target.check(overwrite)
         # Without the defaults, a release that adds a key does not change every hash.
-        config_hash = _digest(str(config.seed), settings.model_dump_json(exclude_defaults=True))
+        # Without the audit's settings, a refused run goes on with its model once they are changed.
+        config_hash = _digest(str(config.seed), settings.model_dump_json(exclude_defaults=True, exclude={"audit"}))
         files = _digest(*(file.model_dump_json() for file in source.files))
         order = Order(
             id=f"{date}-{_digest(name, config_hash, files)}",
@@ -102,6 +104,8 @@ class Run:
 
     def _set_up(self, source: Source) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+        if self._marker("audit").exists() and not self.is_published and Run(self.folder).settings != self.settings:
+            self._marker("audit").unlink()  # that verdict was by other limits
         self.order.write(self.folder / "run.json")
         if self.is_published:
             self.clean_up()
@@ -135,6 +139,14 @@ class Run:
 
     def profile(self) -> Profile:
         return Profile.read(self.result("profile") / "profile.json")
+
+    def verdict(self) -> Verdict:
+        return Verdict.read(self.result("audit") / "verdict.json")
+
+    @property
+    def report(self) -> Path:
+        """Of the latest audit. It lies outside the attempt, so that it outlasts a refusal."""
+        return self.folder / "report.html"
 
     def staged(self) -> Path:
         """The generated files."""

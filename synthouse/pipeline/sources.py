@@ -97,7 +97,7 @@ def pin_source(path: Path) -> Source:
     files: list[SourceFile] = []
     schemas: dict[pa.Schema, str] = {}  # each different one, and a file that has it
     with ThreadPoolExecutor(8) as threads:
-        for file, schema in threads.map(partial(_footer, root), names):
+        for file, schema in threads.map(partial(read_footer, root), names):
             files.append(file)
             schemas.setdefault(schema, file.path)
     fields = _unified(schemas, root)
@@ -130,7 +130,7 @@ def _open(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
 
 
-def _footer(root: Path, name: str) -> tuple[SourceFile, pa.Schema]:
+def read_footer(root: Path, name: str) -> tuple[SourceFile, pa.Schema]:
     path = root / name
     try:
         status = path.stat()
@@ -170,14 +170,19 @@ def _unified(schemas: dict[pa.Schema, str], root: Path) -> list[pa.Field]:
             if known.equals(field):
                 continue
             try:
-                both = [pa.schema([_without_dictionary(each)]) for each in (known, field)]
-                fields[field.name] = pa.unify_schemas(both, promote_options="permissive").field(0)
+                fields[field.name] = widened(known, field)
             except pa.ArrowException:
                 raise InputError(
                     f"Column {field.name!r} is {field.type} in {root / file}, but {known.type} in earlier files."
                 ) from None
     everywhere = set.intersection(*(set(schema.names) for schema in schemas))
     return [field if name in everywhere else field.with_nullable(True) for name, field in fields.items()]
+
+
+def widened(*fields: pa.Field) -> pa.Field:
+    """Of a type that holds the values of each. Raises Arrow's error if there is none."""
+    schemas = [pa.schema([_without_dictionary(field)]) for field in fields]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0)
 
 
 def _without_dictionary(field: pa.Field) -> pa.Field:

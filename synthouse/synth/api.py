@@ -16,6 +16,7 @@ from synthouse.synth.sampling import EncodedSample, Lottery
 from synthouse.synth.seeds import derive
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.strata import Strata
 
 if TYPE_CHECKING:
     from synthouse.synth.model import Model
@@ -73,6 +74,12 @@ def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
 
 def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, EncodedSample]:
     """The profile and sample stages, in one process."""
+    profile, strata, sample, _ = draw(table, settings, seed)
+    return profile, EncodedSample.of(sample, profile, strata, seed)
+
+
+def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, Strata, pa.Table, pa.Table]:
+    """With the sample's rows and the holdout's."""
     selection = Selection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
@@ -86,6 +93,5 @@ def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profil
     profile = profiler.profile(scan)
     strata, rows = profiler.strata(scan, profile), Rows(flatten(stored, profile.flat_schema))
     lottery = Lottery(profile.select(settings.given), strata, Holdout.of(len(table), settings), settings.sample, seed)
-    listed, tickets, _ = lottery.shortlist(rows)
-    sample = lottery.winners(pa.table(listed), tickets)
-    return profile, EncodedSample.of(sample, profile, strata, seed)
+    listed, tickets, held = lottery.shortlist(rows)
+    return profile, strata, lottery.winners(pa.table(listed), tickets), pa.table(held)

@@ -4,7 +4,7 @@ A struct's field is the column `struct.field`. A nullable struct is also a colum
 null. A UUID is its usual text.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +54,13 @@ def nest(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Re
         return pa.StructArray.from_arrays(list(children.values()), fields=list(children), mask=pa.array(missing))
 
     return pa.RecordBatch.from_arrays([build(field.name, field) for field in schema], schema=schema)
+
+
+def nullable_structs(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from [prefix + field.name] * field.nullable
+            yield from nullable_structs(field.type, f"{prefix}{field.name}.")
 
 
 def retyped(field: pa.Field, flat: Mapping[str, pa.Field], prefix: str = "") -> pa.Field:

@@ -23,7 +23,7 @@ from synthouse.synth.rules.probe import Probe
 from synthouse.synth.rules.propose import propose
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.selection import Selection
-from synthouse.synth.settings import TableSettings
+from synthouse.synth.settings import ColumnSettings, TableSettings
 from synthouse.synth.spelling import TextSummary, parse
 from synthouse.synth.strata import Census, Strata
 from synthouse.synth.summaries import ColumnSummary
@@ -105,7 +105,10 @@ class Profiler:
     def _may_be_spelled(self) -> set[str]:
         """Text that the config says nothing about."""
         flat, settings = self.selection.flat, self.settings
-        named = {*settings.columns, *settings.fixed, settings.privacy.subject}
+        named = {*settings.fixed, settings.privacy.subject}
+        named |= {
+            name for name, asked in settings.columns.items() if asked != ColumnSettings(sensitive=asked.sensitive)
+        }
         named |= {name for rule in declared_rules(flat, settings) for name in rule.reads}
         return {field.name for field in flat if field.type in (pa.string(), pa.large_string())} - named
 

@@ -49,6 +49,7 @@ class ColumnSettings(Section):
     single_peak: bool | None = None
     provider: Provider | None = None
     public: bool = False
+    sensitive: bool = False
     derive: Sql | None = None
     null_when: Sql | None = None
 
@@ -76,6 +77,8 @@ class ColumnSettings(Section):
             )
         if self.public and self.asks_for_made_up:
             raise ValueError("a public column keeps its real values, so they cannot also be made up")
+        if self.public and self.sensitive:
+            raise ValueError("a column cannot be both public and sensitive")
         if self.null_when and (self.derive or fixed):
             raise ValueError("null_when goes neither with derive nor with kind: constant, blank or drop")
         if self.kind == "continuous" and self.special_values:

@@ -90,7 +90,7 @@ class Categorical(Choice):
         return values.from_json(self.categories, self.field.type)
 
     @cached_property
-    def _typed(self) -> pa.Array:
+    def typed(self) -> pa.Array:
         return values.from_plain(self.plain, self.field.type)
 
     @property
@@ -115,7 +115,7 @@ class Categorical(Choice):
         return odds
 
     def decode(self, codes: Codes, span: Span) -> pa.Array:
-        return self._typed.take(self.pieces(codes))
+        return self.typed.take(self.pieces(codes))
 
     def describe(self) -> str:
         if self.kind == "constant":

@@ -184,6 +184,22 @@ class Numeric(Column):
             numbers = numbers.clip(lows[pieces], highs[pieces])
         return self._typed(pieces, numbers_to_plain(numbers, self.grain, self._specials.type))
 
+    def measure(self, array: pa.Array) -> Floats:
+        """On the scale of the bins."""
+        return values.to_numbers(self._plain(array))
+
+    def spell(self, numbers: Floats) -> pa.Array:
+        """The inverse of `measure`, to the nearest grain."""
+        return self._typed(None, numbers_to_plain(numbers, self.grain, self._specials.type))
+
+    def admits(self, array: pa.Array) -> Flags:
+        """Which values are null, special or within the bounds."""
+        bounds = np.array([self.lows[0], self.highs[-1]])
+        bounds = np.r_[bounds, self.measure(self.spell(bounds))]  # a narrow type rounds them
+        numbers, is_special = self.measure(array), pc.is_in(self._plain(array), self._specials)
+        is_apart = pc.or_(is_special, array.is_null()).to_numpy(zero_copy_only=False)
+        return is_apart | ((numbers >= bounds.min()) & (numbers <= bounds.max()))
+
     def ordinary(self, array: pa.Array) -> Flags:
         plain = self._plain(array)
         numbers, (low, high) = values.to_numbers(plain), self.ordinary_range

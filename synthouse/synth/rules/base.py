@@ -73,6 +73,11 @@ class Rule(Record):
         return []
 
     @property
+    def answers_for(self) -> list[str]:
+        """The columns that it may give a value which their own plan lacks."""
+        return self.makes
+
+    @property
     def helpers(self) -> Sequence[Column]:
         return []
 
@@ -94,6 +99,10 @@ class Rule(Record):
     def accepts(self, columns: Columns) -> Flags | None:
         """Which drawn rows may stay; None for all."""
         return None if self.is_certain else self.holds(columns)
+
+    def broken_in(self, columns: Columns) -> Flags:
+        """Which synthetic rows the audit objects to."""
+        return ~self.holds(columns)
 
     def breaches(self, columns: Columns) -> Ints:
         """How many real rows break it, then anything else that `settle` needs counted."""

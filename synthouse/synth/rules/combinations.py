@@ -132,6 +132,12 @@ class Combinations(Rule):
     def accepts(self, columns: Columns) -> Flags | None:
         return self.holds(columns) if self.known and self.declared else None
 
+    def broken_in(self, columns: Columns) -> Flags:
+        broken = super().broken_in(columns)
+        if self.known and not self.declared and broken.any():  # see _fitting
+            broken &= np.isin(hash_rows([self.term(columns, name) for name in self.known]), self._by_known[0])
+        return broken
+
     def apply(self, draft: Draft) -> None:
         pieces = draft.columns[self._helper].to_numpy()
         if self.known:

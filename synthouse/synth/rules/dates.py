@@ -86,6 +86,10 @@ class DateParts(Rule):
         return [name for name in self.parts if name not in self.known]
 
     @property
+    def answers_for(self) -> list[str]:
+        return self.makes + [self.column] * bool(self.known)
+
+    @property
     def tolerance(self) -> float:
         return 0.001
 

@@ -69,6 +69,10 @@ class Derived(Declared):
             return hash_each(real) == hash_each(derived)
         return np.isclose(values.on_line(real), values.on_line(derived), equal_nan=True)
 
+    def broken_in(self, columns: Columns) -> Flags:
+        """What reads no column, such as now(), may give another value by the time of the audit."""
+        return super().broken_in(columns) & bool(self.inputs)
+
     def apply(self, draft: Draft) -> None:
         type = draft.plans[self.field.name].field.type
         draft.columns[self.field.name] = values.from_plain(values.to_plain(self._values(draft.columns)), type)

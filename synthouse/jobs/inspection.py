@@ -1,0 +1,92 @@
+"""One Spark pass over a table under audit: it checks every row, and draws a bounded share of them for the driver."""
+
+import math
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
+
+from synthouse.jobs.scanning import read_parts
+from synthouse.pipeline.sources import Source, Split
+from synthouse.pipeline.spark import map_reduce
+from synthouse.synth.columns import Categorical
+from synthouse.synth.errors import InputError
+from synthouse.synth.metrics import validity
+from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, most_rows
+from synthouse.synth.metrics.results import Figure
+from synthouse.synth.metrics.validity import Breaches
+from synthouse.synth.nesting import flatten
+from synthouse.synth.profile import Profile
+
+KEYS_A_BUCKET = 2_000_000
+MOST_BUCKETS = 4096
+
+
+@dataclass(frozen=True)
+class Inspection:
+    breaches: Breaches
+    repeats: dict[str, int]  # of each key
+    drawn: pa.Table  # flat, in random order
+
+    def validity(self, holdout: Breaches, exact: bool) -> list[Figure]:
+        keys = [validity.key_figure(self.repeats, self.breaches.rows)] if self.repeats else []
+        return [*self.breaches.figures(holdout, exact), *keys]
+
+
+def inspect(spark: SparkSession, table: Source, profile: Profile, scratch: Path) -> Inspection:
+    splits, keys, wanted = table.splits(), validity.unique_keys(profile), most_rows(MOST_SYNTHETIC_ROWS, profile)
+    stored, spelled = table.arrow_schema, table.partition_by
+    share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_A_BUCKET), MOST_BUCKETS)
+    schema = pa.schema([field.with_nullable(True) for field in profile.flat_schema])
+
+    def check(numbered: tuple[int, Split]) -> Iterator[Any]:
+        rng, tallies, drawn, key_batches = np.random.default_rng(numbered[0]), [], [], []
+        for batch in _read(numbered[1], stored, spelled, profile, schema):
+            tallies.append(Breaches.of(batch, profile))
+            drawn.append(batch.filter(rng.random(len(batch)) < share))
+            key_batches.append(batch.select(keys))
+        part = scratch / f"{uuid.uuid4().hex}.parquet"
+        pq.write_table(pa.Table.from_batches(drawn), part)
+        yield reduce(Breaches.merge, tallies), part
+        for column in pa.Table.from_batches(key_batches).columns:
+            yield from validity.into_buckets(column, buckets)
+
+    def add_up(index: int, parts: Iterator[Any]) -> Any:
+        if index:
+            return validity.count_repeats(parts)
+        tallies, paths = zip(*parts, strict=True)
+        return reduce(Breaches.merge, tallies), list(paths)
+
+    (breaches, paths), *repeats = map_reduce(spark, list(enumerate(splits)), check, add_up)
+    drawn, totals = read_parts(paths, schema), np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
+    shuffled = drawn.take(np.random.default_rng(0).permutation(len(drawn)))
+    return Inspection(breaches, dict(zip(keys, totals, strict=True)), shuffled)
+
+
+def _read(
+    split: Split, stored: pa.Schema, spelled: list[str], profile: Profile, flat: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """The `spelled` columns are read as the text of their folders, which Arrow cannot parse for every type."""
+    as_text = pa.schema([pa.field(field.name, pa.string()) if field.name in spelled else field for field in stored])
+    for rows in split.read(as_text):
+        batch = rows.batch
+        for name in spelled:
+            plan = profile.plans[name]
+            assert isinstance(plan, Categorical)
+            # An empty string shares null's folder.
+            known, found = plan.typed.cast(pa.string()).fill_null(""), batch[name].fill_null("")
+            if (pieces := pc.index_in(found, known)).null_count:
+                raise InputError(f"A folder names a value of {name!r} that the profile does not have.")
+            batch = batch.set_column(batch.schema.get_field_index(name), name, plan.typed.take(pieces))
+        try:
+            yield flatten(batch, flat)
+        except pa.ArrowInvalid:  # its message quotes the value
+            raise InputError(f"{split.root / rows.file} has dates or decimals that are spelled otherwise.") from None

@@ -1,0 +1,38 @@
+"""The audit's report: one HTML file that needs nothing else, and the same figures as JSON."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from synthouse.pipeline.report import drawing
+from synthouse.synth.gate import STANDARDS, Verdict
+from synthouse.synth.metrics.results import Measurements
+from synthouse.synth.stored import Document, Record
+
+
+class Decisions(Record):
+    columns: list[tuple[str, str, str]]  # name, type, and how it is modelled
+    rules: list[str]
+
+
+class Report(Document):
+    title: str
+    facts: dict[str, str]
+    verdict: Verdict
+    measurements: Measurements
+    decisions: Decisions
+    losses: list[dict[str, float]] = []  # noqa: RUF012
+    seconds: dict[str, float]
+
+    def save(self, html: Path) -> None:
+        templates = Environment(
+            loader=PackageLoader(__name__, "templates"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.globals.update(draw=drawing, standards=STANDARDS)
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(templates.get_template("report.html").render(dict(self)), encoding="utf-8")
+        self.write(html.with_suffix(".json"))

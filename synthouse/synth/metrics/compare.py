@@ -1,0 +1,170 @@
+"""Every metric that needs real rows, on a bounded draw from each table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.columns import MadeUp
+from synthouse.synth.gate import AuditSettings
+from synthouse.synth.metrics import fidelity, learners
+from synthouse.synth.metrics.associations import associations
+from synthouse.synth.metrics.charts import column_charts
+from synthouse.synth.metrics.noise import FEWEST_ROWS, unmeasured, worst
+from synthouse.synth.metrics.privacy import ROW_TESTS, Privacy, made_up_values
+from synthouse.synth.metrics.results import Associations, ColumnComparison, Figure, Measurements
+from synthouse.synth.metrics.sheets import Axis, Sheet, Trio
+from synthouse.synth.profile import Profile
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.strata import NO_STRATUM, Strata, bands_of
+
+MOST_SYNTHETIC_ROWS = 200_000
+MOST_REAL_ROWS = 500_000
+MOST_VALUES = 100_000_000  # of the real rows; the synthetic ones get their part of that
+PAIRED_COLUMNS = 200  # of a wider table, pairs and learners see this many
+PAIRED_ROWS = 40_000
+WORST_PAIRS = 10
+USUAL_WEIGHT = 0.9  # a quantile, because a tiny stratum's weight can be far off
+
+
+def most_rows(rows: int, profile: Profile) -> int:
+    """Fewer of a wide table."""
+    return min(rows, MOST_VALUES * rows // MOST_REAL_ROWS // len(profile.columns))
+
+
+@dataclass(frozen=True)
+class RealRows:
+    """Both tables are in random order."""
+
+    sample: pa.Table
+    holdout: pa.Table
+    fair: Ints  # rows of the sample that have the source's shares of the strata
+    odds: Floats  # see Privacy
+    is_unseen: bool = True  # whether the generator is known not to have seen the holdout
+
+    @staticmethod
+    def of(profile: Profile, strata: Strata, sample: pa.Table, holdout: pa.Table) -> "RealRows":
+        rng, most = np.random.default_rng(0), most_rows(MOST_REAL_ROWS, profile)
+        sample, holdout = (rows.take(rng.permutation(len(rows))[:most]) for rows in (sample, holdout))
+        own, held = (strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout))
+        holdout, held = holdout.filter(held != NO_STRATUM), held[held != NO_STRATUM]  # such rows are not generated
+        rates = np.bincount(own, minlength=len(strata.rows)) / strata.rows
+        weights = 1 / rates[own]
+        usual = np.quantile(weights, USUAL_WEIGHT, weights=weights, method="inverted_cdf")
+        fair, rates = np.flatnonzero(rng.random(len(own)) * usual < weights), rates[np.r_[own, held]]
+        return RealRows(sample, holdout, fair, rates / (rates + len(held) / sum(strata.rows)))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    profile: Profile
+    settings: TableSettings
+    audit: AuditSettings
+    real: RealRows
+    synthetic: pa.Table  # in random order
+
+    def measure(self, validity: list[Figure]) -> Measurements:
+        tables = {"synthetic": self.synthetic, "training": self.real.sample, "holdout": self.real.holdout}
+        rows = {name: len(table) for name, table in tables.items()}
+        if not self._axes:
+            return Measurements(rows=rows, checked=[*validity, *self._made_up()])
+        columns, pairs = fidelity.column_figures(self._trio), fidelity.pair_figures(self._paired)
+        real_matrix, synthetic_matrix = (matrix.round(3).tolist() for matrix in self._associations)
+        paper_distances, chart = self._privacy.distances() if self._can_test_privacy else ([], None)
+        synthetic = self._trio.synthetic
+        charts = map(column_charts, synthetic.axes, synthetic.numbers, synthetic.codes)
+        return Measurements(
+            rows=rows,
+            checked=[
+                *validity,
+                *self._copying(),
+                *self._made_up(),
+                *(worst(figures) for figures in (columns, pairs) if figures),
+                *(learners.detector(self._paired) if self._wants("detector") else []),
+                *(learners.utility(self._paired, self._label) if self._label and self._wants("utility") else []),
+            ],
+            paper=[*self._similarity(), *paper_distances, *self._paper_utility()],
+            columns=[
+                ColumnComparison(figure=figure, histogram=histogram, bars=bars)
+                for figure, (histogram, bars) in zip(columns, charts, strict=True)
+            ],
+            pairs=sorted(pairs, key=lambda figure: -figure.excess)[:WORST_PAIRS],
+            associations=Associations(columns=self._paired.real.names, real=real_matrix, synthetic=synthetic_matrix),
+            distances=chart,
+        )
+
+    @cached_property
+    def _axes(self) -> list[Axis]:
+        return Axis.all_of(self.profile)
+
+    @cached_property
+    def _sample(self) -> Sheet:
+        return Sheet.of(self.real.sample, self._axes)
+
+    @cached_property
+    def _trio(self) -> Trio:
+        holdout, synthetic = (Sheet.of(rows, self._axes) for rows in (self.real.holdout, self.synthetic))
+        return Trio(self._sample[self.real.fair], holdout, synthetic)
+
+    @cached_property
+    def _paired(self) -> Trio:
+        names = self._sample.names
+        spread = np.linspace(0, len(names) - 1, PAIRED_COLUMNS).round().astype(int)
+        return self._trio.first(PAIRED_ROWS).only({names[place] for place in spread} | {self._label or names[0]})
+
+    @cached_property
+    def _label(self) -> str | None:
+        """If there is one to learn, and something to learn it from."""
+        return self.settings.label if self.settings.label in self._sample.names and len(self._axes) > 1 else None
+
+    @cached_property
+    def _privacy(self) -> Privacy:
+        return Privacy(self._trio, self._sample, self.real.odds)
+
+    @property
+    def _can_test_privacy(self) -> bool:
+        return self.real.is_unseen and min(len(self.real.holdout), len(self.synthetic)) >= FEWEST_ROWS
+
+    def _wants(self, check: str) -> bool:
+        return self.audit.level(check) != "off"
+
+    def _untested(self, *checks: str) -> list[Figure]:
+        return unmeasured(*checks) if self.real.is_unseen else unmeasured(*checks, why="no holdout was given")
+
+    def _copying(self) -> list[Figure]:
+        if all(self.settings.column(name).public for name in self._sample.names):
+            return []
+        sensitive = [name for name in self._sample.names if self.settings.column(name).sensitive and self._axes[1:]]
+        if not self._can_test_privacy:
+            return self._untested(*ROW_TESTS, *["attribute_inference"] * bool(sensitive))
+        return [*self._privacy.figures(), *map(self._privacy.attribute_inference, sensitive)]
+
+    def _made_up(self) -> list[Figure]:
+        names = [name for name, plan in self.profile.plans.items() if isinstance(plan, MadeUp)]
+        if not self._can_test_privacy:
+            return self._untested("made_up_values") if names else []
+        tables = self.real.sample.select(names).take(self.real.fair), self.real.holdout, self.synthetic
+        figures = [figure for name in names if (figure := made_up_values(name, *tables))]
+        return [worst(figures)] if figures else []
+
+    @cached_property
+    def _associations(self) -> tuple[Floats, Floats]:
+        return associations(self._paired.real), associations(self._paired.synthetic)
+
+    def _similarity(self) -> list[Figure]:
+        real, holdout, synthetic = self._trio.first(PAIRED_ROWS)
+        pairs = {
+            name: (measure(real, synthetic), measure(real, holdout) if len(holdout) else None)
+            for name, measure in (("JSD", fidelity.jensen_shannon), ("WD", fidelity.wasserstein))
+        }
+        true, made = self._associations
+        held = float(np.linalg.norm(associations(self._paired.holdout) - true)) if len(holdout) else None
+        pairs["association distance"] = float(np.linalg.norm(made - true)), held
+        return [Figure(name=name, value=value, real=real) for name, (value, real) in pairs.items() if value is not None]
+
+    def _paper_utility(self) -> list[Figure]:
+        if not (self._label and self.audit.paper_classifiers):
+            return []
+        return list(learners.paper_utility(self._paired, self._label))

@@ -1,0 +1,146 @@
+"""Whether the synthetic rows know more of the rows that were trained on than of the holdout's.
+
+Chance alone decided which real rows are in the holdout. So an honest table leans to neither, whatever duplicates or
+clusters the source has, and each test measures that lean.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.holders import hash_values
+from synthouse.synth.metrics.neighbours import Cells, Neighbourhood, Space
+from synthouse.synth.metrics.noise import FEWEST_ROWS, auc, rate_against, unmeasured
+from synthouse.synth.metrics.results import Chart, Figure
+from synthouse.synth.metrics.sheets import Sheet, Trio
+
+ROW_TESTS = ("exact_copies", "near_copies", "nearest_share", "membership", "outlier_membership")
+PROBES = 10_000  # synthetic rows, each compared with every real one
+TARGETS = 2500  # real rows on each side of an inference
+PAPER_PROBES = 1500
+RARE = 5  # a row that this many real ones equal is nobody's own
+NEAR = 0.2  # of the distance to the second nearest row
+OUTLIERS = 0.2
+BINS = 30
+
+
+@dataclass(frozen=True)
+class Privacy:
+    trio: Trio
+    sample: Sheet  # all that was trained on, of which `trio.real` is a fair draw
+    odds: Floats  # for the sample's rows and then the holdout's: the chance of being in the sample, given its stratum
+
+    def figures(self) -> Iterator[Figure]:
+        yield self._exact_copies()
+        yield from self._near_copies()
+        yield from self._membership()
+
+    def attribute_inference(self, name: str) -> Figure:
+        """Knowing a row's other columns, take the nearest synthetic row's category or twentieth."""
+        known, truth = self.trio.only(set(self.sample.names) - {name}), self.trio.only({name})
+        space = Space(known.real)
+        search = Neighbourhood(space.place(known.synthetic))
+
+        def hits(asked: Sheet, answers: Sheet) -> tuple[int, int]:
+            cells = search.nearest(space.place(asked[:TARGETS]), 1)[1]
+            return (truth.synthetic.codes[0, search.cells.first[cells]] == answers.codes[0, :TARGETS]).sum(), len(cells)
+
+        trained_on, held_out = hits(known.real, truth.real), hits(known.holdout, truth.holdout)
+        return rate_against("attribute_inference", name, *trained_on, *held_out)
+
+    def distances(self) -> tuple[list[Figure], Chart]:
+        """The paper's fifth percentiles of the distance to the closest record, and of its ratio to the next."""
+        sample, few = Neighbourhood(self._space.place(self.sample)), self.trio.first(PAPER_PROBES)
+        made, held, real = map(self._space.place, (few.synthetic, few.holdout, few.real))
+        to_real, from_holdout = sample.nearest(made, 2)[0], sample.nearest(held, 2)[0]
+        within = self._synthetic.nearest(made, 3)[0][:, 1:], sample.nearest(real, 3)[0][:, 1:]
+        figures = [
+            Figure(
+                name=name, about=about, value=np.quantile(measure(one), 0.05), real=np.quantile(measure(other), 0.05)
+            )
+            for name, measure in (("DCR", lambda found: found[:, 0]), ("NNDR", _ratios))
+            for about, (one, other) in (("to the training rows", (to_real, from_holdout)), ("within the table", within))
+        ]
+        top = max(float(np.quantile(found[:, 0], 0.95)) for found in (to_real, from_holdout)) or 1
+        made_shares, held_shares = (
+            (np.histogram(found[:, 0].clip(max=top), BINS, (0, top))[0] / len(found)).tolist()
+            for found in (to_real, from_holdout)
+        )
+        return figures, Chart(labels=["0", f"{top:.3g} or more"], real=held_shares, synthetic=made_shares)
+
+    @cached_property
+    def _space(self) -> Space:
+        return Space(self.trio.real)
+
+    @cached_property
+    def _real(self) -> Neighbourhood:
+        return Neighbourhood(np.vstack([self._space.place(sheet) for sheet in (self.sample, self.trio.holdout)]))
+
+    @cached_property
+    def _synthetic(self) -> Neighbourhood:
+        return Neighbourhood(self._space.place(self.trio.synthetic))
+
+    def _exact_copies(self) -> Figure:
+        cells, hashes = Cells(np.r_[self.sample.hashes, self.trio.holdout.hashes]), self.trio.synthetic.hashes
+        found = np.searchsorted(cells.hashes, hashes).clip(max=len(cells.hashes) - 1)
+        is_copy = (cells.hashes[found] == hashes) & (cells.sizes[found] < RARE)
+        return self._lean("exact_copies", cells, found[is_copy], len(hashes))
+
+    def _near_copies(self) -> Iterator[Figure]:
+        distances, found = self._real.nearest(self._space.place(self.trio.synthetic[:PROBES]), 2)
+        yield self._lean("near_copies", self._real.cells, found[_ratios(distances) < NEAR], len(found))
+        # Were the two tables of one size, an honest row would be nearer to either in half the cases.
+        lean = self._lean("nearest_share", self._real.cells, found, len(found))
+        yield lean.changed(
+            value=max(0, min(1, (1 + lean.excess) / 2)), real=0.5, excess=lean.excess / 2, error=lean.error / 2
+        )
+
+    def _lean(self, name: str, cells: Cells, hit: Ints, rows: int) -> Figure:
+        """Of `rows` synthetic ones, some hit these cells. The excess is the share of copies that would explain them."""
+        trained = np.arange(len(self.odds)) < len(self.sample)
+        weights, odds = np.bincount(hit, minlength=len(cells.sizes)) / rows, cells.mean(self.odds)
+        value, held = weights @ cells.mean(trained.astype(float)), 1 - trained.mean()
+        excess = (value - weights @ odds) / held
+        # One hit more, so that finding none among few rows is not taken for certainty.
+        variance = weights**2 @ (odds * (1 - odds) / cells.sizes) + held * (1 - held) / min(rows, len(self.odds)) ** 2
+        return Figure(
+            name=name, value=value, real=max(0, value - excess), excess=excess, error=np.sqrt(variance) / held
+        )
+
+    def _membership(self) -> Iterator[Figure]:
+        """A row is taken for a member if a synthetic one lies close, compared with the nearest other real one."""
+        members, others = self.trio.real[:TARGETS], self.trio.holdout[:TARGETS]
+        points = np.vstack([self._space.place(members), self._space.place(others)])
+        to_synthetic, isolation = self._synthetic.nearest(points, 1)[0][:, 0], self._real.nearest(points, 2)[0][:, 1]
+        both = to_synthetic + isolation
+        scores = np.divide(isolation, both, out=np.full(len(both), 0.5), where=both > 0)
+        is_member = np.arange(len(points)) < len(members)
+        is_outlier = isolation >= np.quantile(isolation, 1 - OUTLIERS)
+        for name, among in ("membership", np.ones(len(points), bool)), ("outlier_membership", is_outlier):
+            sides = scores[among & is_member], scores[among & ~is_member]
+            if min(map(len, sides)) < FEWEST_ROWS * OUTLIERS:
+                yield from unmeasured(name)
+                continue
+            value, error = auc(*sides)
+            yield Figure(name=name, value=value, real=0.5, excess=value - 0.5, error=error)
+
+
+def made_up_values(name: str, real: pa.Table, holdout: pa.Table, synthetic: pa.Table) -> Figure | None:
+    """Of the values that one real row alone has: whether the training rows' come out more often than the holdout's."""
+    own, held, made = (hash_values(values.to_plain(rows[name]).drop_null()) for rows in (real, holdout, synthetic))
+    cells = Cells(np.r_[own, held])
+    is_single, is_own = cells.sizes == 1, cells.first < len(own)
+    trained_on, held_out = (np.isin(cells.hashes[is_single & side], made) for side in (is_own, ~is_own))
+    if min(len(trained_on), len(held_out)) < FEWEST_ROWS:
+        return None
+    return rate_against("made_up_values", name, trained_on.sum(), len(trained_on), held_out.sum(), len(held_out))
+
+
+def _ratios(distances: Floats) -> Floats:
+    """Of the nearest distance to the next. A row that equals two real ones singles out neither."""
+    return np.divide(distances[:, 0], distances[:, 1], out=np.ones(len(distances)), where=distances[:, 1] > 0)

@@ -1,0 +1,65 @@
+"""Generators that the gate must catch, and an audit in memory. The benchmarks use them too."""
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.synth.api import draw
+from synthouse.synth.gate import AuditSettings, judge
+from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, Comparison, RealRows
+from synthouse.synth.metrics.validity import Breaches
+from synthouse.synth.settings import TableSettings
+
+
+class Auditor:
+    """Validity is judged against the holdout's, as `synthouse audit` does, so that real rows can pass."""
+
+    def __init__(self, table, **settings):
+        self.settings = TableSettings.parse(settings, "")
+        self.profile, self.strata, self.sample, self.holdout = draw(table, self.settings, 0)
+        self.real = RealRows.of(self.profile, self.strata, self.sample, self.holdout)
+
+    def measure(self, synthetic, **audit):
+        synthetic = some(synthetic, MOST_SYNTHETIC_ROWS)
+        found, held = (Breaches.of(rows, self.profile) for rows in (synthetic, self.holdout))
+        comparison = Comparison(self.profile, self.settings, AuditSettings.parse(audit, ""), self.real, synthetic)
+        return comparison.measure(list(found.figures(held, exact=False)))
+
+    def judge(self, synthetic, **audit):
+        return judge(self.measure(synthetic, **audit).checked, AuditSettings.parse(audit, ""))
+
+
+def failed(verdict):
+    return {check.name for check in verdict.checks if check.failed}
+
+
+def some(table, rows, seed=0):
+    return table.take(np.random.default_rng(seed).permutation(len(table))[:rows])
+
+
+def halves(table, share, seed=0):
+    """This share of the rows, and the others."""
+    chosen = np.random.default_rng(seed).random(len(table)) < share
+    return table.filter(chosen), table.filter(~chosen)
+
+
+def noisy(table, deviations=0.05):
+    """Noise on every number, which keeps its type and its range."""
+    rng = np.random.default_rng(0)
+    for place, field in enumerate(table.schema):
+        if pa.types.is_integer(field.type) or pa.types.is_floating(field.type):
+            numbers = table[place].to_numpy().astype(float)
+            moved = rng.normal(numbers, deviations * np.nanstd(numbers)).clip(np.nanmin(numbers), np.nanmax(numbers))
+            moved = moved.round() if pa.types.is_integer(field.type) else moved
+            table = table.set_column(place, field, pa.array(moved, from_pandas=True).cast(field.type))
+    return table
+
+
+def laced(honest, copies, share=0.05):
+    """Honest rows, of which this share give way to copies."""
+    count = round(share * len(honest))
+    return pa.concat_tables([honest.slice(count), some(copies, count).cast(honest.schema)])
+
+
+def shuffled(table):
+    rng = np.random.default_rng(0)
+    return pa.table([column.take(rng.permutation(len(table))) for column in table.columns], schema=table.schema)
