@@ -7,6 +7,7 @@ from synthouse.synth.api import draw
 from synthouse.synth.gate import AuditSettings, judge
 from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, Comparison, RealRows
 from synthouse.synth.metrics.validity import Breaches
+from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
 
 
@@ -38,7 +39,7 @@ def some(table, rows, seed=0):
 
 def halves(table, share, seed=0):
     """This share of the rows, and the others."""
-    chosen = np.random.default_rng(seed).random(len(table)) < share
+    chosen = np.random.default_rng(derive("halves", seed)).random(len(table)) < share
     return table.filter(chosen), table.filter(~chosen)
 
 

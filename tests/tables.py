@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from synthouse.synth.columns.base import Span
 from synthouse.synth.columns.decide import decide
+from synthouse.synth.metrics.validity import Breaches
+from synthouse.synth.nesting import flatten
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries import ColumnSummary
 
@@ -49,3 +51,11 @@ def share(column, value):
 
 def span(rows, **keys):
     return Span(np.arange(rows), rows, **{"seed": 0, **keys})
+
+
+def valid(synthesizer):
+    """The same, once the audit has found nothing to object to in its rows."""
+    profile = synthesizer._model.card.profile
+    rows = flatten(pa.concat_batches(synthesizer.sample_arrow(3000).to_batches()), profile.flat_schema)
+    assert not +Breaches.of(rows, profile).counts
+    return synthesizer

@@ -18,6 +18,8 @@ def program(name: str) -> Path:
         venv.create(ENVIRONMENT, with_pip=True)
         pip = [ENVIRONMENT / "bin/pip", "--quiet"]
         subprocess.run([*pip, "install", "--requirement", HERE / "requirements.txt"], check=True)
+        # Its pin of psutil clashes with mostlyai-engine's.
+        subprocess.run([*pip, "install", "--no-deps", "dython==0.7.12"], check=True)
         # Tables need neither, and beside a CPU build of torch they fail on import.
         subprocess.run([*pip, "uninstall", "--yes", "torchvision", "torchaudio"], check=True)
         (ENVIRONMENT / "ready").touch()
@@ -31,6 +33,11 @@ def synthesize(peer: str, source: Path, target: Path, rows: int, minutes: float)
 
 def quality_score(real: Path, synthetic: Path) -> dict[str, float]:
     return _call("quality_score.py", real, synthetic)
+
+
+def measures(real: Path, synthetic: Path) -> dict[str, Any]:
+    """What SDMetrics and dython make of each column and pair."""
+    return _call("measures.py", real, synthetic)
 
 
 def _call(script: str, *arguments: object) -> dict[str, Any]:

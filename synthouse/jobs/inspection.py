@@ -25,6 +25,7 @@ from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten
 from synthouse.synth.profile import Profile
+from synthouse.synth.seeds import derive
 
 KEYS_A_BUCKET = 2_000_000
 MOST_BUCKETS = 4096
@@ -48,7 +49,7 @@ def inspect(spark: SparkSession, table: Source, profile: Profile, scratch: Path)
     schema = pa.schema([field.with_nullable(True) for field in profile.flat_schema])
 
     def check(numbered: tuple[int, Split]) -> Iterator[Any]:
-        rng, tallies, drawn, key_batches = np.random.default_rng(numbered[0]), [], [], []
+        rng, tallies, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
         for batch in _read(numbered[1], stored, spelled, profile, schema):
             tallies.append(Breaches.of(batch, profile))
             drawn.append(batch.filter(rng.random(len(batch)) < share))
@@ -67,7 +68,7 @@ def inspect(spark: SparkSession, table: Source, profile: Profile, scratch: Path)
 
     (breaches, paths), *repeats = map_reduce(spark, list(enumerate(splits)), check, add_up)
     drawn, totals = read_parts(paths, schema), np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
-    shuffled = drawn.take(np.random.default_rng(0).permutation(len(drawn)))
+    shuffled = drawn.take(np.random.default_rng(derive("audit")).permutation(len(drawn)))
     return Inspection(breaches, dict(zip(keys, totals, strict=True)), shuffled)
 
 

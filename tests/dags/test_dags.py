@@ -61,6 +61,7 @@ def airflow(tmp_path_factory, java):
     home = tmp_path_factory.mktemp("airflow")
     shutil.copytree(DAGS, home / "dags")
     pq.write_table(customers(), home / "customers.parquet")
+    pq.write_table(customers(100), home / "tiny.parquet")
     table = {"source": "../../customers.parquet", "target": "../../out {{ ds }}", "model": QUICK}
     shop = {
         "workdir": "../../work {{ ds }}",
@@ -69,6 +70,7 @@ def airflow(tmp_path_factory, java):
         "airflow": {"train_queue": "gpu", "train_pool": "gpus"},
         "tables": {
             "customers": table | {"partition_by": ["region"], "label": "churned"},
+            "tiny": table | {"source": "../../tiny.parquet", "target": "../../tiny", "audit": {"strict": True}},
             "lost": {"source": "nowhere", "target": "../../lost"},
         },
     }
@@ -92,14 +94,14 @@ def test_a_broken_config_is_an_import_error_and_the_other_dags_stay_active(airfl
 
 def test_parsing_is_light_and_gives_a_task_per_stage(airflow):
     tasks, heavy = airflow.evaluate(
-        "[[[task.task_id, task.task_type, task.queue, task.pool, list(task.upstream_task_ids)]"
+        "[[[task.task_id, task.operator_name, task.queue, task.pool, list(task.upstream_task_ids)]"
         " for task in dags['shop'].task_group.children['customers'].children.values()],"
         " [name for name in ('torch', 'pyspark') if name in sys.modules]]"
     )
     assert heavy == []
     assert [task[0] for task in tasks] == [f"customers.{stage}" for stage in STAGES]
     assert [task[0] for task in tasks if task[1] == "SparkSubmitOperator"] == [
-        f"customers.{stage}" for stage in ("profile", "sample", "generate")
+        f"customers.{stage}" for stage in ("profile", "sample", "generate", "audit")
     ]
     assert [task[0] for task in tasks if task[2:4] == ["gpu", "gpus"]] == ["customers.train"]
     assert all(before[0] in after[4] for before, after in pairwise(tasks))
@@ -144,3 +146,14 @@ def test_a_missing_source_fails_its_first_task_by_name(airflow):
     state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'tables': ['lost']}))")
     assert (state, tasks["lost.begin"]) == ("failed", "failed")
     assert "nowhere does not exist" in airflow.log
+
+
+def test_a_refusal_is_not_retried_and_points_to_the_report(airflow):
+    retrying = f"{PRELUDE}\nfor task in dags['shop'].tasks: task.retries, task.retry_delay = 1, datetime.timedelta(0)"
+    state, tasks = airflow.evaluate(
+        "outcome(dags['shop'].test(run_conf={'tables': ['tiny'], 'date': '2026-03-01'}))", retrying
+    )
+    assert (state, tasks["tiny.audit"], tasks["tiny.publish"]) == ("failed", "failed", "upstream_failed")
+    assert airflow.query("select max(try_number) from task_instance where task_id = 'tiny.audit'") == [(1,)]
+    assert "report.html" in airflow.log
+    assert not (airflow.home / "tiny").exists()

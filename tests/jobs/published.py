@@ -1,8 +1,10 @@
-"""Reads what a run left."""
+"""Looks into a run, and reads what it left."""
 
 import json
 
 import pyarrow.parquet as pq
+
+from synthouse.jobs import runner
 
 
 def published(root):
@@ -15,3 +17,15 @@ def manifest(root):
 
 def contents(root):
     return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def with_stage(monkeypatch, name, before):
+    """Calls `before` ahead of a stage."""
+    original = getattr(runner, name)
+
+    def stage(attempt):
+        before(attempt)
+        original(attempt)
+
+    stage.__name__ = name
+    monkeypatch.setattr(runner, name, stage)

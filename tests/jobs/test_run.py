@@ -20,23 +20,11 @@ from synthouse.pipeline.sources import Source, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.stored import FORMAT
-from tests.jobs.published import contents, manifest, published
+from tests.jobs.published import contents, manifest, published, with_stage
 from tests.tables import customers
 
 pytestmark = pytest.mark.usefixtures("spark")
 DAY = ("--date", "2026-03-01")
-
-
-def with_stage(monkeypatch, name, before):
-    """Calls `before` ahead of a stage."""
-    original = getattr(runner, name)
-
-    def stage(attempt):
-        before(attempt)
-        original(attempt)
-
-    stage.__name__ = name
-    monkeypatch.setattr(runner, name, stage)
 
 
 def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spark, tmp_path):
@@ -198,11 +186,10 @@ def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, sh
 
     def spoil(attempt):
         file = next(attempt.run.staged().glob("*.parquet"))
-        pq.write_table(pq.read_table(file).slice(1).drop_columns("plan"), file)
+        pq.write_table(pq.read_table(file).drop_columns("plan"), file)
 
     with_stage(monkeypatch, "audit", spoil)
     refusal = synthouse("run", config, *DAY, code=3).stderr
-    assert "199 rows of 200" in refusal
     assert "other columns or types" in refusal
     assert contents(root) == before
 

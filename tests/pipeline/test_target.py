@@ -9,10 +9,11 @@ import pytest
 
 from synthouse import InputError
 from synthouse.pipeline import target as target_module
-from synthouse.pipeline.manifest import SCHEMA_FILE, Manifest, Verdict
+from synthouse.pipeline.manifest import SCHEMA_FILE, Manifest
 from synthouse.pipeline.target import Target
 from synthouse.pipeline.writer import write_chunk
 from synthouse.synth.errors import SynthouseError
+from synthouse.synth.gate import Verdict
 
 
 def stage(target, version):

@@ -13,7 +13,7 @@ from synthouse.jobs.demo import read_flights
 from synthouse.synth.api import prepare
 from synthouse.synth.rules import probe
 from synthouse.synth.settings import TableSettings
-from tests.tables import QUICK, customers
+from tests.tables import QUICK, customers, valid
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/students.py"))
 ROWS = 4000
@@ -30,7 +30,8 @@ def model(request):
 
 
 def synthesize(real, rows=8000, model=QUICK, **keys):
-    return Synthesizer.fit(pd.DataFrame(real) if isinstance(real, dict) else real, model=model, **keys).sample(rows)
+    real = pd.DataFrame(real) if isinstance(real, dict) else real
+    return valid(Synthesizer.fit(real, model=model, **keys)).sample(rows)
 
 
 def rules_of(real, **keys):

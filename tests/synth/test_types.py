@@ -15,7 +15,7 @@ from synthouse.synth.nesting import flatten, nest
 from synthouse.synth.selection import MAX_COLUMNS, Selection
 from synthouse.synth.settings import TableSettings
 from tests.schemas import tables
-from tests.tables import QUICK
+from tests.tables import QUICK, valid
 
 
 def through_parquet(table):
@@ -25,7 +25,7 @@ def through_parquet(table):
 
 
 def synthesize(data, rows=2000, **keys):
-    return Synthesizer.fit(pa.table(data), **{"model": QUICK, **keys}).sample_arrow(rows)
+    return valid(Synthesizer.fit(pa.table(data), **{"model": QUICK, **keys})).sample_arrow(rows)
 
 
 @settings(max_examples=60)
@@ -43,7 +43,7 @@ def test_flattening_is_undone(table):
 @given(table=tables(rows=150))
 def test_any_schema_comes_out_of_a_saved_model_as_it_went_in(table, tmp_path):
     Synthesizer.fit(table, model=QUICK).save(tmp_path)
-    rows = Synthesizer.load(tmp_path).sample_arrow(100)
+    rows = valid(Synthesizer.load(tmp_path)).sample_arrow(100)
     rows.validate(full=True)
     assert (rows.schema, len(rows)) == (table.schema, 100)
     assert through_parquet(rows).schema == through_parquet(table).schema

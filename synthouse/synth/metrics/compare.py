@@ -14,9 +14,10 @@ from synthouse.synth.metrics.associations import associations
 from synthouse.synth.metrics.charts import column_charts
 from synthouse.synth.metrics.noise import FEWEST_ROWS, unmeasured, worst
 from synthouse.synth.metrics.privacy import ROW_TESTS, Privacy, made_up_values
-from synthouse.synth.metrics.results import Associations, ColumnComparison, Figure, Measurements
+from synthouse.synth.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
 from synthouse.synth.metrics.sheets import Axis, Sheet, Trio
 from synthouse.synth.profile import Profile
+from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.strata import NO_STRATUM, Strata, bands_of
 
@@ -46,7 +47,7 @@ class RealRows:
 
     @staticmethod
     def of(profile: Profile, strata: Strata, sample: pa.Table, holdout: pa.Table) -> "RealRows":
-        rng, most = np.random.default_rng(0), most_rows(MOST_REAL_ROWS, profile)
+        rng, most = np.random.default_rng(derive("real rows")), most_rows(MOST_REAL_ROWS, profile)
         sample, holdout = (rows.take(rng.permutation(len(rows))[:most]) for rows in (sample, holdout))
         own, held = (strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout))
         holdout, held = holdout.filter(held != NO_STRATUM), held[held != NO_STRATUM]  # such rows are not generated
@@ -72,7 +73,6 @@ class Comparison:
             return Measurements(rows=rows, checked=[*validity, *self._made_up()])
         columns, pairs = fidelity.column_figures(self._trio), fidelity.pair_figures(self._paired)
         real_matrix, synthetic_matrix = (matrix.round(3).tolist() for matrix in self._associations)
-        paper_distances, chart = self._privacy.distances() if self._can_test_privacy else ([], None)
         synthetic = self._trio.synthetic
         charts = map(column_charts, synthetic.axes, synthetic.numbers, synthetic.codes)
         return Measurements(
@@ -85,15 +85,19 @@ class Comparison:
                 *(learners.detector(self._paired) if self._wants("detector") else []),
                 *(learners.utility(self._paired, self._label) if self._label and self._wants("utility") else []),
             ],
-            paper=[*self._similarity(), *paper_distances, *self._paper_utility()],
+            paper=self.paper(),
             columns=[
                 ColumnComparison(figure=figure, histogram=histogram, bars=bars)
                 for figure, (histogram, bars) in zip(columns, charts, strict=True)
             ],
-            pairs=sorted(pairs, key=lambda figure: -figure.excess)[:WORST_PAIRS],
+            pairs=sorted(pairs, key=lambda figure: figure.gravity, reverse=True)[:WORST_PAIRS],
             associations=Associations(columns=self._paired.real.names, real=real_matrix, synthetic=synthetic_matrix),
-            distances=chart,
+            distances=self._distances[1],
         )
+
+    def paper(self) -> list[Figure]:
+        """The CTAB-GAN paper's measures, on which no check rests."""
+        return [*self._similarity(), *self._distances[0], *self._paper_utility()]
 
     @cached_property
     def _axes(self) -> list[Axis]:
@@ -122,6 +126,10 @@ class Comparison:
     @cached_property
     def _privacy(self) -> Privacy:
         return Privacy(self._trio, self._sample, self.real.odds)
+
+    @cached_property
+    def _distances(self) -> tuple[list[Figure], Chart | None]:
+        return self._privacy.distances() if self._can_test_privacy else ([], None)
 
     @property
     def _can_test_privacy(self) -> bool:

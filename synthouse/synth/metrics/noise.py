@@ -28,5 +28,4 @@ def auc(positives: Floats, negatives: Floats) -> tuple[float, float]:
 
 
 def worst(figures: list[Figure]) -> Figure:
-    """By what is left of the excess after noise, so that a thin comparison does not hide a clear one."""
-    return max(figures, key=lambda figure: figure.excess - 3 * figure.error).changed(tests=len(figures))
+    return max(figures, key=lambda figure: figure.gravity).changed(tests=len(figures))

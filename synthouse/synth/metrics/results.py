@@ -14,6 +14,11 @@ class Figure(Record):
     error: float = 0  # the excess's standard error
     tests: int = 1  # of how many comparisons it is the worst
 
+    @property
+    def gravity(self) -> tuple[float, float]:
+        """For ranking: first what noise leaves of the excess, so that a thin comparison does not hide a clear one."""
+        return max(0, self.excess - 3 * self.error), self.value or 0
+
 
 class Chart(Record):
     """Shares of all rows. A histogram has a label for each end, and bars have one each."""
