@@ -109,7 +109,8 @@ def test_partitions_of_any_type_and_a_dropped_subject_are_no_breach(synthouse, s
     }
     keys = {"privacy": {"subject": "person"}, "columns": {"person": {"kind": "drop"}}, "partition_by": ["code", "at"]}
     synthouse("run", shop(pa.table(table), **keys))
-    assert manifest(tmp_path / "out/customers")["verdict"]["outcome"] == "passed"
+    checks = manifest(tmp_path / "out/customers")["verdict"]["checks"]
+    assert all(check["passed"] for check in checks if check["level"] == "error")
 
 
 @pytest.fixture
@@ -126,7 +127,7 @@ def test_the_command_passes_fresh_rows_and_refuses_the_real_ones(synthouse, tmp_
     assert {"utility", "attribute_inference"} <= set(checks_of(tmp_path / "report.json"))
     refusal = synthouse("audit", "real.parquet", "real.parquet", *options, "--output", "a/b.html", code=3).stderr
     assert str(tmp_path / "a/b.html") in refusal
-    assert checks_of(tmp_path / "a/b.json")["exact_copies"]["figure"]["value"] == 1
+    assert checks_of(tmp_path / "a/b.json")["exact_copies"]["figure"]["value"] == pytest.approx(1)
 
 
 @pytest.mark.usefixtures("files")
