@@ -69,7 +69,7 @@ def main(
     table: Annotated[list[str] | None, typer.Option(help="Only this table.")] = None,
     variant: Annotated[list[str] | None, typer.Option(help="Only this variant.")] = None,
 ) -> None:
-    """DATA holds the quality benchmark's five tables. With the defaults it needs a GPU. Results are kept as they come."""
+    """DATA holds the quality benchmark's five tables. The defaults need a GPU. Results are kept as they come."""
     folder, results = harness.OUT / "paper" / f"{backbone}-{epochs or 'all'}", []
     folder.mkdir(parents=True, exist_ok=True)
     for each in variant or [DEFAULT, *VARIANTS]:
