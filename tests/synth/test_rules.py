@@ -155,6 +155,17 @@ def test_times_keep_their_order_and_their_gaps(rng, model):
     assert fake["shipped"].isna().mean() == pytest.approx(0.2, abs=0.03)
 
 
+def test_dates_keep_their_order_although_each_nearly_determines_a_status(rng):
+    rows = 60_000
+    shipped = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(1000, size=rows), "D")
+    received = shipped + pd.to_timedelta(rng.integers(1, 15, size=rows), "D")
+    status = np.where(shipped < "2024-06-01", "closed", "open")
+    fake = synthesize({"received": received.date, "shipped": shipped.date, "status": status})
+    shipped, received = (pd.to_datetime(fake[name]) for name in ("shipped", "received"))
+    assert (received - shipped).dt.days.between(1, 14).all()
+    assert ((shipped < "2024-06-01") == (fake["status"] == "closed")).all()
+
+
 def test_numbers_keep_their_order_across_types(rng):
     total = rng.integers(10, 500, ROWS)
     fake = synthesize({"total": total, "used": (total * rng.random(ROWS)).round(2)})

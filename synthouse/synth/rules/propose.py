@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from synthouse.synth.rules.clock import Clock
 from synthouse.synth.rules.combinations import Combinations
 from synthouse.synth.rules.dates import ALL_PARTS, DateParts
 from synthouse.synth.rules.declared import Constraint, declared_rules
-from synthouse.synth.rules.grouping import FEW_COMBINATIONS, Grouping
+from synthouse.synth.rules.grouping import FEW_COMBINATIONS, MOST_TIES, Grouping
 from synthouse.synth.rules.orderings import Gap, Ordering
 from synthouse.synth.rules.probe import numbered
 from synthouse.synth.settings import TableSettings
@@ -125,7 +126,8 @@ class _Search:
         grouping.groups += [
             replace(grouping.group(names), is_one_hot=True) for names in one_hot if len(taken & set(names)) < 2
         ]
-        grouping.take(filter(self._is_news, find_ties.dependencies(codes)))
+        ties = list(islice(filter(self._is_news, find_ties.dependencies(codes)), MOST_TIES))
+        grouping.take(self._leaving_times_free(ties, taken))
         grouping.take(find_ties.null_ties(nulls, self._not_parts(codes)))
         return [rule for rule in grouping.rules(list(self.probe)) if rule.declared or self.is_wanted(rule)]
 
@@ -205,6 +207,22 @@ class _Search:
 
     def _is_news(self, tie: find_ties.Tie) -> bool:
         return not any(set(tie.columns) <= set(rule.reads) for rule in self.parts)
+
+    def _leaving_times_free(self, ties: list[find_ties.Tie], taken: set[str]) -> list[find_ties.Tie]:
+        """A combination holds its times still, so of those that follow each other only the best tied enters one."""
+        times = {name: array for name, array in self.without_parts(self.varying).items() if values.is_time(array.type)}
+        ordered, held, kept = set(map(frozenset, find_order.orderings(times))), taken & times.keys(), set()
+
+        @cache
+        def follows(name: str, other: str) -> bool:
+            return {name, other} in ordered or bool(find_order.closest_base(name, [other], times, self.plans))
+
+        for tie in sorted(ties, key=lambda tie: -(tie.strength or 0)):
+            new, others = (times.keys() & tie.columns) - held, held.difference(tie.columns)
+            if not any(follows(name, other) for name in new for other in others):
+                held |= new
+                kept.add(tie)
+        return [tie for tie in ties if tie in kept]
 
     def _not_parts(self, codes: dict[str, Ints]) -> dict[str, Ints]:
         return {name: codes[name] for name in self.without_parts(self.varying) if name in codes}
