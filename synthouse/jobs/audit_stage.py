@@ -7,7 +7,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from synthouse.jobs.decisions import decisions_of, describe_protection, describe_training, describe_verdict
+from synthouse.jobs.decisions import (
+    decisions_of,
+    describe_protection,
+    describe_rebalance,
+    describe_training,
+    describe_verdict,
+)
 from synthouse.jobs.inspection import inspect
 from synthouse.jobs.scanning import read_parts
 from synthouse.jobs.stage import Attempt, run_as_script
@@ -18,11 +24,14 @@ from synthouse.pipeline.sources import Source, read_footer
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError, RefusedError
 from synthouse.synth.gate import judge
+from synthouse.synth.metrics.classes import Shift
 from synthouse.synth.metrics.compare import Comparison, RealRows
 from synthouse.synth.metrics.results import Figure, Measurements
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.model import ModelCard
 from synthouse.synth.profile import Profile
+
+BY_CLASS = "Columns and pairs are also compared class by class. Charts show the rows at the source's shares."
 
 
 def audit(attempt: Attempt) -> None:
@@ -37,6 +46,7 @@ def audit(attempt: Attempt) -> None:
             "Batch": f"{run.rows:,} rows for {run.order.date}, from a source of {run.order.source_rows:,}",
             "Model": describe_training(card.engine, card.training),
             "Protection": describe_protection(card.min_count, card.subject),
+            **({"Rebalanced": f"{describe_rebalance(card.rebalance)}. {BY_CLASS}"} if card.rebalance else {}),
         },
         verdict=verdict,
         measurements=measured,
@@ -66,7 +76,8 @@ def _measure(attempt: Attempt, card: ModelCard) -> Measurements:
     sample, holdout = (read_parts([folder / f"{name}.parquet"], profile.flat_schema) for name in ("sample", "holdout"))
     validity = [Figure(name="schema", value=0), count, *found.validity(Breaches.of(holdout, profile), exact=True)]
     real = RealRows.of(profile, card.strata, sample, holdout)
-    return Comparison(profile, run.settings, run.settings.audit, real, found.drawn).measure(validity)
+    shift = Shift.of(profile, card.strata, card.rebalance) if card.rebalance else None
+    return Comparison(profile, run.settings, run.settings.audit, real, found.drawn, shift).measure(validity)
 
 
 def _staged(run: Run, schema: pa.Schema) -> Source:

@@ -7,6 +7,7 @@ from synthouse.synth.columns import MadeUp
 from synthouse.synth.gate import Verdict
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.rules.base import Rule
+from synthouse.synth.settings import RebalanceSettings
 
 if TYPE_CHECKING:
     from synthouse.synth.engines.base import Training
@@ -52,6 +53,15 @@ def describe_protection(min_count: int, subject: str | None) -> str:
     if subject is not None:
         return f"values held by fewer than {min_count} subjects of {subject} are left out"
     return f"values held by fewer than {min_count} rows are left out; rows were counted, not people (privacy.subject)"
+
+
+def describe_rebalance(asked: RebalanceSettings) -> str:
+    method = {"conditional": "conditional generation", "htte": "HTTE on generated rows"}[asked.method]
+    if asked.shares == "balanced":
+        return f"{asked.column} to equal shares, by {method}"
+    return (
+        f"{asked.column} to {', '.join(f'{share:.4g} of {name}' for name, share in asked.shares.items())}, by {method}"
+    )
 
 
 def describe_training(engine: str, training: "Training") -> str:

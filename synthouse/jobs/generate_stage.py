@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -27,6 +28,8 @@ def generate(attempt: Attempt) -> None:
     run, model_folder = attempt.run, attempt.run.result("train")
     staged, tallies = run.staging_for(attempt.folder), attempt.folder / "progress"
     model = Model.load(model_folder)
+    model = model.mixed(run.rows, model.card.rebalance, conditions={})
+    mix = model.mix  # tasks get this, and load the rest
     rows_per_file = run.settings.rows_per_file or _rows_per_file(model, run.rows)
     plan = model.plan(run.rows, rows_per_file, run.batch_seed, run.order.date.toordinal())
     plan.write(attempt.folder / "plan.json")
@@ -34,7 +37,7 @@ def generate(attempt: Attempt) -> None:
     tallies.mkdir()
 
     def write(chunk: int) -> list[DataFile]:
-        model = Model.load(model_folder, _task_device())
+        model = replace(Model.load(model_folder, _task_device()), mix=mix)
         files = write_chunk(model.generate(plan, chunk), staged, model.card.partition_by, chunk)
         (tallies / str(chunk)).touch()
         return files

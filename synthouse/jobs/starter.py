@@ -26,6 +26,7 @@ tables:
     target: {target}
     # rows: {rows}  # or scale: 0.1; by default, as many as the source has
     # label: COLUMN  # the column that people predict: its shares are kept exactly, and its relations favoured
+    # rebalance: {{column: COLUMN, shares: balanced}}  # or shares: {{CLASS: 0.3}}
     {partition_by}
     # privacy: {{subject: COLUMN}}  # whose row each is; without it, rare values are counted in rows and not in people
     # model: {{max_minutes: 30, device: auto}}

@@ -7,6 +7,7 @@ from rich.table import Table
 from synthouse.jobs.decisions import (
     describe_column,
     describe_protection,
+    describe_rebalance,
     describe_rule,
     describe_training,
     describe_verdict,
@@ -39,6 +40,7 @@ def print_summary(run: Run) -> None:
     lines = {
         "Trained": describe_training(card.engine, card.training),
         "Protection": describe_protection(card.min_count, card.subject),
+        **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
         "Audit": describe_verdict(manifest.verdict),
         "Report": str(run.report),
         "Time": ", ".join(f"{stage} {run.seconds(stage):.1f} s" for stage in STAGES),

@@ -50,6 +50,9 @@ class TableConfig(TableSettings):
     def with_rows(self, rows: int | None) -> "TableConfig":
         return self.model_copy(update={"rows": rows, "scale": None}) if rows else self
 
+    def with_rebalance(self, keys: dict[str, Any] | None) -> "TableConfig":
+        return self.parse(dict(self) | {"rebalance": keys}, "") if keys else self
+
     def output_rows(self, source_rows: int) -> int:
         return self.rows or max(1, round(source_rows * (self.scale or 1)))
 

@@ -72,6 +72,7 @@ def _build(config: Config) -> DAG:
         "tables": Param(tables, "The tables to refresh.", type="array", items={"type": "string", "enum": tables}),
         "rows": Param(None, "Rows per table, instead of the config's.", type=["null", "integer"], minimum=1),
         "date": Param(None, "The batch's date, instead of the run's.", type=["null", "string"], format="date"),
+        "rebalance": Param(None, 'Instead of the config\'s: {"column": ..., "shares": ...}.', type=["null", "object"]),
     }
     with DAG(
         config.name,
@@ -102,7 +103,7 @@ def _beginner(config: Config, table: str) -> Any:
         when = (dag_run.logical_date or dag_run.run_after).astimezone(datetime.UTC)
         date = datetime.date.fromisoformat(params["date"]) if params["date"] else when.date()
         try:
-            run = Run.begin(config, table, date, params["rows"])
+            run = Run.begin(config, table, date, params["rows"], rebalance=params["rebalance"])
         except InputError as error:
             raise AirflowFailException(str(error)) from None
         if run.is_published:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from synthouse.pipeline.config import Config, TableConfig
 from synthouse.pipeline.sources import Source, pin_source
@@ -73,10 +74,15 @@ class Run:
 
     @staticmethod
     def begin(
-        config: Config, name: str, date: datetime.date, rows: int | None = None, overwrite: bool = False
+        config: Config,
+        name: str,
+        date: datetime.date,
+        rows: int | None = None,
+        overwrite: bool = False,
+        rebalance: dict[str, Any] | None = None,
     ) -> "Run":
         """Check all that can be checked without reading rows, then create the run or take it up again."""
-        settings, source = inspect_table(config.tables[name].with_rows(rows))
+        settings, source = inspect_table(config.tables[name].with_rows(rows).with_rebalance(rebalance))
         target = Target(settings.target)
         target.recover()
         target.check(overwrite)

@@ -15,11 +15,13 @@ from synthouse.synth.profiling import Profiler
 from synthouse.synth.sampling import EncodedSample, Lottery
 from synthouse.synth.seeds import derive
 from synthouse.synth.selection import Selection
-from synthouse.synth.settings import TableSettings
+from synthouse.synth.settings import RebalanceSettings, TableSettings, class_text
 from synthouse.synth.strata import Strata
 
 if TYPE_CHECKING:
     from synthouse.synth.model import Model
+
+Keys = dict[str, Any]
 
 
 class Synthesizer:
@@ -47,15 +49,22 @@ class Synthesizer:
     def save(self, folder: str | Path) -> None:
         self._model.save(Path(folder))
 
-    def sample_arrow(self, rows: int, *, seed: int = 0) -> pa.Table:
+    def sample_arrow(
+        self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
+    ) -> pa.Table:
+        """`conditions` give columns one value in every row. `rebalance` replaces that of `fit`."""
         if rows < 0:
             raise InputError("rows cannot be negative.")
-        plan = self._model.plan(rows, max(rows, 1), derive(seed), day=seed)
-        batches = [batch for chunk in plan.chunks for batch in self._model.generate(plan, chunk)]
-        return pa.Table.from_batches(batches, self._model.card.profile.arrow_schema)
+        asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
+        model = self._model.mixed(rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()})
+        plan = model.plan(rows, max(rows, 1), derive(seed), day=seed)
+        batches = [batch for chunk in plan.chunks for batch in model.generate(plan, chunk)]
+        return pa.Table.from_batches(batches, model.card.profile.arrow_schema)
 
-    def sample(self, rows: int, *, seed: int = 0) -> pd.DataFrame:
-        table = self.sample_arrow(rows, seed=seed)
+    def sample(
+        self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
+    ) -> pd.DataFrame:
+        table = self.sample_arrow(rows, seed=seed, conditions=conditions, rebalance=rebalance)
         frame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
             # NumPy's integers and booleans have no null, and would turn into floats and objects.

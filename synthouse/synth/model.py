@@ -1,7 +1,7 @@
 """A trained model, complete in itself: it generates rows without the source, the sample or the config."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,29 @@ import pyarrow as pa
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from synthouse.synth.arrays import Ints
+from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns import Categorical, Key
 from synthouse.synth.columns.base import Codes, Span
 from synthouse.synth.columns.key import check_room_for_keys
 from synthouse.synth.engines import ENGINES
 from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, cpu_threads
 from synthouse.synth.errors import InputError
+from synthouse.synth.oversampling.top_up import TopUp
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
 from synthouse.synth.rules.base import Draft
 from synthouse.synth.rules.enforce import draw_valid
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.seeds import derive
-from synthouse.synth.settings import TableSettings
+from synthouse.synth.settings import RebalanceSettings, TableSettings
+from synthouse.synth.shares import Tally
 from synthouse.synth.stored import Document
 from synthouse.synth.strata import Strata
 
 CALIBRATION_ROWS = 200_000
 VALUES_PER_BATCH = 2_000_000
+TOP_UP_ROWS, TOP_UP_VALUES = 200_000, 10_000_000  # the most that HTTE learns from
+FEWEST_TOP_UP_ROWS = 5000
 
 
 class ModelCard(Document):
@@ -40,15 +44,25 @@ class ModelCard(Document):
     partition_by: list[str]
     min_count: int
     subject: str | None = None
+    rebalance: RebalanceSettings | None = None
     training: Training
     strata: Strata
     profile: Profile
 
 
 @dataclass(frozen=True)
+class Mix:
+    """What one batch is made of, where it is not to be as the source is."""
+
+    strata: Strata  # with the batch's own counts
+    top_up: TopUp | None = None
+
+
+@dataclass(frozen=True)
 class Model:
     card: ModelCard
     engine: Engine
+    mix: Mix | None = None
 
     @staticmethod
     def train(
@@ -64,9 +78,9 @@ class Model:
             )
             engine.to(training.device)
             if not settings.model.paper:
-                plan = Plan.of(strata, CALIBRATION_ROWS, CALIBRATION_ROWS, derive(seed, "calibrate"))
-                rng = np.random.default_rng(plan.seed)
-                engine.calibrate(strata.given(rng.permutation(plan.strata(0, plan.rows)), rng), plan.seed)
+                # At the source's shares, so that the offsets pull no rebalanced batch back to them.
+                own_seed = derive(seed, "calibrate")
+                engine.calibrate(_given_fairly(strata, CALIBRATION_ROWS, own_seed), own_seed)
         card = ModelCard(
             engine=settings.model.chosen_engine,
             recipe=engine.recipe.model_dump(),
@@ -74,6 +88,7 @@ class Model:
             partition_by=settings.partitions,
             min_count=settings.min_count,
             subject=settings.privacy.subject,
+            rebalance=settings.rebalance,
             training=training,
             strata=strata,
             profile=profile,
@@ -97,11 +112,24 @@ class Model:
             raise InputError(f"{weights} is missing, is damaged or belongs to another model.") from None
         return Model(card, engine.to(device))
 
+    def mixed(self, rows: int, rebalance: RebalanceSettings | None, conditions: Mapping[str, str]) -> "Model":
+        """The model for a batch of this size. A condition overrides the rebalancing of its own column."""
+        if not (rebalance or conditions):
+            return self
+        tally = Tally(self.card.strata, self.card.profile.plans)
+        for column, text in conditions.items():
+            tally.restrict(column, text)
+        if rebalance is None or rebalance.column in conditions:
+            return replace(self, mix=Mix(tally.rounded(rows)))
+        shares = tally.wanted_shares(rebalance)
+        top_up = self._top_up(shares, rebalance) if rebalance.method == "htte" else None
+        return replace(self, mix=Mix(tally.rounded(rows, rebalance.column, shares), top_up))
+
     def plan(self, rows: int, rows_per_file: int, seed: int, day: int = 0) -> Plan:
         for column in self.card.profile.drawn.values():
             if isinstance(column, Key):
                 check_room_for_keys(column.field, column.count(rows))
-        return Plan.of(self.card.strata, rows, rows_per_file, seed, day)
+        return Plan.of(self._strata, rows, rows_per_file, seed, day)
 
     def generate(self, plan: Plan, chunk: int) -> Iterator[pa.RecordBatch]:
         """One chunk's rows, in batches of bounded size."""
@@ -109,6 +137,23 @@ class Model:
         size = max(1024, VALUES_PER_BATCH // len(self.card.profile.columns))
         for start in range(first, last, size):
             yield self._batch(plan, start, min(start + size, last), derive(plan.seed, chunk, start))
+
+    @property
+    def _strata(self) -> Strata:
+        return self.mix.strata if self.mix else self.card.strata
+
+    def _top_up(self, shares: Floats, asked: RebalanceSettings) -> TopUp:
+        """HTTE's rows lie close to those that it learns from, so it gets generated ones, as many as the source has."""
+        profile, strata, seed = self.card.profile, self.card.strata, derive("top up")
+        rows = min(max(profile.rows, FEWEST_TOP_UP_ROWS), TOP_UP_ROWS, TOP_UP_VALUES // len(profile.drawn))
+        given = _given_fairly(strata, rows, seed)
+        generated = self._codes(given, seed), given
+        return TopUp.fit(self.engine.task.columns, profile.select(strata.columns), generated, shares, asked, seed)
+
+    def _codes(self, given: Ints, seed: int) -> Codes:
+        # On one thread, sums are added in one order, so the rows do not depend on the machine's cores.
+        with cpu_threads(1):
+            return self.engine.generate(given, seed)
 
     def _batch(self, plan: Plan, start: int, stop: int, seed: int) -> pa.RecordBatch:
         profile, strata = self.card.profile, plan.strata(start, stop)
@@ -120,17 +165,23 @@ class Model:
         return profile.as_stored(draw_valid(profile.rules, stop - start, draw), stop - start)
 
     def _draft(self, of_rows: Ints, span: Span, seed: int) -> Draft:
-        profile, strata, rng = self.card.profile, self.card.strata, np.random.default_rng(seed)
+        profile, strata, rng = self.card.profile, self._strata, np.random.default_rng(seed)
         given = strata.given(of_rows, rng)
-        # On one thread, sums are added in one order, so the rows do not depend on the machine's cores.
-        with cpu_threads(1):
-            drawn = self.engine.generate(given, seed)
+        drawn = self._codes(given, seed)
+        if self.mix and self.mix.top_up:
+            drawn = self.mix.top_up.apply(drawn, given, rng)
         codes = {column.name: drawn.column(index) for index, column in enumerate(self.engine.task.columns)}
         for name in _copied(profile, strata):
             codes[name] = Codes(given[:, strata.columns.index(name)], np.zeros(len(given)))
         return Draft(
             {name: column.decode(codes[name], span) for name, column in profile.drawn.items()}, profile.plans, rng
         )
+
+
+def _given_fairly(strata: Strata, rows: int, seed: int) -> Ints:
+    """Bands at the source's shares, in random order."""
+    rng = np.random.default_rng(seed)
+    return strata.given(rng.permutation(Plan.of(strata, rows, rows, seed).strata(0, rows)), rng)
 
 
 def _copied(profile: Profile, strata: Strata) -> list[str]:

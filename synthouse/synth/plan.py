@@ -25,7 +25,7 @@ class Plan(Document):
     @staticmethod
     def of(strata: Strata, rows: int, rows_per_file: int, seed: int, day: int = 0) -> "Plan":
         # Rounding the running total keeps every stratum, and every partition, within one row of its share.
-        source_rows = sum(strata.rows)
+        source_rows = max(sum(strata.rows), 1)
         ends = [(passed * rows + source_rows // 2) // source_rows for passed in accumulate(strata.rows)]
         partitions = sorted({0, rows, *(ends[first - 1] for first in strata.partition_starts[1:])})
         chunks = [0]

@@ -24,6 +24,7 @@ from synthouse.synth.rules.propose import propose
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import ColumnSettings, TableSettings
+from synthouse.synth.shares import Tally
 from synthouse.synth.spelling import TextSummary, parse
 from synthouse.synth.strata import Census, Strata
 from synthouse.synth.summaries import ColumnSummary
@@ -67,9 +68,11 @@ class Profiler:
         def count(rows: Rows) -> list[Census]:
             return [Census.of(rows.batch, given, Subjects.of(rows.batch, settings))]
 
-        return scan(
-            self._needed(settings.given, profile.plans), count, lambda _, census: Strata.of(census, given, settings)
-        )[0]
+        schema = self._needed(settings.given, profile.plans)
+        [strata] = scan(schema, count, lambda _, census: Strata.of(census, given, settings))
+        if settings.rebalance:
+            Tally(strata, profile.plans).wanted_shares(settings.rebalance)  # refuses a wrong class before training
+        return strata
 
     @property
     def _probed(self) -> float:
@@ -87,7 +90,7 @@ class Profiler:
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
             asked, whole = settings.column(name), rows.batch[name]
-            is_listed = asked.asks_for_categories or asked.public or name in settings.partitions
+            is_listed = asked.asks_for_categories or asked.public or name in settings.listed
             summary = ColumnSummary.of(batch[name], is_listed, None if asked.public else subjects)
             if name not in self._may_be_spelled:
                 return summary

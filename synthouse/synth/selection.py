@@ -111,6 +111,7 @@ def _check_roles(settings: TableSettings, seen: list[str], flat: pa.Schema, outp
         ("columns", list(settings.columns)),
         ("label", [] if settings.label is None else [settings.label]),
         ("partition_by", settings.partitions),
+        ("rebalance.column", [settings.rebalance.column] if settings.rebalance else []),
         ("sample.stratify_by", settings.sample.stratify_by or []),
         ("privacy.subject", [] if settings.privacy.subject is None else [settings.privacy.subject]),
         *(("combinations", names) for names in settings.combinations),
@@ -157,8 +158,9 @@ def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings)
         raise InputError(f"{subject}, which cannot be derived.")
     if column.null_when and not field.nullable:
         raise InputError(f"Column {field.name!r} has null_when, but its schema allows no null.")
-    if column.asks_for_numbers and field.name in settings.partitions:
-        raise InputError(f"Column {field.name!r} is a partition column, so it must be categorical.")
+    if column.asks_for_numbers and field.name in settings.listed:
+        role = "a partition column" if field.name in settings.partitions else "rebalanced"
+        raise InputError(f"Column {field.name!r} is {role}, so it must be categorical.")
     if column.encoding == "uniform" and field.name in settings.given:
         raise InputError(f"Column {field.name!r} defines partitions or strata, so its encoding cannot be uniform.")
     if column.special_values:

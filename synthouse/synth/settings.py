@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from synthouse.synth.errors import InputError, suggest
 
@@ -13,6 +23,8 @@ Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
 
 MADE_UP = ("key", "surrogate", "fake")
 LEFT_OUT = ("blank", "drop")
+NULL_CLASS = "null"
+SHARE_TOLERANCE = 1e-6
 
 
 class Section(BaseModel):
@@ -103,6 +115,40 @@ class RuleSettings(Section):
     ignore: list[str] = Field(default_factory=list)
 
 
+def class_text(value: object) -> str:
+    """A class is named by text, as it is in a config."""
+    return NULL_CLASS if value is None else str(value)
+
+
+class RebalanceSettings(Section):
+    column: str
+    shares: Literal["balanced"] | dict[str, float]
+    method: Literal["conditional", "htte"] = "conditional"
+    intervals: Annotated[int, Field(gt=0, le=10**6)] | None = None
+    split_num: PositiveInt | None = None
+
+    @field_validator("shares", mode="before")
+    @classmethod
+    def _are_shares(cls, given: Any) -> Any:
+        if given == "balanced":
+            return given
+        try:
+            shares = TypeAdapter(dict[Any, float]).validate_python(given)
+        except ValidationError:
+            raise ValueError("give balanced, or classes with their shares, such as {1: 0.3}") from None
+        if not all(0 <= share <= 1 for share in shares.values()):
+            raise ValueError("each share must be from 0 to 1, such as 0.3 for 30%")
+        if sum(shares.values()) > 1 + SHARE_TOLERANCE:
+            raise ValueError(f"they add up to {sum(shares.values()):g}, which is over 1")
+        return {class_text(name): share for name, share in shares.items()}
+
+    @model_validator(mode="after")
+    def _fit_the_method(self) -> Self:
+        if self.method != "htte" and (self.intervals or self.split_num):
+            raise ValueError("only method: htte has intervals and split_num")
+        return self
+
+
 class Losses(Section):
     adversarial: bool = True
     information: bool = True
@@ -170,6 +216,13 @@ class TableSettings(Section):
     constraints: list[Sql] = Field(default_factory=list)
     combinations: list[Annotated[list[str], Field(min_length=2)]] = Field(default_factory=list)
     rules: RuleSettings = RuleSettings()
+    rebalance: RebalanceSettings | None = None
+
+    @model_validator(mode="after")
+    def _can_be_told_the_class(self) -> Self:
+        if self.rebalance and self.model.paper:
+            raise ValueError("rebalance does not go with preset: paper, whose generator is told no class")
+        return self
 
     @property
     def min_count(self) -> int:
@@ -193,13 +246,18 @@ class TableSettings(Section):
         return self.partition_by or []
 
     @property
+    def listed(self) -> list[str]:
+        """The columns that are categories whatever they hold, partition columns first."""
+        return self.partitions + ([self.rebalance.column] if self.rebalance else [])
+
+    @property
     def given(self) -> list[str]:
         """The columns that the engine is told, partition columns first. They define the strata."""
         if self.model.paper:
             return []
         label = [] if self.label is None else [self.label]
         stratify_by = label if self.sample.stratify_by is None else self.sample.stratify_by
-        return list(dict.fromkeys(self.partitions + stratify_by))
+        return list(dict.fromkeys(self.listed + stratify_by))
 
     @property
     def fixed(self) -> list[str]:

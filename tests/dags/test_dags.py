@@ -122,14 +122,14 @@ def takes(name, value):
 
 
 def test_the_whole_dag_publishes_and_dates_its_run_with_or_without_a_logical_date(airflow):
-    asked = {"tables": ["customers"], "rows": 900}
+    asked = {"tables": ["customers"], "rows": 900, "rebalance": {"column": "churned", "shares": "balanced"}}
     march = "datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC)"
     state, tasks = airflow.evaluate(f"outcome(dags['shop'].test(logical_date={march}, run_conf={asked}))")
     assert state == "success", airflow.log[-8000:]
     assert [tasks[f"customers.{stage}"] for stage in STAGES] == ["success"] * 7
     assert [tasks[f"lost.{stage}"] for stage in STAGES] == ["skipped"] * 7
     target = airflow.home / "out {{ ds }}"
-    assert len(pq.read_table(target)) == 900
+    assert pq.read_table(target).to_pandas()["churned"].value_counts().tolist() == [450, 450]
     assert json.loads((target / "_manifest.json").read_text())["date"] == "2026-03-01"
 
     # The same batch, dated by the param and then by the trigger's time: there is nothing left to do.

@@ -37,7 +37,7 @@ def decide(field: pa.Field, summary: ColumnSummary, settings: TableSettings) -> 
             return Fake.fit(field, summary, reading)
         return Key.fit(field, summary, reading, min_count)
     # Public codes are categories even if they are numbers: no code lies between two others.
-    is_listed = asked.asks_for_categories or field.name in settings.partitions or reading
+    is_listed = asked.asks_for_categories or field.name in settings.listed or reading
     if values.is_number(field.type) and not is_listed and (numeric := _as_numbers(field, summary, settings)):
         return numeric
     if min_count == 1 and not summary.frequent.exact:

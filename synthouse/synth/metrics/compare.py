@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.gate import AuditSettings
 from synthouse.synth.metrics import fidelity, learners
 from synthouse.synth.metrics.associations import associations
 from synthouse.synth.metrics.charts import column_charts
+from synthouse.synth.metrics.classes import Shift
 from synthouse.synth.metrics.noise import FEWEST_ROWS, unmeasured, worst
 from synthouse.synth.metrics.privacy import ROW_TESTS, Privacy, made_up_values
 from synthouse.synth.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
@@ -41,7 +42,7 @@ class RealRows:
 
     sample: pa.Table
     holdout: pa.Table
-    fair: Ints  # rows of the sample that have the source's shares of the strata
+    weights: Floats  # how many of the source's rows each of the sample's stands for
     odds: Floats  # see Privacy
     is_unseen: bool = True  # whether the generator is known not to have seen the holdout
 
@@ -52,10 +53,18 @@ class RealRows:
         own, held = (strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout))
         holdout, held = holdout.filter(held != NO_STRATUM), held[held != NO_STRATUM]  # such rows are not generated
         rates = np.bincount(own, minlength=len(strata.rows)) / strata.rows
-        weights = 1 / rates[own]
+        weights, rates = 1 / rates[own], rates[np.r_[own, held]]
+        return RealRows(sample, holdout, weights, rates / (rates + len(held) / sum(strata.rows)))
+
+    @cached_property
+    def fair(self) -> Ints:
+        return self.fair_among(np.ones(len(self.sample), bool))
+
+    def fair_among(self, chosen: Flags) -> Ints:
+        """Rows of the sample that have the source's shares of the strata."""
+        weights = self.weights[chosen]
         usual = np.quantile(weights, USUAL_WEIGHT, weights=weights, method="inverted_cdf")
-        fair, rates = np.flatnonzero(rng.random(len(own)) * usual < weights), rates[np.r_[own, held]]
-        return RealRows(sample, holdout, fair, rates / (rates + len(held) / sum(strata.rows)))
+        return np.flatnonzero(chosen)[np.random.default_rng(derive("fair")).random(len(weights)) * usual < weights]
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class Comparison:
     audit: AuditSettings
     real: RealRows
     synthetic: pa.Table  # in random order
+    shift: Shift | None = None
 
     def measure(self, validity: list[Figure]) -> Measurements:
         tables = {"synthetic": self.synthetic, "training": self.real.sample, "holdout": self.real.holdout}
@@ -72,6 +82,7 @@ class Comparison:
         if not self._axes:
             return Measurements(rows=rows, checked=[*validity, *self._made_up()])
         columns, pairs = fidelity.column_figures(self._trio), fidelity.pair_figures(self._paired)
+        by_column, by_pair = self._by_class(self.shift) if self.shift else ([], [])
         real_matrix, synthetic_matrix = (matrix.round(3).tolist() for matrix in self._associations)
         synthetic = self._trio.synthetic
         charts = map(column_charts, synthetic.axes, synthetic.numbers, synthetic.codes)
@@ -81,16 +92,16 @@ class Comparison:
                 *validity,
                 *self._copying(),
                 *self._made_up(),
-                *(worst(figures) for figures in (columns, pairs) if figures),
+                *(worst(figures) for figures in (columns + by_column, pairs + by_pair) if figures),
                 *(learners.detector(self._paired) if self._wants("detector") else []),
-                *(learners.utility(self._paired, self._label) if self._label and self._wants("utility") else []),
+                *self._utility(),
             ],
             paper=self.paper(),
             columns=[
                 ColumnComparison(figure=figure, histogram=histogram, bars=bars)
                 for figure, (histogram, bars) in zip(columns, charts, strict=True)
             ],
-            pairs=sorted(pairs, key=lambda figure: figure.gravity, reverse=True)[:WORST_PAIRS],
+            pairs=sorted(pairs + by_pair, key=lambda figure: figure.gravity, reverse=True)[:WORST_PAIRS],
             associations=Associations(columns=self._paired.real.names, real=real_matrix, synthetic=synthetic_matrix),
             distances=self._distances[1],
         )
@@ -108,15 +119,42 @@ class Comparison:
         return Sheet.of(self.real.sample, self._axes)
 
     @cached_property
-    def _trio(self) -> Trio:
+    def _as_made(self) -> Trio:
         holdout, synthetic = (Sheet.of(rows, self._axes) for rows in (self.real.holdout, self.synthetic))
         return Trio(self._sample[self.real.fair], holdout, synthetic)
 
     @cached_property
+    def _trio(self) -> Trio:
+        """With the same shares of the classes in all three."""
+        if self.shift is None:
+            return self._as_made
+        real, held = map(self.shift.in_batch, (self.real.sample, self.real.holdout))
+        return self._among(real if real.any() else ~real, held, self.shift.undone(self.synthetic))
+
+    def _among(self, real: Flags, held: Flags, made: Flags) -> Trio:
+        return Trio(
+            self._sample[self.real.fair_among(real)], self._as_made.holdout[held], self._as_made.synthetic[made]
+        )
+
+    def _by_class(self, shift: Shift) -> tuple[list[Figure], list[Figure]]:
+        """The figures of each column, and of each pair."""
+        classes = [shift.classes(rows) for rows in (self.real.sample, self.real.holdout, self.synthetic)]
+        columns, pairs = [fidelity.share_figure(shift.plan.name, shift.wanted, shift.counts(self.synthetic))], []
+        for each, name in shift.compared(self.real.sample, self.synthetic):
+            trio, where = self._among(*(of_rows == each for of_rows in classes)), f" where {shift.plan.name} is {name}"
+            columns += [figure.changed(about=figure.about + where) for figure in fidelity.column_figures(trio)]
+            pairs += [figure.changed(about=figure.about + where) for figure in fidelity.pair_figures(self._cut(trio))]
+        return columns, pairs
+
+    @cached_property
     def _paired(self) -> Trio:
+        return self._cut(self._trio)
+
+    def _cut(self, trio: Trio) -> Trio:
+        """To a size at which every pair of columns can be compared."""
         names = self._sample.names
         spread = np.linspace(0, len(names) - 1, PAIRED_COLUMNS).round().astype(int)
-        return self._trio.first(PAIRED_ROWS).only({names[place] for place in spread} | {self._label or names[0]})
+        return trio.first(PAIRED_ROWS).only({names[place] for place in spread} | {self._label or names[0]})
 
     @cached_property
     def _label(self) -> str | None:
@@ -125,7 +163,7 @@ class Comparison:
 
     @cached_property
     def _privacy(self) -> Privacy:
-        return Privacy(self._trio, self._sample, self.real.odds)
+        return Privacy(self._as_made, self._sample, self.real.odds)
 
     @cached_property
     def _distances(self) -> tuple[list[Figure], Chart | None]:
@@ -171,6 +209,12 @@ class Comparison:
         held = float(np.linalg.norm(associations(self._paired.holdout) - true)) if len(holdout) else None
         pairs["association distance"] = float(np.linalg.norm(made - true)), held
         return [Figure(name=name, value=value, real=real) for name, (value, real) in pairs.items() if value is not None]
+
+    def _utility(self) -> list[Figure]:
+        """On the batch's own shares, as its users will train."""
+        if not (self._label and self._wants("utility")):
+            return []
+        return learners.utility(self._cut(self._as_made), self._label)
 
     def _paper_utility(self) -> list[Figure]:
         if not (self._label and self.audit.paper_classifiers):

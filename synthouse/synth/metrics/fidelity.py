@@ -23,6 +23,12 @@ def pair_figures(trio: Trio) -> list[Figure]:
     return _variations("pairs", names, *map(_pair_counts, trio)) if names else []
 
 
+def share_figure(column: str, wanted: Floats, counts: Ints) -> Figure:
+    """Of a rebalanced column, against the shares that were asked for."""
+    without_noise = wanted[None] * 1e15
+    return _variations("columns", [f"the shares of {column}"], without_noise, 0 * counts[None], counts[None])[0]
+
+
 def jensen_shannon(real: Sheet, other: Sheet) -> float | None:
     """The paper's: the mean distance of the categorical columns, in base 2."""
     if not real.are_categories.any():
