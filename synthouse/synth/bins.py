@@ -30,7 +30,8 @@ class Points:
         histogram = summary.histogram
         assert histogram is not None
         few = len(histogram.cells) <= FEW_VALUES
-        frequent, held = summary.held_by(min_count if few else max(min_count, summary.present / QUANTILES))
+        least = min_count if few else max(min_count, summary.present / QUANTILES)
+        frequent, held = summary.held_by(least)
         numbers = values.to_numbers(frequent)
         numbers, held = numbers[np.isfinite(numbers)], held[np.isfinite(numbers)]
         rest = histogram.counts - np.bincount(histogram.cell_of(numbers), held, len(histogram.cells))
@@ -38,7 +39,9 @@ class Points:
         counts = np.bincount(where, np.r_[held, rest[rest > 0]]).astype(np.int64)
         cells = histogram.cells[histogram.cell_of(merged)]
         subjects = None if histogram.holders is None else histogram.holders.table(cells)
-        return Points(merged, counts, np.isin(merged, numbers), subjects)
+        # Long numbers that differ only beyond a float's digits count as one value.
+        is_shared = (counts >= least) & (not histogram.dropped_bits and subjects is None)
+        return Points(merged, counts, np.isin(merged, numbers) | is_shared, subjects)
 
     def __getitem__(self, index: Flags | slice) -> "Points":
         subjects = None if self.subjects is None else self.subjects[index]

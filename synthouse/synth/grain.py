@@ -60,9 +60,12 @@ def numbers_to_plain(numbers: Floats, grain: Grain | None, plain: pa.DataType) -
         counts = np.minimum(grain.count(numbers), np.nextafter(np.iinfo(integers).max, 0))
         # Multiplied as integers: a float cannot hold whole seconds in nanoseconds.
         return pa.array(counts.astype(integers) * np.uint64(max(grain.step, 1)).astype(integers))
-    snapped = pa.array(grain.snap(numbers) if grain else numbers, pa.float64())
+    snapped = grain.snap(numbers) if grain else numbers
+    if not pa.types.is_decimal(plain):
+        return pa.array(snapped, pa.float64())
+    most = np.nextafter(float(10 ** (plain.precision - plain.scale)), 0)
     # Through text, 19.99 stays 19.99 however many decimals follow.
-    return snapped.cast(pa.string()).cast(plain, safe=False) if pa.types.is_decimal(plain) else snapped
+    return pa.array(snapped.clip(-most, most), pa.float64()).cast(pa.string()).cast(plain, safe=False)
 
 
 def with_last_digits(plain: pa.Array, numbers: Floats, rows: Flags, grain: Grain, noise: Floats) -> pa.Array:

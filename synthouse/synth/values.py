@@ -100,6 +100,8 @@ def from_plain(array: pa.Array, type: pa.DataType) -> pa.Array:
     elif is_time(inner):
         array = array.cast(_counter(inner)).view(inner)
     elif pa.types.is_decimal(inner) and array.type == pa.int64():
+        most = 10**inner.precision - 1  # as a float, eighteen nines round up to nineteen digits
+        array = pc.min_element_wise(pc.max_element_wise(array, -most, skip_nulls=False), most, skip_nulls=False)
         array = array.view(pa.decimal64(INT64_DIGITS, inner.scale))
     array = array.cast(inner)
     if pa.types.is_dictionary(type):

@@ -105,7 +105,7 @@ def test_profile_and_sample_read_the_source_twice_and_its_strata_once_more(synth
 
     monkeypatch.setattr(Source, "splits", lambda source: [Logged(each.root, each.parts) for each in splits(source)])
     synthouse("run", shop(label="churned"))
-    assert reads.read_text().split() == ["8", "1", "8"]
+    assert reads.read_text().split()[:-1] == ["8", "1", "8"]  # the last is the audit's, of the batch
 
 
 def test_a_batch_that_fits_one_file_is_still_shared_out_among_tasks(synthouse, shop, tmp_path, monkeypatch):

@@ -280,7 +280,7 @@ def test_the_share_of_source_rows_that_break_a_declared_rule_is_reported(orders)
 
 def test_a_rule_that_redrawing_cannot_meet_is_named_with_its_rate(orders):
     with pytest.raises(InputError, match=r"'price < 0' accepted 0\.00% of the last [\d,]+ rows .* 50 of 50 rows"):
-        synthesize(orders, 50, constraints=["total >= 0", "price < 0"])
+        Synthesizer.fit(pd.DataFrame(orders), model=QUICK, constraints=["total >= 0", "price < 0"]).sample(50)
 
 
 def test_a_rule_that_few_rows_meet_still_gives_the_count_and_unique_keys(orders):

@@ -47,7 +47,7 @@ def _in_order(lines: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, s
         wrong, by_chance = (glance < line[:GLANCE]).sum(1), (glance < np.roll(line[:GLANCE], 1)).sum(1)
         for index in np.flatnonzero((wrong <= 2) if of_times else (wrong == 0) & (by_chance > 0)):
             other = lines[names[index]]
-            both = ~np.isnan(line + other)
+            both = ~(np.isnan(line) | np.isnan(other))
             lows, highs = line[both], other[both]
             by_chance = np.count_nonzero(highs < np.roll(lows, 1))
             is_telling = by_chance >= (SURPRISE / 2 if of_times else max(SURPRISE, LEAST_BY_CHANCE * len(lows)))

@@ -151,7 +151,7 @@ class _Search:
             return (
                 name not in held,
                 not (name in parts and parts[name].known),
-                float(np.median(finite)) if len(finite) else 0,
+                float(np.median(finite / 2)) if len(finite) else 0,
             )
 
         earlier: list[str] = []
