@@ -53,9 +53,9 @@ def span(rows, **keys):
     return Span(np.arange(rows), rows, **{"seed": 0, **keys})
 
 
-def valid(synthesizer):
+def valid(synthesizer, rows=3000):
     """The same, once the audit has found nothing to object to in its rows."""
     profile = synthesizer._model.card.profile
-    rows = flatten(pa.concat_batches(synthesizer.sample_arrow(3000).to_batches()), profile.flat_schema)
-    assert not +Breaches.of(rows, profile).counts
+    flat = flatten(pa.concat_batches(synthesizer.sample_arrow(rows).to_batches()), profile.flat_schema)
+    assert not +Breaches.of(flat, profile).counts
     return synthesizer

@@ -7,16 +7,18 @@ import pytest
 
 from synthouse import Synthesizer
 from synthouse.pipeline.manifest import Batch
+from synthouse.pipeline.report import Report
 from synthouse.pipeline.runs import Run
 from synthouse.pipeline.target import Target
 from synthouse.synth.plan import Plan
 from synthouse.synth.stored import FORMAT
 
-pytestmark = pytest.mark.parametrize(
-    "folder",
-    [Path(__file__).parent / "formats" / str(version) for version in range(1, FORMAT + 1)],
-    ids=lambda f: f.name,
-)
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def folder(request):
+    return FORMATS / str(request.param)
 
 
 def test_a_run_and_its_target_open(folder):
@@ -43,3 +45,13 @@ def test_an_autoregressive_model_still_generates_what_it_learned(folder):
     rows = Synthesizer.load(folder / "autoregressive").sample(8000)
     assert (rows["mortgage"] == 0).mean() == pytest.approx(0.75, abs=0.03)
     assert rows.groupby("plan")["income"].median()[["basic", "plus"]].tolist() == pytest.approx([30, 70], abs=5)
+
+
+def test_format_2_keeps_keys_rules_the_rebalancing_and_the_report():
+    rows = Synthesizer.load(FORMATS / "2/autoregressive").sample(1000)
+    assert rows["id"].is_unique
+    assert rows["email"].str.contains("@example.").all()
+    assert (rows["plan_code"] == rows["plan"].str[0].str.upper()).all()
+    assert (rows["renewed"] > rows["joined"]).all()
+    assert rows["churned"].sum() == 200
+    assert Report.read(FORMATS / "2/run/report.json").verdict == Run(FORMATS / "2/run").verdict()

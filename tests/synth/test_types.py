@@ -44,7 +44,7 @@ def test_flattening_is_undone(table):
 @given(table=tables(rows=150))
 def test_any_schema_comes_out_of_a_saved_model_as_it_went_in(table, tmp_path):
     Synthesizer.fit(table, model=QUICK).save(tmp_path)
-    rows = valid(Synthesizer.load(tmp_path)).sample_arrow(100)
+    rows = valid(Synthesizer.load(tmp_path), rows=100).sample_arrow(100)  # an int8 key has no room for more
     rows.validate(full=True)
     assert (rows.schema, len(rows)) == (table.schema, 100)
     assert through_parquet(rows).schema == through_parquet(table).schema

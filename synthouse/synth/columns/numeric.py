@@ -287,4 +287,4 @@ def _min_max(bins: Bins) -> tuple[Ints, Floats, Floats]:
 def _by_mode(bins: Bins) -> tuple[Ints, Floats, Floats]:
     modes = fit_modes(bins).heavier_than(LIGHTEST_MODE)
     used, slots = np.unique(modes.log_densities(bins.centres).argmax(axis=1), return_inverse=True)
-    return slots, modes.means[used], 4 * modes.deviations[used]
+    return slots, modes.means[used], 4 * modes.deviations[used].clip(max=np.finfo(float).max / 4)
