@@ -131,7 +131,15 @@ def test_a_roomy_shape_serves_for_years_and_a_full_one_grows():
 
 def test_a_lone_identifier_leaves_only_its_layout():
     assert "Zebulon" not in "".join(plan_for(["Zebulon-7"] * 500, kind="surrogate").shape.alphabets)
-    assert not plan_for(["王伟1"] * 500, kind="surrogate").shape.model_dump_json().strip().count("ç")
+    alphabets = plan_for(["王伟1"] * 500, kind="surrogate").shape.alphabets
+    assert set("".join(alphabets).encode("latin-1")).isdisjoint("王伟".encode())
+
+
+@pytest.mark.parametrize("huge", [1.7e308, -1.7e308])
+def test_keys_of_a_float_column_stay_where_floats_are_exact(huge):
+    keys = set(keys_of(plan_for([huge] * 6, kind="key"), 100))
+    assert len(keys) == 100
+    assert max(keys) <= 2**53
 
 
 def test_a_row_counter_keeps_its_range():

@@ -114,9 +114,8 @@ def _number_shape(summary: ColumnSummary, limit: int) -> Shape:
     numbers = np.sort(np.r_[numbers[np.isfinite(numbers)], [1] * (not np.isfinite(numbers).any())])
     least, typical = (int(numbers[len(numbers) * percent // 100]) for percent in (5, 95))
     # A far outlier is a placeholder such as 999999999, or one person's own.
-    largest = min(
-        max(typical, int(summary.histogram.high)) if abs(summary.histogram.high) < 10 * typical else typical, limit
-    )
+    highest = float(summary.histogram.high)  # unlike NumPy's, it compares with an integer of any size
+    largest = min(max(typical, int(highest)) if abs(highest) < 10 * typical else typical, limit)
     digits, free = len(str(largest)), _round_above(largest)
     low = 10 ** (digits - 1) if len(str(least)) == digits else min(free, 10**digits, limit + 1)
     return Shape(low=low, free=free, high=min(10**digits, limit + 1), limit=limit)
