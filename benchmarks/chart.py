@@ -1,5 +1,6 @@
-"""Draws the README's chart from the results that `benchmarks.quality` has kept."""
+"""Draws the README's chart from the quality table of docs/benchmarks.md, so that the two agree."""
 
+import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,6 +10,7 @@ import typer
 
 from benchmarks import quality
 
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 CONTENDERS = {
     "autoregressive": ("synthouse", "#1f5fbf"),
     "ctabgan": ("synthouse, engine: ctabgan", "#8db4ea"),
@@ -21,12 +23,18 @@ PANELS = {
 }
 
 
+def documented() -> pd.DataFrame:
+    """Each cell's first word, which leaves out targets and remarks."""
+    table = re.findall(r"^\| Table \| Generator \| shape .*?\n\n", PAGE.read_text(), re.MULTILINE | re.DOTALL)[0]
+    header, _, *rows = (re.findall(r"\|[ *]+([\w.-]+)", line) for line in table.strip().splitlines())
+    return pd.DataFrame(rows, columns=header).astype(dict.fromkeys(PANELS, float))
+
+
 def main(picture: Path) -> None:
-    tables = list(quality.LABELS)
-    results = pd.DataFrame([result for table in tables for result in quality.scored(table, list(CONTENDERS))])
+    tables, results = list(quality.LABELS), documented()
     figure, panels = plt.subplots(1, len(PANELS), figsize=(11, 4), layout="constrained")
     for panel, (measure, (title, unit, best)) in zip(panels, PANELS.items(), strict=True):
-        means = results.pivot_table(measure, "table", "contender").loc[tables]
+        means = results.pivot_table(measure, "Table", "Generator").loc[tables]
         for place, (contender, (name, colour)) in enumerate(CONTENDERS.items()):
             positions = np.arange(len(tables)) + 0.21 * (place - 1.5)
             bars = panel.bar(positions, means[contender] - best, 0.2, bottom=best, color=colour, label=name)
