@@ -19,7 +19,7 @@ from synthouse.synth.settings import TableSettings
 
 NOTEBOOK = "adult without education-num"
 DEFAULT = "default engine"
-EPOCHS = {"loan": 300}
+EPOCHS = {"loan": 300}  # never fewer: that is only as many steps as 30 epochs of the other tables
 UNCUT = {"privacy": {"min_count": 1}, "sample": {"holdout_rows": 0}}  # the benchmark has a holdout of its own
 # Each gives keys for the model, and for every numeric column.
 VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
@@ -64,7 +64,7 @@ def trial(data: Path, table: str, variant: str, seed: int, model: dict[str, Any]
 def main(
     data: Path,
     backbone: str = "cnn",
-    epochs: Annotated[int | None, typer.Option(help="Instead of 150; loan gets twice as many.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Instead of 150; loan keeps its 300.")] = None,
     seeds: Annotated[int, typer.Option(help=f"For {NOTEBOOK}; the other tables get one.")] = 3,
     table: Annotated[list[str] | None, typer.Option(help="Only this table.")] = None,
     variant: Annotated[list[str] | None, typer.Option(help="Only this variant.")] = None,
@@ -74,7 +74,7 @@ def main(
     folder.mkdir(parents=True, exist_ok=True)
     for each in variant or [DEFAULT, *VARIANTS]:
         for name in table or [NOTEBOOK, *quality.LABELS]:
-            model = {"backbone": backbone, "epochs": (epochs or 150) * EPOCHS.get(name, 150) // 150}
+            model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs or 150)}
             for seed in range(1 if name != NOTEBOOK else seeds if each == "paper" else 0):
                 if not (kept := folder / f"{name}-{each}-{seed}.json").exists():
                     kept.write_text(json.dumps(trial(data, name, each, seed, model)))
