@@ -63,7 +63,7 @@ def test_both_installs_run_quietly_and_give_the_same_rows_on_one_core_and_two(
         config = shop(top={"spark": {"master": f"local[{cores}]"}}, **keys)
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])) if sys.platform == "linux" else None
         pinned = ["taskset", "--cpu-list", cpus] if cpus else []
-        environment = {key: value for key, value in environment.items() if key != "PYSPARK_PYTHON"}
+        environment = {key: environment[key] for key in environment.keys() - {"PYSPARK_PYTHON", "OMP_NUM_THREADS"}}
         result = subprocess.run(
             [*pinned, command, "run", config, "--date", "2026-03-01"],
             cwd=tmp_path,
