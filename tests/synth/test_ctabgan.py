@@ -88,6 +88,14 @@ def test_the_classifier_learns_the_label_from_the_other_columns_alone(label, lea
     assert (loss() < before / 2) == learnable
 
 
+def test_the_classification_loss_moves_the_other_columns_and_not_the_class():
+    trainer = trainer_for(customers(500), "plan")
+    _, rows, given, features = trainer._draw()
+    [gradient] = torch.autograd.grad(trainer.classifier(rows.requires_grad_(), given, features), rows)
+    assert gradient.any()
+    assert not gradient[:, trainer.classifier.network.slots].any()
+
+
 def test_the_losses_by_hand():
     real, fake = torch.tensor([[0.0, 0.0], [2.0, 0.0]]), torch.tensor([[4.0, 4.0], [4.0, 4.0]])
     assert information_loss(real, fake).item() == pytest.approx(5 + 1, abs=1e-3)

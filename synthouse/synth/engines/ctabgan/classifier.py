@@ -52,7 +52,8 @@ class Classifier(nn.Module):
         predicted = self.network(torch.cat([rows, features], dim=1) * self.visible).float()
         labels = one_hot(given[:, self.given_index, None], self.outputs) if self.slots is None else rows[:, self.slots]
         if self.alpha is None:
-            return functional.cross_entropy(predicted, labels)
+            # The columns must follow the class. A class that may follow the columns collapses to the likeliest.
+            return functional.cross_entropy(predicted, labels.detach())
         centres, spreads = (labels @ self.scales).float().unbind(1)
         return functional.smooth_l1_loss(predicted.flatten(), centres + spreads * rows[:, self.alpha])
 
