@@ -13,6 +13,7 @@ from benchmarks import harness, quality
 from synthouse import Synthesizer
 from synthouse.synth.api import draw
 from synthouse.synth.columns import Numeric
+from synthouse.synth.engines.ctabgan.recipe import PAPER_EPOCHS
 from synthouse.synth.gate import AuditSettings
 from synthouse.synth.metrics.compare import Comparison, RealRows
 from synthouse.synth.settings import TableSettings
@@ -64,17 +65,17 @@ def trial(data: Path, table: str, variant: str, seed: int, model: dict[str, Any]
 def main(
     data: Path,
     backbone: str = "cnn",
-    epochs: Annotated[int | None, typer.Option(help="Instead of 150; loan keeps its 300.")] = None,
+    epochs: Annotated[int, typer.Option(help="Loan keeps its 300.")] = PAPER_EPOCHS,
     seeds: Annotated[int, typer.Option(help=f"For {NOTEBOOK}; the other tables get one.")] = 3,
     table: Annotated[list[str] | None, typer.Option(help="Only this table.")] = None,
     variant: Annotated[list[str] | None, typer.Option(help="Only this variant.")] = None,
 ) -> None:
     """DATA holds the quality benchmark's five tables. The defaults need a GPU. Results are kept as they come."""
-    folder, results = harness.OUT / "paper" / f"{backbone}-{epochs or 'all'}", []
+    folder, results = harness.OUT / "paper" / f"{backbone}-{epochs}", []
     folder.mkdir(parents=True, exist_ok=True)
     for each in variant or [DEFAULT, *VARIANTS]:
         for name in table or [NOTEBOOK, *quality.LABELS]:
-            model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs or 150)}
+            model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs)}
             for seed in range(1 if name != NOTEBOOK else seeds if each == "paper" else 0):
                 if not (kept := folder / f"{name}-{each}-{seed}.json").exists():
                     kept.write_text(json.dumps(trial(data, name, each, seed, model)))
@@ -83,7 +84,7 @@ def main(
     frame = pd.DataFrame(results)
     five = frame[frame["table"] != NOTEBOOK]
     five = five[five.groupby("variant")["table"].transform("size") == len(quality.LABELS)]
-    print(f"Backbone {backbone}, {epochs or 150} epochs. The first three measures are real less synthetic.\n")
+    print(f"Backbone {backbone}, {epochs} epochs. The first three measures are real less synthetic.\n")
     harness.print_header("Table", "Generator", *DIGITS)
     for (name, each), runs in pd.concat([frame, five.assign(table="mean of five")]).groupby(
         ["table", "variant"], sort=False
