@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers
-from synthouse.pipeline.config import SparkConfig
-from synthouse.pipeline.runs import STAGES
+from synthouse.pipeline.config import STAGES, SparkConfig
 from synthouse.pipeline.spark import start_spark
 
 FOLDER = harness.OUT / "scale"

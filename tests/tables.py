@@ -1,8 +1,12 @@
 """Made-up tables, and short ways to profile them."""
 
+import datetime
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from synthouse.synth.api import draw
 from synthouse.synth.columns.base import Span
 from synthouse.synth.columns.decide import decide
 from synthouse.synth.metrics.validity import Breaches
@@ -59,3 +63,37 @@ def valid(synthesizer, rows=3000):
     flat = flatten(pa.concat_batches(synthesizer.sample_arrow(rows).to_batches()), profile.flat_schema)
     assert not +Breaches.of(flat, profile).counts
     return synthesizer
+
+
+def orders(date, rows=300, web=0.5):
+    """One date's: a key, a time of day, a later time, a placeholder, and parts of the date."""
+    rng = np.random.default_rng(date.toordinal())
+    ordered = np.datetime64(date, "s") + rng.integers(0, 86_400, rows)
+    shipped = ordered + rng.integers(3600, 3 * 86_400, rows)
+    return pa.table(
+        {
+            "order_id": [f"O-{date.toordinal() % 1000:03}{n:04}" for n in range(rows)],
+            "channel": np.where(rng.random(rows) < web, "web", "store"),
+            "amount": rng.lognormal(3, 1, rows).round(2),
+            "ordered_at": ordered.astype("datetime64[us]"),
+            "shipped_at": shipped.astype("datetime64[us]"),
+            "returned_on": np.where(rng.random(rows) < 0.8, np.datetime64("9999-12-31"), np.datetime64(date) + 9),
+            "month": np.full(rows, date.month),
+            "weekday": [date.strftime("%A")] * rows,
+        }
+    )
+
+
+def write_orders(lake, dates, **keys):
+    for date in dates:
+        (lake / f"ds={date}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(orders(date, **keys), lake / f"ds={date}/0.parquet")
+
+
+def days(first, count):
+    return [datetime.date.fromisoformat(first) + datetime.timedelta(day) for day in range(count)]
+
+
+def profile_of(table, **settings):
+    settings = TableSettings.parse({"rules": {"find": False}, **settings}, "")
+    return draw(table, settings, seed=0)[0]

@@ -7,13 +7,21 @@ from typing import Annotated
 import typer
 
 from synthouse.jobs.demo import set_up_demo
-from synthouse.jobs.display import exit_on_error
+from synthouse.jobs.display import exit_on_error, plain_console
+from synthouse.jobs.rollback import roll_back
+from synthouse.jobs.rounds import backfill, one_round, run_rounds, runner_for, today
+from synthouse.jobs.status import print_status
 from synthouse.pipeline.config import Config, load_config, safe_name
-from synthouse.pipeline.java import require_java
-from synthouse.pipeline.runs import Run, inspect_table
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.orders import begin_from_model, check_table
+from synthouse.pipeline.retention import tidy
 from synthouse.synth.errors import InputError, RefusedError
 from synthouse.synth.selection import Selection
+
+ISO = ["%Y-%m-%d"]
+Day = datetime.datetime | None
+ConfigPath = Annotated[Path, typer.Argument(help="A YAML config.")]
+TableNames = Annotated[list[str] | None, typer.Option(help="Only this table of the config. May be repeated.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that synthouse did not write.")]
 
 app = typer.Typer(
     help="Keeps a synthetic twin of a data warehouse fresh.",
@@ -27,10 +35,12 @@ app = typer.Typer(
 def run(
     config: Annotated[Path | None, typer.Argument(help="A YAML config; `synthouse init` writes one.")] = None,
     date: Annotated[
-        datetime.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The batch's date. Default: today in UTC.")
+        Day, typer.Option(formats=ISO, help="The batch's date. Default: today in UTC, less any lag.")
     ] = None,
-    table: Annotated[list[str] | None, typer.Option(help="Only this table of the config. May be repeated.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that synthouse did not write.")] = False,
+    first: Annotated[Day, typer.Option("--from", formats=ISO, help="The first date of a backfill.")] = None,
+    last: Annotated[Day, typer.Option("--to", formats=ISO, help="Its last date.")] = None,
+    table: TableNames = None,
+    overwrite: Overwrite = False,
     source: Annotated[str | None, typer.Option(help="Instead of a config: a Parquet file or folder.")] = None,
     target: Annotated[str | None, typer.Option(help="With --source: the folder to publish to.")] = None,
     rows: Annotated[
@@ -48,7 +58,70 @@ def run(
             parsed = Config.of({"name": name, "tables": one_table}, Path.cwd())
         else:
             raise InputError("Give a config, or --source and --target. --label goes with --source.")
-        _run(parsed, table, date.date() if date else None, rows, overwrite)
+        if first and last and not date:
+            rounds = backfill(parsed, parsed.select(table), first.date(), last.date())
+        elif first or last:
+            raise InputError("Give --date, or both --from and --to.")
+        else:
+            rounds = one_round(parsed, parsed.select(table), date.date() if date else None)
+        run_rounds(parsed, rounds, rows, overwrite)
+
+
+@app.command()
+def generate(
+    model: Annotated[str, typer.Argument(help="A model's folder, as a manifest names it, or a copy.")],
+    target: Annotated[str, typer.Option(help="The folder to publish to.")],
+    rows: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: as when it was trained.")] = None,
+    date: Annotated[Day, typer.Option(formats=ISO, help="The batch's date. Default: today in UTC.")] = None,
+    seed: Annotated[int, typer.Option(help="Another gives other rows.")] = 0,
+    master: Annotated[str, typer.Option(help="Spark's master, or sc://HOST for Spark Connect.")] = "local[*]",
+    overwrite: Overwrite = False,
+) -> None:
+    """Generate, check and publish from a model alone, without its source."""
+    with exit_on_error():
+        spark, table = (
+            {"remote" if master.startswith("sc://") else "master": master},
+            {"source": model, "target": target},
+        )
+        given = {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table | {"rows": rows}}}
+        config = Config.of(given, Path.cwd())
+        begun = begin_from_model(config, date.date() if date else today(), overwrite)
+        runner_for(config).finish([begun])
+
+
+@app.command()
+def status(
+    config: ConfigPath,
+    table: TableNames = None,
+    runs: Annotated[int, typer.Option(min=0, help="How many of each table's latest runs to list.")] = 10,
+) -> None:
+    """Show what is published, its verdict, its model's age, and the latest runs."""
+    with exit_on_error():
+        parsed = load_config(config)
+        for name in parsed.select(table):
+            print_status(parsed, name, runs, plain_console())
+
+
+@app.command()
+def rollback(
+    config: ConfigPath,
+    table: Annotated[str, typer.Option(help="The table to take back.")],
+    date: Annotated[Day, typer.Option(formats=ISO, help="With a window: the date to take back.")] = None,
+) -> None:
+    """Put the previous version of a table, or of one date, back in place. Its model is then current again."""
+    with exit_on_error():
+        parsed = load_config(config)
+        [name] = parsed.select([table])
+        roll_back(parsed, name, date.date() if date else None)
+
+
+@app.command()
+def clean(config: ConfigPath) -> None:
+    """Delete the real samples, runs and versions that have expired. Each run does this for its own table."""
+    with exit_on_error():
+        parsed = load_config(config)
+        for name in parsed.tables:
+            print(f"{name}: {len(tidy(parsed, name)):,} expired runs deleted")
 
 
 @app.command()
@@ -61,16 +134,15 @@ def init(source: Annotated[Path, typer.Argument(help="A Parquet file or folder."
 
 
 @app.command()
-def validate(config: Annotated[Path, typer.Argument(help="A YAML config.")]) -> None:
+def validate(config: ConfigPath) -> None:
     """Check a config against its sources' footers and its targets. Reads no row and writes nothing."""
     with exit_on_error():
         for name, table in load_config(config).tables.items():
-            settings, source = inspect_table(table)
-            Target(settings.target).check(overwrite=False)
+            settings, source = check_table(table, table.due(today()))
+            size = "one date at a time," if table.window else f"{settings.output_rows(source.rows):,} rows"
             columns = len(Selection.of(source.arrow_schema, settings).output)
             print(
-                f"{name}: {source.rows:,} rows in {settings.source} -> "
-                f"{settings.output_rows(source.rows):,} rows of {columns} columns in {settings.target}"
+                f"{name}: {source.rows:,} rows in {settings.source} -> {size} of {columns} columns in {settings.target}"
             )
         print("The config is valid.")
 
@@ -111,20 +183,5 @@ def audit(
 def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = Path("synthouse-demo")) -> None:
     """Synthesize the 336,776 flights that left New York in 2013."""
     with exit_on_error():
-        _run(load_config(set_up_demo(folder)))
-
-
-def _run(
-    config: Config,
-    tables: list[str] | None = None,
-    date: datetime.date | None = None,
-    rows: int | None = None,
-    overwrite: bool = False,
-) -> None:
-    date = date or datetime.datetime.now(datetime.UTC).date()
-    # Every table is checked before Spark starts, so that a typo in the last one costs no training.
-    runs = [Run.begin(config, name, date, rows, overwrite) for name in config.select(tables)]
-    require_java(config.workdir)
-    from synthouse.jobs.runner import finish_runs
-
-    finish_runs(runs, config)
+        config = load_config(set_up_demo(folder))
+        run_rounds(config, one_round(config, list(config.tables), None))

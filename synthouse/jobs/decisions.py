@@ -1,25 +1,31 @@
 """What was decided, in words, for `init`, the report and the summary of a run."""
 
-from typing import TYPE_CHECKING
-
+from synthouse.pipeline.models import Provenance
 from synthouse.pipeline.report import Decisions
+from synthouse.pipeline.runs import Run
+from synthouse.synth.card import ModelCard, Training
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.gate import Verdict
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.rules.base import Rule
 from synthouse.synth.settings import RebalanceSettings
+from synthouse.synth.window.timeline import ANCHOR
 
-if TYPE_CHECKING:
-    from synthouse.synth.engines.base import Training
+BY_CLASS = "Columns and pairs are also compared class by class. Charts show the rows at the source's shares."
 
 
 def describe_column(column: ColumnProfile, profile: Profile) -> str:
-    plan = column.plan
+    plan, timeline = column.plan, profile.timeline
+    if timeline and plan.name in timeline.parts:
+        return f"{timeline.parts[plan.name].name} of {timeline.parts[plan.name].of}"
+    if timeline and plan.name == timeline.dating.column and timeline.dating.spelling:
+        return "the batch's date"
     if plan.name not in profile.drawn:
         return "by rule"
     if isinstance(plan, MadeUp):
         return plan.describe() + ("" if plan.reason == "declared" else f"; recognised by {plan.reason}")
     notes = {
+        "moves with the date": timeline and plan.name in timeline.stamps,
         "stored as text": column.spelled_with,
         f"rare values replaced in {column.replaced:,} of {column.rows:,} rows": column.replaced,
         "KEEPS ITS REAL VALUES as a label, stratum or partition, but looks like identifiers": column.exposed,
@@ -47,6 +53,29 @@ def decisions_of(profile: Profile) -> Decisions:
     )
 
 
+def describe_choice(run: Run) -> str:
+    if run.trains:
+        return f"trained by this run ({run.choice().reason})"
+    provenance = Provenance.of(run.model)
+    return f"reused{f' from {provenance.date}' if provenance else ''} ({run.choice().reason})"
+
+
+def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
+    """What a report says beside its verdict."""
+    order, window = run.order, run.settings.window
+    origin = "the model alone" if order.model else f"a source of {order.source_rows:,}"
+    facts = {
+        "Batch": f"{run.rows:,} rows for {order.date}, from {origin}",
+        "Warning": " ".join(order.warnings),
+        "Window": window and f"{window.lookback_days} days of {window.column}, shown as if each row were of {ANCHOR}",
+        "Model": f"{describe_choice(run)}: {describe_training(card.engine, card.training)}",
+        "Privacy": None if run.trains else "The checks are those of the model's first batch.",
+        "Protection": describe_protection(card.min_count, card.subject),
+        "Rebalanced": card.rebalance and f"{describe_rebalance(card.rebalance)}. {BY_CLASS}",
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
 def describe_protection(min_count: int, subject: str | None) -> str:
     if min_count == 1:
         return "off"
@@ -64,7 +93,7 @@ def describe_rebalance(asked: RebalanceSettings) -> str:
     )
 
 
-def describe_training(engine: str, training: "Training") -> str:
+def describe_training(engine: str, training: Training) -> str:
     steps = f"{training.steps:,} steps" + (" (cut short by max_minutes)" * training.out_of_time)
     return f"{engine} on {training.sample_rows:,} rows, {steps} on the {training.device}"
 

@@ -14,6 +14,11 @@ Report = Callable[[int, int, str], None]  # done, total, a note
 LOG_EVERY_SECONDS = 10
 
 
+def plain_console() -> Console:
+    """For results, on standard output. Users' text is not read as markup."""
+    return Console(markup=False, highlight=False, emoji=False, width=None if Console().is_terminal else 200)
+
+
 class Display:
     def __init__(self) -> None:
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

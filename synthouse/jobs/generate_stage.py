@@ -25,20 +25,23 @@ QUICK_VALUES = 10_000_000
 
 
 def generate(attempt: Attempt) -> None:
-    run, model_folder = attempt.run, attempt.run.result("train")
+    run, model_folder = attempt.run, attempt.run.model
     staged, tallies = run.staging_for(attempt.folder), attempt.folder / "progress"
     model = Model.load(model_folder)
     model = model.mixed(run.rows, model.card.rebalance, conditions={})
+    day = run.order.date.toordinal()
     mix = model.mix  # tasks get this, and load the rest
-    rows_per_file = run.settings.rows_per_file or _rows_per_file(model, run.rows)
-    plan = model.plan(run.rows, rows_per_file, run.batch_seed, run.order.date.toordinal())
+    rows_per_file = run.settings.rows_per_file or _rows_per_file(model, run.rows, day)
+    plan = model.plan(run.rows, rows_per_file, run.batch_seed, day)
     plan.write(attempt.folder / "plan.json")
     staged.mkdir(parents=True)
     tallies.mkdir()
+    in_folder = [name for name in run.target.partition if name in model.card.profile.plans]
 
     def write(chunk: int) -> list[DataFile]:
         model = replace(Model.load(model_folder, _task_device()), mix=mix)
-        files = write_chunk(model.generate(plan, chunk), staged, model.card.partition_by, chunk)
+        batches = (batch.drop_columns(in_folder) for batch in model.generate(plan, chunk))
+        files = write_chunk(batches, staged, model.card.partition_by, chunk)
         (tallies / str(chunk)).touch()
         return files
 
@@ -54,8 +57,8 @@ def _task_device() -> str:
     return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
 
 
-def _rows_per_file(model: Model, rows: int) -> int:
-    probe = next(model.generate(model.plan(min(rows, PROBE_ROWS), PROBE_ROWS, seed=0), chunk=0))
+def _rows_per_file(model: Model, rows: int, day: int) -> int:
+    probe = next(model.generate(model.plan(min(rows, PROBE_ROWS), PROBE_ROWS, seed=0, day=day), chunk=0))
     shared_out = max(math.ceil(rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
     return max(1, min(round(LARGEST_FILE_BYTES / bytes_per_row(probe)), shared_out))
 

@@ -1,5 +1,6 @@
 """One Spark pass over a table under audit: it checks every row, and draws a bounded share of them for the driver."""
 
+import datetime
 import math
 import uuid
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
+from synthouse.synth.window.dating import day_number
 
 KEYS_A_BUCKET = 2_000_000
 MOST_BUCKETS = 4096
@@ -42,15 +44,21 @@ class Inspection:
         return [*self.breaches.figures(holdout, exact), *keys]
 
 
-def inspect(spark: SparkSession, table: Source, profile: Profile, scratch: Path) -> Inspection:
+def inspect(
+    spark: SparkSession, table: Source, profile: Profile, scratch: Path, date: datetime.date | None = None
+) -> Inspection:
+    """`date` is that of a windowed table's rows."""
     splits, keys, wanted = table.splits(), validity.unique_keys(profile), most_rows(MOST_SYNTHETIC_ROWS, profile)
-    stored, spelled = table.arrow_schema, table.partition_by
+    moving = profile.timeline.moving if profile.timeline else set()
+    stored, spelled = table.arrow_schema, [name for name in table.partition_by if name not in moving]
     share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_A_BUCKET), MOST_BUCKETS)
     schema = pa.schema([field.with_nullable(True) for field in profile.flat_schema])
 
     def check(numbered: tuple[int, Split]) -> Iterator[Any]:
         rng, tallies, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
         for batch in _read(numbered[1], stored, spelled, profile, schema):
+            if profile.timeline and date:
+                batch = profile.timeline.anchored(batch, day_number(date))
             tallies.append(Breaches.of(batch, profile))
             drawn.append(batch.filter(rng.random(len(batch)) < share))
             key_batches.append(batch.select(keys))

@@ -17,13 +17,16 @@ def publish(attempt: Attempt) -> None:
         rows=run.rows,
         seed=order.seed,
         config_hash=order.config_hash,
-        model=run.result("train"),
+        model=run.model,
+        trained=run.trains,
+        why=run.choice().reason,
         verdict=run.verdict(),
         partition_by=run.settings.partitions,
-        columns=list(run.profile().arrow_schema),
+        columns=list(run.card().profile.arrow_schema),
+        source_fields=order.source_fields,
         files=Batch.read(run.result("generate") / "batch.json").files,
     )
-    run.target.publish(manifest, order.replaces, order.overwrite)
+    run.target.publish(manifest, order.replaces, order.overwrite, order.retention.versions)
     run.clean_up()
 
 

@@ -6,21 +6,52 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
-from synthouse.pipeline.sources import Source, Split
+from synthouse.pipeline.sources import LookBack, Source, Split
 from synthouse.pipeline.spark import map_reduce
+from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Rows
 from synthouse.synth.nesting import flatten
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.window.timeline import Timeline
 
 
-def read_flat(split: Split, selection: Selection, schema: pa.Schema) -> Iterator[Rows]:
-    for rows in split.read(selection.stored(schema.names)):
-        yield replace(rows, batch=flatten(rows.batch, schema))
+@dataclass(frozen=True)
+class Reader:
+    """What a task needs to read a split."""
+
+    selection: Selection
+    look_back: LookBack | None
+    timeline: Timeline | None  # with one, rows come moved to the anchor
+
+    def __call__(self, split: Split, schema: pa.Schema) -> Iterator[Rows]:
+        for rows in (
+            self._in_window(split, schema) if self.look_back else split.read(self.selection.stored(schema.names))
+        ):
+            try:
+                yield replace(rows, batch=flatten(rows.batch, schema))
+            except pa.ArrowInvalid:  # its message quotes the value
+                raise InputError(
+                    f"{split.root / rows.file} has dates or decimals that are spelled otherwise than the model's."
+                ) from None
+
+    def _in_window(self, split: Split, schema: pa.Schema) -> Iterator[Rows]:
+        assert self.look_back is not None
+        dating, first, last = self.look_back.dating, self.look_back.first, self.look_back.last
+        needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, dating.column}
+        flat = pa.schema([field for field in self.selection.flat if field.name in needed])
+        for rows in split.read(self.selection.stored(flat.names)):
+            days = dating.days(rows.batch[dating.column]).fill_null(first - 1).to_numpy()
+            places = np.flatnonzero((days >= first) & (days <= last))
+            if len(places):
+                batch = flatten(rows.batch if len(places) == len(days) else rows.batch.take(places), flat)
+                batch = self.timeline.anchored(batch, days[places]) if self.timeline else batch
+                yield replace(rows, batch=batch, places=places, days=days[places])
 
 
 def read_parts(paths: list[Path], schema: pa.Schema) -> pa.Table:
@@ -32,20 +63,25 @@ def read_parts(paths: list[Path], schema: pa.Schema) -> pa.Table:
 class SparkScan:
     spark: SparkSession
     source: Source
-    selection: Selection
+    read: Reader
 
     @staticmethod
-    def of(spark: SparkSession, source: Source, settings: TableSettings) -> "SparkScan":
-        return SparkScan(spark, source, Selection.of(source.arrow_schema, settings))
+    def of(
+        spark: SparkSession, source: Source, settings: TableSettings, timeline: Timeline | None = None
+    ) -> "SparkScan":
+        return SparkScan(spark, source, Reader(Selection.of(source.arrow_schema, settings), source.look_back, timeline))
+
+    @property
+    def selection(self) -> Selection:
+        return self.read.selection
 
     def __call__(
         self, schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]
     ) -> list[Any]:
-        selection = self.selection
+        read = self.read
 
         def tally_split(split: Split) -> list[Any]:
-            batches = map(tally, read_flat(split, selection, schema))
-            return reduce(lambda one, other: list(map(_merge, one, other)), batches)
+            return reduce(lambda one, other: list(map(_merge, one, other)), map(tally, read(split, schema)))
 
         return map_reduce(
             self.spark, self.source.splits(), tally_split, lambda index, parts: settle(index, reduce(_merge, parts))

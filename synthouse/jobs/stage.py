@@ -1,5 +1,6 @@
 """What the stages have in common, whether the command line calls them or a scheduler runs them as scripts."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synthouse.jobs.display import Display, Report, exit_on_error
+from synthouse.pipeline.config import CONNECT_SETTINGS, SparkConfig
 from synthouse.pipeline.runs import Run
 from synthouse.synth.errors import InputError
 
@@ -31,20 +33,28 @@ def perform(stage: Stage, run: Run, spark: Callable[[], "SparkSession"], display
     """A stage is named after its function. A finished one is not redone."""
     name = stage.__name__
     title = f"{run.order.table}: {name}"
-    if run.finished(name) or run.finished("publish"):
-        display.say(f"{title}: already done")
-        return
-    with display.step(title) as report, run.attempt(name) as folder:
-        stage(Attempt(run, folder, spark, report))
+    with run.locked():
+        if run.finished(name) or run.finished("publish"):
+            display.say(f"{title}: already done")
+        elif run.needs(name):
+            with display.step(title) as report, run.attempt(name) as folder:
+                stage(Attempt(run, folder, spark, report))
+        else:
+            display.say(f"{title}: not needed")
 
 
 def run_as_script(stage: Stage) -> None:
-    def submitted_session() -> "SparkSession":
-        from pyspark.sql import SparkSession  # only Spark's stages need it installed
-
-        return SparkSession.builder.getOrCreate()
-
     with exit_on_error():
         if len(sys.argv) != 2:
             raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER")
-        perform(stage, Run(Path(sys.argv[1])), submitted_session, Display())
+        perform(stage, Run(Path(sys.argv[1])), _submitted_session, Display())
+
+
+def _submitted_session() -> "SparkSession":
+    from pyspark.sql import SparkSession  # only Spark's stages need it installed
+
+    from synthouse.pipeline.spark import connect
+
+    if settings := os.environ.get(CONNECT_SETTINGS):
+        return connect(SparkConfig.model_validate_json(settings))
+    return SparkSession.builder.getOrCreate()

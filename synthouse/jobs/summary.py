@@ -5,6 +5,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from synthouse.jobs.decisions import (
+    describe_choice,
     describe_column,
     describe_protection,
     describe_rebalance,
@@ -13,42 +14,45 @@ from synthouse.jobs.decisions import (
     describe_verdict,
     may_be_public,
 )
+from synthouse.jobs.display import plain_console
 from synthouse.pipeline.manifest import MANIFEST, Manifest
-from synthouse.pipeline.runs import STAGES, Run
-from synthouse.synth.model import ModelCard
+from synthouse.pipeline.runs import Run
+from synthouse.synth.profile import Profile
 from synthouse.synth.selection import as_yaml
 
 
 def print_summary(run: Run) -> None:
-    manifest = Manifest.read(run.target.root / MANIFEST)
-    card = ModelCard.read(run.result("train") / "model.json")
-    console = Console(markup=False, highlight=False, emoji=False, width=None if Console().is_terminal else 200)
-
-    columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
-    for column in card.profile.columns:
-        columns.add_row(column.plan.name, str(column.plan.field.type), describe_column(column, card.profile))
-    console.print("", columns, "")
-    for column in card.profile.columns:
-        if may_be_public(column, card.profile):
-            line = f"columns: {{{as_yaml(column.plan.name)}: {{public: true}}}}"
-            _say(console, "Made up", f"{column.plan.name}. If its values are public, keep them with {line}")
-    for rule in card.profile.rules:
-        _say(console, "Rule", describe_rule(rule))
-
+    manifest, card, console = Manifest.read(run.target.root / MANIFEST), run.card(), plain_console()
+    if run.trains:
+        _print_decisions(console, card.profile)
     files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
     size = decimal(sum(file.size for file in manifest.files))
     lines = {
-        "Trained": describe_training(card.engine, card.training),
+        **({"Warning": " ".join(run.order.warnings)} if run.order.warnings else {}),
+        **({"Trained": describe_training(card.engine, card.training)} if run.trains else {}),
         "Protection": describe_protection(card.min_count, card.subject),
         **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
         "Audit": describe_verdict(manifest.verdict),
         "Report": str(run.report),
-        "Time": ", ".join(f"{stage} {run.seconds(stage):.1f} s" for stage in STAGES),
-        "Model": str(manifest.model),
+        "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.seconds().items()),
+        "Model": f"{manifest.model}, {describe_choice(run)}",
         "Published": f"{manifest.rows:,} rows ({files}, {size}) to {run.target.root}",
     }
     for label, text in lines.items():
         _say(console, label, text)
+
+
+def _print_decisions(console: Console, profile: Profile) -> None:
+    columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
+    for column in profile.columns:
+        columns.add_row(column.plan.name, str(column.plan.field.type), describe_column(column, profile))
+    console.print("", columns, "")
+    for column in profile.columns:
+        if may_be_public(column, profile):
+            line = f"columns: {{{as_yaml(column.plan.name)}: {{public: true}}}}"
+            _say(console, "Made up", f"{column.plan.name}. If its values are public, keep them with {line}")
+    for rule in profile.rules:
+        _say(console, "Rule", describe_rule(rule))
 
 
 def _say(console: Console, label: str, text: str) -> None:

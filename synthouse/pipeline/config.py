@@ -1,20 +1,29 @@
 """The config file. docs/config.md explains each key."""
 
+import datetime
 import re
+import zoneinfo
 from itertools import permutations, product
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-import yaml
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from synthouse.pipeline.yaml_file import read_yaml
+from synthouse.synth.drift import DriftSettings
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.gate import AuditSettings
-from synthouse.synth.settings import Section, TableSettings
+from synthouse.synth.settings import LEFT_OUT, Section, TableSettings
 
+Stage = Literal["profile", "sample", "train", "generate", "audit", "publish"]
+SparkStage = Literal["profile", "sample", "generate", "audit"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+SPARK_STAGES: tuple[SparkStage, ...] = get_args(SparkStage)
+
+CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the variable in which a DAG hands a SparkConfig to a stage
 MAX_ROWS = 10**15
-MAX_CONFIG_BYTES = 2**21
-MAX_CONFIG_VALUES = 500_000  # with aliases written out
+YEAR_OF_MINUTES = 525_600
+Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
 
 
 def _local(path: Any) -> Any:
@@ -33,6 +42,22 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text)[:100] or "table"
 
 
+class WindowConfig(Section):
+    column: str
+    lookback_days: Annotated[int, Field(ge=1, le=36_500)] = 30
+    lag_days: Annotated[int, Field(ge=0, le=36_500)] = 1
+    timezone: str | None = None
+    ready_marker: Annotated[str, Field(min_length=1)] | None = None
+    on_empty: Literal["fail", "skip"] = "fail"
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, zone: str) -> str:
+        if zone not in (known := zoneinfo.available_timezones()):
+            raise ValueError(f"unknown time zone {zone!r}. {suggest(zone, sorted(known))}")
+        return zone
+
+
 class TableConfig(TableSettings):
     source: LocalPath
     target: LocalPath
@@ -40,12 +65,30 @@ class TableConfig(TableSettings):
     scale: PositiveFloat | None = None
     rows_per_file: PositiveInt | None = None
     audit: AuditSettings = AuditSettings()
+    window: WindowConfig | None = None
+    retrain: Literal["on_drift", "always", "never"] = "on_drift"
+    max_model_age_days: Annotated[int, Field(ge=0)] = 30
+    drift: DriftSettings = DriftSettings()
+    on_schema_change: Literal["fail", "ignore_new", "evolve"] = "fail"
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
         if self.rows and self.scale:
             raise ValueError("give rows or scale, not both")
         return self
+
+    @model_validator(mode="after")
+    def _keep_the_dates(self) -> Self:
+        if self.window:
+            name, column = self.window.column, self.column(self.window.column)
+            is_set = column.asks_for_made_up or column.derive or column.null_when or name == self.privacy.subject
+            if is_set or column.kind in LEFT_OUT:
+                raise ValueError(f"{name!r} is window.column, so it cannot be left out, made up or set by SQL")
+        return self
+
+    def due(self, today: datetime.date) -> datetime.date:
+        """The date of a run that was given none. Today's own rows are still arriving."""
+        return today - datetime.timedelta(self.window.lag_days if self.window else 0)
 
     def with_rows(self, rows: int | None) -> "TableConfig":
         return self.model_copy(update={"rows": rows, "scale": None}) if rows else self
@@ -59,20 +102,46 @@ class TableConfig(TableSettings):
 
 class SparkConfig(Section):
     master: str = "local[*]"
+    remote: Annotated[str, Field(pattern="^sc://")] | None = None
     conf: dict[str, str] = Field(default_factory=dict)
+    stages: dict[SparkStage, dict[str, str]] = Field(default_factory=dict)
+
+    @field_validator("remote")
+    @classmethod
+    def _holds_no_secret(cls, remote: str) -> str:
+        if "token=" in remote:
+            raise ValueError("a token does not belong in a config. Set SPARK_CONNECT_AUTHENTICATE_TOKEN")
+        return remote
+
+    def of_stage(self, stage: str) -> "SparkConfig":
+        own = next((conf for name, conf in self.stages.items() if name == stage), {})
+        return self.model_copy(update={"conf": self.conf | own, "stages": {}})
 
 
 class AirflowConfig(Section):
     spark_connection: str = "spark_default"
     train_queue: str | None = None
     train_pool: str | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] = 2
+    retry_minutes: Annotated[float, Field(ge=0, le=YEAR_OF_MINUTES)] = 5
+    timeout_minutes: Minutes = 720
+    stage_timeout_minutes: dict[Stage, Minutes] = Field(default_factory=dict)
+    wait_minutes: Minutes = 360  # for a ready marker
+    catch_up_from: datetime.date | None = None
+
+
+class RetentionConfig(Section):
+    days: Annotated[float, Field(gt=0, le=36_500)] = 30
+    sample_hours: Annotated[float, Field(gt=0, le=876_000)] = 48
+    versions: PositiveInt = 1
 
 
 class Config(Section):
     name: str
     workdir: LocalPath = Path(".synthouse")
     seed: int = 0
-    schedule: str | None = None
+    schedule: str | Annotated[list[str], Field(min_length=1)] | None = None  # a list names assets
+    retention: RetentionConfig = RetentionConfig()
     spark: SparkConfig = SparkConfig()
     airflow: AirflowConfig = AirflowConfig()
     tables: Annotated[dict[str, TableConfig], Field(min_length=1)]
@@ -130,49 +199,8 @@ def _overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic to type, so that a column `NO` or `007` keeps its name."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return node
-
-
-def _is_huge(given: Any) -> bool:
-    pending = [given]
-    for _ in range(MAX_CONFIG_VALUES):
-        value = pending.pop()
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        if not pending or len(pending) > MAX_CONFIG_VALUES:
-            break
-    return bool(pending)
-
-
 def load_config(path: Path) -> Config:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over {MAX_CONFIG_BYTES // 2**20} MiB, the limit for a config.")
-        given = yaml.load(content, _TextLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a config.") from None
-    if _is_huge(given):
-        raise InputError(f"{path} has over {MAX_CONFIG_VALUES:,} values with its aliases written out.")
+    given = read_yaml(path)
     if not isinstance(given, dict):
         raise InputError(f"{path} is not a config: it must have the key `tables`. `synthouse init` writes one.")
     return Config.of(given | {"name": given.get("name") or safe_name(path.stem)}, path.absolute().parent, str(path))

@@ -27,9 +27,12 @@ class Manifest(Document):
     seed: int
     config_hash: str
     model: Path
+    trained: bool = True  # by this run
+    why: str = ""  # it trained, or did not
     verdict: Verdict
     partition_by: list[str]
     columns: list[ArrowField]
+    source_fields: list[ArrowField] | None = None  # None before format 3, and from a model alone
     files: list[DataFile]
 
     @property

@@ -3,9 +3,10 @@
 Spark schedules the splits and pyarrow reads them. Spark's own reader would lose or refuse several of Arrow's types.
 """
 
+import dataclasses
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from synthouse.pipeline import hive
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Rows
 from synthouse.synth.stored import ArrowField, Document, Record
+from synthouse.synth.window.dating import Dating
 
 SPLIT_ROWS = 1_000_000
 MAX_SPLITS = 512
@@ -30,6 +32,15 @@ class SourceFile(Record):
     size: int
     modified_ns: int
     row_groups: list[int]  # the rows in each
+    kept: list[int] | None = None  # with a window: those of them that lie in it
+
+
+class LookBack(Record):
+    """The days since 1970 whose rows are read."""
+
+    dating: Dating
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)
@@ -37,16 +48,24 @@ class Split:
     """What one task reads: some row groups of some files."""
 
     root: Path
-    parts: list[tuple[SourceFile, list[int]]]
+    parts: list[tuple[SourceFile, list[int]]]  # row groups that follow each other
+    partition: dict[str, str | None] = dataclasses.field(default_factory=dict)  # that the root itself stands for
 
     def read(self, schema: pa.Schema) -> Iterator[Rows]:
         for file, groups in self.parts:
             path, first = self.root / file.path, sum(file.row_groups[: groups[0]])
-            if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != (file.size, file.modified_ns):
-                raise InputError(f"{path} changed while the run was reading it. Run again once it has settled.")
-            for batch in _batches(path, groups, schema, hive.partition_of(file.path)):
-                yield Rows(batch, file.path, first)
-                first += len(batch)
+            _check_unchanged(path, file)
+            try:
+                for batch in _batches(path, groups, schema, self.partition | hive.partition_of(file.path)):
+                    yield Rows(batch, file.path, first)
+                    first += len(batch)
+            finally:
+                _check_unchanged(path, file)  # a file that is being rewritten can look damaged, or sound
+
+
+def _check_unchanged(path: Path, file: SourceFile) -> None:
+    if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != (file.size, file.modified_ns):
+        raise InputError(f"{path} changed while the run was reading it. Run again once it has settled.")
 
 
 class Source(Document):
@@ -54,6 +73,8 @@ class Source(Document):
     fields: list[ArrowField]
     partition_by: list[str]
     files: list[SourceFile]
+    look_back: LookBack | None = None
+    partition: dict[str, str | None] = {}  # noqa: RUF012
 
     @property
     def arrow_schema(self) -> pa.Schema:
@@ -61,7 +82,15 @@ class Source(Document):
 
     @property
     def rows(self) -> int:
-        return sum(sum(file.row_groups) for file in self.files)
+        return sum(sum(file.kept or file.row_groups) for file in self.files)
+
+    def with_only(self, fields: list[pa.Field]) -> "Source":
+        """The columns of these names."""
+        names = {field.name for field in fields}
+        return self.changed(
+            fields=[field for field in self.fields if field.name in names],
+            partition_by=[name for name in self.partition_by if name in names],
+        )
 
     def splits(self) -> list[Split]:
         """They depend on the files alone, so results do not depend on the cluster's size."""
@@ -69,13 +98,13 @@ class Source(Document):
         splits: list[Split] = []
         room = 0
         for file in self.files:
-            for group, rows in enumerate(file.row_groups):
+            for group, rows in enumerate(file.kept or file.row_groups):
                 if room <= 0 < rows:
-                    splits.append(Split(self.root, []))
+                    splits.append(Split(self.root, [], self.partition))
                     room = size
                 if rows:
                     parts = splits[-1].parts
-                    if not parts or parts[-1][0] is not file:
+                    if not parts or parts[-1][0] is not file or parts[-1][1][-1] != group - 1:
                         parts.append((file, []))
                     parts[-1][1].append(group)
                     room -= rows
@@ -84,37 +113,45 @@ class Source(Document):
 
 def pin_source(path: Path) -> Source:
     """Lists the files and reads their footers, but no row."""
+    root, names = list_files(path)
+    if not names:
+        raise InputError(f"The source {path} holds no files.")
+    with ThreadPoolExecutor(8) as threads:
+        source = merged_source(root, threads.map(partial(read_footer, root), names))
+    if not source.rows:
+        raise InputError(f"The source {path} has no rows.")
+    return source
+
+
+def list_files(path: Path, is_wanted: Callable[[str], bool] = lambda folder: True) -> tuple[Path, list[str]]:
+    """The source's root, and its files from there."""
     if not path.exists():
         raise InputError(f"The source {path} does not exist.")
     if (path / "_delta_log").exists():
         raise InputError(
             f"{path} is a Delta table. Its folder holds deleted rows too, so it cannot be read as Parquet."
         )
-    root, names = (path, sorted(_data_files(path))) if path.is_dir() else (path.parent, [path.name])
-    if not names:
-        raise InputError(f"The source {path} holds no files.")
+    return (path, sorted(_data_files(path, is_wanted))) if path.is_dir() else (path.parent, [path.name])
 
+
+def merged_source(root: Path, footers: Iterable[tuple[SourceFile, pa.Schema]]) -> Source:
     files: list[SourceFile] = []
     schemas: dict[pa.Schema, str] = {}  # each different one, and a file that has it
-    with ThreadPoolExecutor(8) as threads:
-        for file, schema in threads.map(partial(read_footer, root), names):
-            files.append(file)
-            schemas.setdefault(schema, file.path)
+    for file, schema in footers:
+        files.append(file)
+        schemas.setdefault(schema, file.path)
     fields = _unified(schemas, root)
-    partitions = _partition_fields(names, root)
+    partitions = _partition_fields([file.path for file in files], root)
     stored = {field.name for field in fields}
-    source = Source(
+    return Source(
         root=root,
         fields=fields + [field for field in partitions if field.name not in stored],
         partition_by=[field.name for field in partitions],
         files=files,
     )
-    if not source.rows:
-        raise InputError(f"The source {path} has no rows.")
-    return source
 
 
-def _data_files(root: Path) -> Iterator[str]:
+def _data_files(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[str]:
     def is_data(name: str) -> bool:  # as Spark decides it
         return not (name.startswith(".") or (name.startswith("_") and "=" not in name))
 
@@ -122,7 +159,7 @@ def _data_files(root: Path) -> Iterator[str]:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
 
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        subfolders[:] = filter(is_data, subfolders)
+        subfolders[:] = filter(is_wanted, filter(is_data, subfolders))
         yield from (Path(folder, name).relative_to(root).as_posix() for name in names if is_data(name))
 
 
@@ -216,6 +253,8 @@ def _batches(
                 batch = pa.RecordBatch.from_arrays([column(batch, field) for field in schema], schema=schema)
                 batch.validate(full=True)
                 yield batch
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):  # the system's fault, which may pass
+            raise
         # Arrow's own message may quote a value.
         raise InputError(f"{path} has damaged pages, or values that do not fit their column's type.") from None

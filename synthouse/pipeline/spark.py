@@ -3,12 +3,14 @@
 import os
 import pickle
 import re
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 Part = TypeVar("Part")
 Whole = TypeVar("Whole")
 
+CONNECT_PORT = 15002
 MAX_REDUCERS = 32
 FAILED = -1  # the key under which a task hands back an error that no retry would mend
 COLUMNS = "key long, item long, value binary"
@@ -33,6 +36,8 @@ ON_THIS_MACHINE = {
 
 def start_spark(config: SparkConfig, log: Path) -> SparkSession:
     """A session whose JVM and workers write to `log`, not to the terminal."""
+    if config.remote:
+        return connect(config)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     local = config.master.startswith("local")
     if local:
@@ -46,6 +51,33 @@ def start_spark(config: SparkConfig, log: Path) -> SparkSession:
         # The JVM's first complaint names the cause; pyspark only knows that the JVM ended.
         complaint = re.search(r".*(Error|Exception).*", log.read_text(errors="replace"))
         raise InputError(f"Spark did not start: {complaint[0] if complaint else error} (see {log}).") from None
+
+
+def connect(config: SparkConfig) -> SparkSession:
+    """A session of its own on a Spark Connect server, which needs no Java here."""
+    assert config.remote is not None
+    address = urlsplit(config.remote)
+    try:  # the client would try for ten minutes without a word
+        socket.create_connection((address.hostname, address.port or CONNECT_PORT), timeout=30).close()
+    except OSError as error:
+        raise OSError(f"No Spark Connect server answers at {address.netloc}: {error.strerror or error}.") from None
+    return SparkSession.builder.remote(config.remote).config(map=dict(config.conf)).create()
+
+
+class Sessions:
+    """Starts Spark when a stage first needs it, and again for a stage that has other settings."""
+
+    def __init__(self, config: SparkConfig, log: Path) -> None:
+        self._config, self._log = config, log
+        self._running: tuple[SparkConfig, SparkSession] | None = None
+
+    def of_stage(self, stage: str) -> SparkSession:
+        config = self._config.of_stage(stage)
+        if self._running is None or self._running[0] != config:
+            if self._running:
+                self._running[1].stop()
+            self._running = config, start_spark(config, self._log)
+        return self._running[1]
 
 
 @contextmanager
@@ -97,7 +129,13 @@ def map_reduce(
         .sortWithinPartitions("key", "item")
         .mapInArrow(reduce_task, COLUMNS)
     )
-    wholes = [whole for _, whole in _unpack(reduced.toArrow().sort_by("key").to_batches())]
+    try:
+        collected = reduced.toArrow()
+    except Exception as error:  # of py4j or of Spark Connect
+        if lost := re.search(r"ExecutorLostFailure.*|Master removed our application.*", str(error)):
+            raise OSError(f"Spark gave up after losing executors: {lost[0]}") from None
+        raise
+    wholes = [whole for _, whole in _unpack(collected.sort_by("key").to_batches())]
     for whole in wholes:
         if isinstance(whole, SynthouseError):
             raise whole

@@ -1,5 +1,6 @@
 """The pipeline's stages for a table that fits in memory, without Spark."""
 
+import datetime
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -57,7 +58,8 @@ class Synthesizer:
             raise InputError("rows cannot be negative.")
         asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
         model = self._model.mixed(rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()})
-        plan = model.plan(rows, max(rows, 1), derive(seed), day=seed)
+        day = datetime.datetime.now(datetime.UTC).toordinal() if model.card.profile.timeline else seed
+        plan = model.plan(rows, max(rows, 1), derive(seed), day)
         batches = [batch for chunk in plan.chunks for batch in model.generate(plan, chunk)]
         return pa.Table.from_batches(batches, model.card.profile.arrow_schema)
 

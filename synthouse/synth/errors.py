@@ -20,6 +20,10 @@ class RefusedError(SynthouseError):
     exit_code = 3
 
 
+class Skipped(Exception):
+    """There is nothing to do, and the config says that this is no fault."""
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the first few."""
     names = list(known)

@@ -21,10 +21,13 @@ class Rows:
     batch: pa.RecordBatch
     file: str = ""
     first: int = 0
+    places: Ints | None = None  # from the first, if rows between them were left out
+    days: Ints | None = None  # in a window: each row's own date
 
     @property
     def identities(self) -> Ints:
-        return np.arange(self.first, self.first + len(self.batch), dtype=np.uint64) + np.uint64(derive(self.file))
+        places = np.arange(len(self.batch)) if self.places is None else self.places
+        return (self.first + places).astype(np.uint64) + np.uint64(derive(self.file))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.card import CARD, WEIGHTS, ModelCard, checksum, damaged_weights
 from synthouse.synth.columns import Categorical, Key
 from synthouse.synth.columns.base import Codes, Span
 from synthouse.synth.columns.key import check_room_for_keys
 from synthouse.synth.engines import ENGINES
-from synthouse.synth.engines.base import Engine, OnProgress, Task, Training, cpu_threads
+from synthouse.synth.engines.base import Engine, OnProgress, Task, cpu_threads
 from synthouse.synth.errors import InputError
 from synthouse.synth.oversampling.top_up import TopUp
 from synthouse.synth.plan import Plan
@@ -26,28 +26,13 @@ from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings
 from synthouse.synth.shares import Tally
-from synthouse.synth.stored import Document
 from synthouse.synth.strata import Strata
+from synthouse.synth.window.timeline import ANCHOR, Movable
 
 CALIBRATION_ROWS = 200_000
 VALUES_PER_BATCH = 2_000_000
 TOP_UP_ROWS, TOP_UP_VALUES = 200_000, 10_000_000  # the most that HTTE learns from
 FEWEST_TOP_UP_ROWS = 5000
-
-
-class ModelCard(Document):
-    """Everything but the weights."""
-
-    engine: str
-    recipe: dict[str, Any]  # the engine's settings, resolved
-    label: str | None
-    partition_by: list[str]
-    min_count: int
-    subject: str | None = None
-    rebalance: RebalanceSettings | None = None
-    training: Training
-    strata: Strata
-    profile: Profile
 
 
 @dataclass(frozen=True)
@@ -97,19 +82,20 @@ class Model:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "weights.safetensors").write_bytes(save(self.engine.tensors()))
-        self.card.write(folder / "model.json")
+        weights = save(self.engine.tensors())
+        (folder / WEIGHTS).write_bytes(weights)
+        self.card.changed(weights_sha256=checksum(weights)).write(folder / CARD)
 
     @staticmethod
     def load(folder: Path, device: str = "cpu") -> "Model":
-        card = ModelCard.read(folder / "model.json")
+        card = ModelCard.of(folder)
         if card.engine not in ENGINES:
             raise InputError(f"The model in {folder} needs the engine {card.engine!r}. Upgrade synthouse.")
-        task, weights = _task(card.profile, card.strata, card.label), folder / "weights.safetensors"
+        task = _task(card.profile, card.strata, card.label)
         try:
-            engine = ENGINES[card.engine].load(task, card.recipe, load_file(weights))
+            engine = ENGINES[card.engine].load(task, card.recipe, load_file(folder / WEIGHTS))
         except (OSError, SafetensorError, RuntimeError, KeyError):
-            raise InputError(f"{weights} is missing, is damaged or belongs to another model.") from None
+            raise damaged_weights(folder) from None
         return Model(card, engine.to(device))
 
     def mixed(self, rows: int, rebalance: RebalanceSettings | None, conditions: Mapping[str, str]) -> "Model":
@@ -128,7 +114,7 @@ class Model:
     def plan(self, rows: int, rows_per_file: int, seed: int, day: int = 0) -> Plan:
         for column in self.card.profile.drawn.values():
             if isinstance(column, Key):
-                check_room_for_keys(column.field, column.count(rows))
+                check_room_for_keys(column.field, column.count(rows), column.is_dated)
         return Plan.of(self._strata, rows, rows_per_file, seed, day)
 
     def generate(self, plan: Plan, chunk: int) -> Iterator[pa.RecordBatch]:
@@ -162,7 +148,11 @@ class Model:
             span = Span(start + rows, plan.rows, plan.seed, plan.day)
             return self._draft(strata[rows], span, derive(seed, turn) if turn else seed)
 
-        return profile.as_stored(draw_valid(profile.rules, stop - start, draw), stop - start)
+        if profile.timeline is None:
+            return profile.as_stored(draw_valid(profile.rules, stop - start, draw), stop - start)
+        movable = Movable(timeline=profile.timeline, days=plan.day - ANCHOR.toordinal())
+        columns = draw_valid([*profile.rules, movable], stop - start, draw)
+        return profile.as_stored(profile.timeline.moved(columns, movable.days), stop - start)
 
     def _draft(self, of_rows: Ints, span: Span, seed: int) -> Draft:
         profile, strata, rng = self.card.profile, self._strata, np.random.default_rng(seed)

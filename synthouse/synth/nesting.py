@@ -56,6 +56,13 @@ def nest(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Re
     return pa.RecordBatch.from_arrays([build(field.name, field) for field in schema], schema=schema)
 
 
+def flat_names(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
+    for field in fields:
+        yield prefix + field.name
+        if pa.types.is_struct(field.type):
+            yield from flat_names(field.type, f"{prefix}{field.name}.")
+
+
 def nullable_structs(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
     for field in fields:
         if pa.types.is_struct(field.type):

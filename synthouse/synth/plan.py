@@ -17,7 +17,7 @@ class Plan(Document):
     """Rows are numbered through the batch, partition after partition."""
 
     seed: int
-    day: int = 0  # batches of different days share no key
+    day: int = 0  # the date's ordinal: batches of different days share no key, and a windowed model's times move to it
     stratum_ends: list[int]
     partition_edges: list[int]
     chunk_edges: list[int]

@@ -17,6 +17,7 @@ from synthouse.synth.settings import TableSettings
 from synthouse.synth.spelling import spell
 from synthouse.synth.stored import ArrowField, Document, Record
 from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.window.timeline import Timeline
 
 
 class ColumnProfile(Record):
@@ -57,6 +58,7 @@ class Profile(Document):
     columns: list[ColumnProfile]
     rules: list[AnyRule] = Field(default_factory=list)  # in the order in which they are applied
     output: list[ArrowField] | None = None  # with structs and blank columns; None in format 1, which had neither
+    timeline: Timeline | None = None  # of a windowed table; all else then describes its rows at the anchor
 
     @cached_property
     def plans(self) -> dict[str, AnyColumn]:

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from synthouse.synth import values
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.columns.made_up import FanOut
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import Subjects
+from synthouse.synth.holders import Subjects, hash_each
 from synthouse.synth.holdout import Holdout, Rows
 from synthouse.synth.nesting import retyped
 from synthouse.synth.profile import ColumnProfile, Profile
@@ -21,13 +22,16 @@ from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.rules.find_entities import find_entities
 from synthouse.synth.rules.probe import Probe
 from synthouse.synth.rules.propose import propose
-from synthouse.synth.seeds import derive, uniform
+from synthouse.synth.seeds import derive, mix, uniform
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import ColumnSettings, TableSettings
 from synthouse.synth.shares import Tally
 from synthouse.synth.spelling import TextSummary, parse
 from synthouse.synth.strata import Census, Strata
 from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.window.dating import Dating
+from synthouse.synth.window.find import find_timeline
+from synthouse.synth.window.timeline import Timeline
 
 
 class Scan(Protocol):
@@ -59,6 +63,16 @@ class Profiler:
         flat = {name: column.plan.field for name, column in profiles.items()}
         output = [retyped(field, flat) for field in self.selection.output]
         return Profile(rows=self.rows, columns=list(profiles.values()), rules=rules, output=output)
+
+    def timeline(self, scan: Scan, dating: Dating) -> Timeline:
+        """Of a windowed table. It takes a pass of its own, because all other passes read rows that it has moved."""
+
+        def probe(rows: Rows) -> list[Probe]:
+            tickets = uniform(rows.identities, derive("probe"))
+            return [Probe.of(rows.batch.filter(tickets < self._probed), tickets[tickets < self._probed])]
+
+        [probed] = scan(self.selection.flat, probe, lambda _, whole: whole.shuffled())
+        return find_timeline(probed, self.selection.flat, dating, self.settings)
 
     def strata(self, scan: Scan, profile: Profile) -> Strata:
         given, settings = profile.select(self.settings.given), self.settings
@@ -152,7 +166,7 @@ class Profiler:
                 }
                 return Evidence(len(fitted), rule.breaches(columns), tallies)
 
-            return [*map(evidence, proposed), *(ColumnSummary.of(columns[name]) for name in repeating)]
+            return [*map(evidence, proposed), *(ColumnSummary.of(_by_day(columns[name], rows)) for name in repeating)]
 
         def settle(index: int, whole: Evidence | ColumnSummary) -> AnyRule | FanOut | None:
             if isinstance(whole, Evidence):
@@ -162,3 +176,8 @@ class Profiler:
         settled = scan(schema, tally, settle) if proposed or repeating else []
         rules = [rule for rule in settled[: len(proposed)] if rule]
         return rules, dict(zip(repeating, settled[len(proposed) :], strict=True))
+
+
+def _by_day(array: pa.Array, rows: Rows) -> pa.Array:
+    """A batch has one date, so in a window a value that comes back on another day counts as another value."""
+    return array if rows.days is None else pa.array(hash_each(array) + mix(rows.days, 0), mask=values.nulls(array))

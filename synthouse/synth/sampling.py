@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
@@ -89,7 +89,7 @@ class EncodedSample:
     def save(self, folder: Path) -> None:
         SampleRecord(strata=self.strata).write(folder / "strata.json")
         arrays = {**self.codes._asdict(), "given": self.given, "weights": self.weights}
-        save_file(arrays, folder / "codes.safetensors")
+        (folder / "codes.safetensors").write_bytes(save(arrays))
 
     @staticmethod
     def load(folder: Path) -> "EncodedSample":

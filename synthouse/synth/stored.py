@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from synthouse.synth.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _field_from_json(field: Any) -> pa.Field:

@@ -3,13 +3,13 @@
 import pyarrow as pa
 import pytest
 
-from synthouse.jobs import runner
+from synthouse.pipeline import spark
 from tests.tables import customers
 
 
 @pytest.fixture
 def refused(synthouse, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "start_spark", lambda *_: pytest.fail("Spark was started"))
+    monkeypatch.setattr(spark, "start_spark", lambda *_: pytest.fail("Spark was started"))
 
     def check(*arguments):
         before = sorted(tmp_path.glob("out/**/*")), (tmp_path / "out").exists()

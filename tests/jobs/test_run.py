@@ -15,7 +15,7 @@ from synthouse.jobs import generate_stage, runner
 from synthouse.jobs.audit_stage import audit
 from synthouse.pipeline import sources
 from synthouse.pipeline.config import load_config
-from synthouse.pipeline.runs import Run
+from synthouse.pipeline.orders import begin_run
 from synthouse.pipeline.sources import Source, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.sampling import EncodedSample
@@ -211,7 +211,7 @@ def test_a_damaged_target_is_made_again_with_the_same_rows(synthouse, shop, tmp_
 
 def test_a_run_is_known_by_its_date_settings_and_source(shop):
     def run_id(config, day=1):
-        return Run.begin(load_config(config), "customers", datetime.date(2026, 3, day)).order.id
+        return begin_run(load_config(config), "customers", datetime.date(2026, 3, day)).order.id
 
     first = run_id(shop())
     assert run_id(shop(top={"schedule": "@daily"})) == first

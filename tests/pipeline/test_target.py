@@ -37,8 +37,8 @@ def stage(target, version):
     )
 
 
-def publish(target, version, overwrite=False):
-    target.publish(stage(target, version), target.batch(), overwrite)
+def publish(target, version, overwrite=False, kept=1):
+    target.publish(stage(target, version), target.batch(), overwrite, kept)
 
 
 def versions(folder):
@@ -56,6 +56,33 @@ def test_a_version_replaces_the_last_which_is_kept_outside_the_root(target):
     assert (versions(target.root), versions(target.previous)) == (["3"] * 3, ["2"] * 3)
     assert target.holds("3")
     assert not any(target.staging.iterdir())
+
+
+def test_each_rollback_goes_one_kept_version_further(target):
+    for version in "1234":
+        publish(target, version, kept=2)
+    assert [target.roll_back().run for _ in range(2)] == ["3", "2"]
+    assert (versions(target.root), versions(target.withdrawn)) == (["2"] * 3, ["3"] * 3)
+    with pytest.raises(InputError, match="No earlier version"):
+        target.roll_back()
+
+
+def test_a_damaged_version_is_not_rolled_back_to(target):
+    for version in "12":
+        publish(target, version)
+    next(target.previous.glob("*.parquet")).unlink()
+    with pytest.raises(InputError, match="is damaged"):
+        target.roll_back()
+    assert target.holds("2")
+
+
+def test_dates_have_their_own_versions_and_may_publish_in_any_order(target):
+    one, other = (Target(target.root, f"ds=2026-03-0{day}") for day in (1, 2))
+    slow = stage(one, "slow")
+    publish(other, "quick")
+    one.publish(slow, None, overwrite=False)
+    assert versions(target.root) == ["slow"] * 3 + ["quick"] * 3
+    assert [each.root for each in target.dates().values()] == [one.root, other.root]
 
 
 def test_the_target_keeps_its_permissions(target):

@@ -10,7 +10,7 @@ from synthouse.synth.arrays import Ints
 from synthouse.synth.columns.base import Span
 from synthouse.synth.columns.made_up import MadeUp
 from synthouse.synth.columns.recognise import Reading
-from synthouse.synth.columns.shapes import Shape
+from synthouse.synth.columns.shapes import DATED_DAYS, Shape
 from synthouse.synth.errors import InputError
 from synthouse.synth.seeds import derive, permute
 from synthouse.synth.summaries import ColumnSummary
@@ -19,6 +19,7 @@ from synthouse.synth.summaries import ColumnSummary
 class Key(MadeUp):
     kind: Literal["key", "surrogate"] = "key"
     shape: Shape | None = None  # None in format 1, whose keys count from 1, as text after the column's name
+    is_dated: bool = False  # unique through all dates of a windowed table
 
     @staticmethod
     def fit(field: pa.Field, summary: ColumnSummary, reading: Reading, min_count: int) -> "Key":
@@ -40,18 +41,20 @@ class Key(MadeUp):
             keys = pa.array(1 + permute(entities, count, seed))
             is_text = values.is_text(self.field.type)
             return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
-        room = self.shape.room(count)
+        room = self.shape.dated_room(count) if self.is_dated else self.shape.room(count)
         assert room is not None
-        keys, plain = (
-            self.shape.spell(room.place(entities, count, span.day, seed), room),
-            values.plain_type(self.field.type),
-        )
+        numbers = room.place(entities, DATED_DAYS if self.is_dated else room.days(count), span.day, seed)
+        keys, plain = self.shape.spell(numbers, room), values.plain_type(self.field.type)
         return (keys.cast(pa.string()) if pa.types.is_decimal(plain) else keys).cast(plain)
 
     def describe(self) -> str:
         return f"{self.kind}, fresh values{self.describe_repeats()}"
 
 
-def check_room_for_keys(field: pa.Field, count: int) -> None:
-    if count > (values.largest_whole(field.type) or count):
-        raise InputError(f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values.")
+def check_room_for_keys(field: pa.Field, count: int, is_dated: bool = False) -> None:
+    needed = (count + 1) * DATED_DAYS if is_dated else count
+    if needed > (values.largest_whole(field.type) or needed):
+        dates = f" on each of {DATED_DAYS:,} dates. With kind: surrogate, they may recur on other dates" * is_dated
+        raise InputError(
+            f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values{dates}."
+        )

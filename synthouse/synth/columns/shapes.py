@@ -21,6 +21,7 @@ from synthouse.synth.summaries import ColumnSummary
 
 WIDEST_ROOM = 2**62
 MOST_DAYS = 2**15
+DATED_DAYS = 2**12  # eleven years, within which the dates of a windowed table share no key
 LONGEST = 256  # bytes
 FEWEST_FOR_LETTERS = 5  # this many different values must share a letter before it is kept...
 FEWEST_FOR_OTHERS = 20  # ...and this many a digit, or a character beyond ASCII
@@ -42,11 +43,10 @@ class Room(NamedTuple):
         """For how many days in a row batches of this size share no value. A power of two, so that it seldom changes."""
         return min(MOST_DAYS, (1 << (min(self.stop - self.start, WIDEST_ROOM) // max(entities, 1)).bit_length()) >> 1)
 
-    def place(self, entities: Ints, total: int, day: int, seed: int) -> Ints:
+    def place(self, entities: Ints, days: int, day: int, seed: int) -> Ints:
         """An entity takes a block of numbers by a keyed permutation, and the day takes one number of the block."""
-        days = self.days(total)
         blocks = permute(entities, min(self.stop - self.start, WIDEST_ROOM) // days, seed).astype(np.uint64)
-        turns = (mix(blocks, 0) + np.uint64(day % days)) % np.uint64(days)
+        turns = (mix(blocks + np.uint64(self.start // days), 0) + np.uint64(day % days)) % np.uint64(days)
         return np.uint64(self.start) + blocks * np.uint64(days) + turns
 
 
@@ -72,6 +72,11 @@ class Shape(Record):
             if room := next((room for room in self._rooms() if room.days(entities) >= days), None):
                 return room
         return None
+
+    def dated_room(self, entities: int) -> Room | None:
+        """Its blocks begin at multiples of their size, so a number tells its day whichever room it was taken from."""
+        aligned = (room._replace(start=room.start + -room.start % DATED_DAYS) for room in self._rooms())
+        return next((room for room in aligned if room.stop - room.start >= entities * DATED_DAYS), None)
 
     def spell(self, numbers: Ints, room: Room) -> pa.Array:
         if self.alphabets is None:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes, Column
 from synthouse.synth.errors import InputError
 from synthouse.synth.settings import ModelSettings
@@ -25,17 +26,6 @@ class Task:
     columns: list[Column]  # to generate
     given: dict[str, int]  # each given column's number of bands
     label: str | None
-
-
-class Training(Record):
-    """How a fit went."""
-
-    device: str
-    sample_rows: int
-    steps: int
-    out_of_time: bool  # max_minutes ended it
-    seconds: float
-    losses: list[dict[str, float]]  # at each report, with its `step`
 
 
 class Budget:

@@ -75,12 +75,13 @@ class Comparison:
     real: RealRows
     synthetic: pa.Table  # in random order
     shift: Shift | None = None
+    inherited: list[Figure] | None = None  # of privacy, if the generator was trained on other rows than these
 
     def measure(self, validity: list[Figure]) -> Measurements:
         tables = {"synthetic": self.synthetic, "training": self.real.sample, "holdout": self.real.holdout}
         rows = {name: len(table) for name, table in tables.items()}
         if not self._axes:
-            return Measurements(rows=rows, checked=[*validity, *self._made_up()])
+            return Measurements(rows=rows, checked=[*validity, *self._privacy_figures()])
         columns, pairs = fidelity.column_figures(self._trio), fidelity.pair_figures(self._paired)
         by_column, by_pair = self._by_class(self.shift) if self.shift else ([], [])
         real_matrix, synthetic_matrix = (matrix.round(3).tolist() for matrix in self._associations)
@@ -90,8 +91,7 @@ class Comparison:
             rows=rows,
             checked=[
                 *validity,
-                *self._copying(),
-                *self._made_up(),
+                *self._privacy_figures(),
                 *(worst(figures) for figures in (columns + by_column, pairs + by_pair) if figures),
                 *(learners.detector(self._paired) if self._wants("detector") else []),
                 *self._utility(),
@@ -171,7 +171,8 @@ class Comparison:
 
     @property
     def _can_test_privacy(self) -> bool:
-        return self.real.is_unseen and min(len(self.real.holdout), len(self.synthetic)) >= FEWEST_ROWS
+        has_rows = min(len(self.real.holdout), len(self.synthetic)) >= FEWEST_ROWS
+        return has_rows and self.real.is_unseen and self.inherited is None
 
     def _wants(self, check: str) -> bool:
         return self.audit.level(check) != "off"
@@ -179,8 +180,11 @@ class Comparison:
     def _untested(self, *checks: str) -> list[Figure]:
         return unmeasured(*checks) if self.real.is_unseen else unmeasured(*checks, why="no holdout was given")
 
+    def _privacy_figures(self) -> list[Figure]:
+        return [*self._copying(), *self._made_up()] if self.inherited is None else self.inherited
+
     def _copying(self) -> list[Figure]:
-        if all(self.settings.column(name).public for name in self._sample.names):
+        if all(self.settings.column(axis.name).public for axis in self._axes):
             return []
         sensitive = [name for name in self._sample.names if self.settings.column(name).sensitive and self._axes[1:]]
         if not self._can_test_privacy:

@@ -74,8 +74,10 @@ class Derived(Declared):
         return super().broken_in(columns) & bool(self.inputs)
 
     def apply(self, draft: Draft) -> None:
-        type = draft.plans[self.field.name].field.type
-        draft.columns[self.field.name] = values.from_plain(values.to_plain(self._values(draft.columns)), type)
+        draft.columns[self.field.name] = self.evaluate(draft.columns, draft.plans[self.field.name].field.type)
+
+    def evaluate(self, columns: Columns, type: pa.DataType) -> pa.Array:
+        return values.from_plain(values.to_plain(self._values(columns)), type)
 
     def accepts(self, columns: Columns) -> Flags | None:
         return None if self.may_be_null else ~values.nulls(columns[self.field.name])

@@ -37,7 +37,7 @@ def date_parts(columns: Columns, stamps: list[str]) -> Iterator[DateParts]:
             continue
         array, others = left[name], {other: each for other, each in left.items() if other != name}
         zone = getattr(array.type, "tz", None)
-        zone = (zone and _zone_of_an_hour(array, others)) or zone
+        zone = (zone and zone_of_an_hour(array, others)) or zone
         rows = np.flatnonzero(~values.nulls(array))[:GLANCE]
         wall, parts = on_wall(array.take(rows), zone), ALL_PARTS if pa.types.is_timestamp(array.type) else PARTS
         spellings = {_spelling(read(wall)): part for part, (read, _) in reversed(parts.items())}
@@ -64,7 +64,7 @@ def _spelling(array: pa.Array) -> tuple[str | None, ...]:
     return tuple(array.cast(pa.string()).to_pylist()) if is_plain and not pa.types.is_decimal(array.type) else ()
 
 
-def _zone_of_an_hour(instants: pa.Array, others: Columns) -> str | None:
+def zone_of_an_hour(instants: pa.Array, others: Columns) -> str | None:
     """The zone in which some column is the hour of these instants, if it is not their own."""
     rows = np.flatnonzero(~values.nulls(instants))[:4096]
     instants = instants.take(rows)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.calibration import fit_offsets
+from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.order import drawing_order
@@ -15,7 +16,7 @@ from synthouse.synth.engines.autoregressive.recipe import Recipe, Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
-from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, Training, seeded
+from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, seeded
 from synthouse.synth.engines.draws import block_rows, choose, even_marks
 from synthouse.synth.settings import ModelSettings
 

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from synthouse.synth import calibration
 from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes
-from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, Training, seeded
+from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, seeded
 from synthouse.synth.engines.ctabgan.conditions import TrueFrequencies, one_hot
 from synthouse.synth.engines.ctabgan.folded import FoldedMlp
 from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout

@@ -1,0 +1,54 @@
+"""All of a model but its weights. Reading it needs no torch."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from synthouse.synth.errors import InputError
+from synthouse.synth.profile import Profile
+from synthouse.synth.settings import RebalanceSettings
+from synthouse.synth.stored import Document, Record
+from synthouse.synth.strata import Strata
+
+CARD, WEIGHTS = "model.json", "weights.safetensors"
+
+
+class Training(Record):
+    """How a fit went."""
+
+    device: str
+    sample_rows: int
+    steps: int
+    out_of_time: bool  # max_minutes ended it
+    seconds: float
+    losses: list[dict[str, float]]  # at each report, with its `step`
+
+
+class ModelCard(Document):
+    engine: str
+    recipe: dict[str, Any]  # the engine's settings, resolved
+    label: str | None
+    partition_by: list[str]
+    min_count: int
+    subject: str | None = None
+    rebalance: RebalanceSettings | None = None
+    training: Training
+    strata: Strata
+    profile: Profile
+    weights_sha256: str | None = None  # None before format 3
+
+    @staticmethod
+    def of(folder: Path) -> "ModelCard":
+        """Raises unless the weights beside it are the ones that it was saved with."""
+        card, weights = ModelCard.read(folder / CARD), folder / WEIGHTS
+        if not weights.is_file() or card.weights_sha256 not in (None, checksum(weights.read_bytes())):
+            raise damaged_weights(folder)
+        return card
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def damaged_weights(folder: Path) -> InputError:
+    return InputError(f"{folder / WEIGHTS} is missing, is damaged or belongs to another model.")

@@ -1,0 +1,134 @@
+"""Whether a table has moved away from the profile that a model was trained on.
+
+Each column gives some shares: of nulls, of each category, of the numbers up to each twentieth. Two shares are compared
+by Cohen's h, whose noise is the same at 50% as at 0.5%. Like a check of the gate, a change counts only beyond both a
+limit and the sampling noise of all comparisons.
+"""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats
+from synthouse.synth.columns import Categorical, MadeUp, Numeric
+from synthouse.synth.gate import FALSE_ALARMS
+from synthouse.synth.profile import ColumnProfile, Profile
+from synthouse.synth.settings import Section, TableSettings
+
+QUANTILES = np.arange(1, 20) / 20
+
+
+class DriftSettings(Section):
+    limit: Annotated[float, Field(ge=0, le=1)] = 0.1  # 50% to 55%, or 0.2% to 0.9%
+    ignore: list[str] = Field(default_factory=list)
+
+
+class Shares(NamedTuple):
+    about: str
+    before: Floats
+    after: Floats
+
+
+def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: DriftSettings) -> str | None:
+    """The largest change, in words that quote no value. None if there is none to speak of."""
+    known = {column.plan.name: column for column in before.columns}
+    ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after)}
+    pairs = [(known[column.plan.name], column) for column in after.columns if column.plan.name not in ignored]
+    if reshaped := _new_calendar(before, after) or next(
+        filter(None, (_reshaped(*each, settings) for each in pairs)), None
+    ):
+        return reshaped
+    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, settings.min_count)]
+    margin = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(1, sum(len(shares.before) for *_, shares in compared)))
+    changes = []
+    for old, new, (about, was, now) in compared:
+        effects = 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(was.clip(0, 1))))
+        worst = int(effects.argmax())
+        if effects[worst] > max(asked.limit, margin * np.sqrt(1 / old.rows + 1 / new.rows)):
+            words = f"in {new.plan.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
+            changes.append((effects[worst], words))
+    others = f", and {len(changes) - 1} more" * (len(changes) > 1)
+    return max(changes)[1] + others if changes else None
+
+
+def _dating_columns(profile: Profile) -> list[str]:
+    return [profile.timeline.dating.column, *profile.timeline.parts] if profile.timeline else []
+
+
+def _new_calendar(before: Profile, after: Profile) -> str | None:
+    """A column can show only later that it follows the date, as a month does when the next one begins."""
+    if before.timeline and after.timeline:
+        changed = [name for name, part in after.timeline.parts.items() if before.timeline.parts.get(name) != part]
+        for name in *changed, *sorted(after.timeline.stamps.keys() - before.timeline.stamps.keys()):
+            return f"{name!r} turned out to follow the date"
+    return None
+
+
+def _reshaped(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
+    name = new.plan.name
+    if (old.spelled_with or new.spelled_with) and old.plan.field.type != new.plan.field.type:
+        return f"the text of {name!r} is spelled otherwise"
+    if name in settings.partitions and isinstance(old.plan, Categorical) and isinstance(new.plan, Categorical):
+        return None if set(old.plan.categories) == set(new.plan.categories) else f"{name!r} has other partitions"
+    return None
+
+
+def _shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> Iterator[Shares]:
+    one, other = old.plan, new.plan
+    yield Shares("nulls", *(np.array([each.nulls / each.rows]) for each in (old, new)))
+    if isinstance(one, MadeUp) or isinstance(other, MadeUp):
+        if isinstance(one, MadeUp) != isinstance(other, MadeUp):
+            yield Shares("common values", np.array([old.cover]), np.array([new.cover]))
+    elif isinstance(one, Categorical) and isinstance(other, Categorical):
+        yield from _category_shares(old, new, min_count)
+    elif values.is_number(one.field.type):
+        tops, shares = _spans(one)[1:]
+        if len(tops):
+            edges = np.quantile(tops, QUANTILES, weights=shares, method="inverted_cdf")
+            edges = np.r_[edges, np.nextafter(edges, -np.inf)]
+            yield Shares("the numbers up to one level", _share_up_to(one, edges), _share_up_to(other, edges))
+
+
+def _category_shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> Iterator[Shares]:
+    one, other = _true_shares(old), _true_shares(new)
+    names = list(one | other)
+    if not names:
+        return
+    was, now = (np.array([shares.get(name, 0) for name in names]) for shares in (one, other))
+    # A profile hides a category that is too rare, so one that it lacks may have had a few rows.
+    was, now = (
+        np.where(own > 0, own, np.minimum(theirs, (min_count - 1) / profile.rows))
+        for own, theirs, profile in ((was, now, old), (now, was, new))
+    )
+    yield Shares("one category", was, now)
+    # Thousands of small categories can all be replaced although none moves much. They count together.
+    noise = 3 * np.sqrt((was + now) / 2 * (1 / old.rows + 1 / new.rows))
+    for moved in now - was > noise, was - now > noise:
+        if len(names) > len(QUANTILES) and np.abs(now - was)[moved].sum() > QUANTILES[0]:
+            yield Shares("several categories", was[moved].sum(keepdims=True), now[moved].sum(keepdims=True))
+
+
+def _true_shares(column: ColumnProfile) -> dict[str, float]:
+    """A plan hands the rows of hidden values to the others."""
+    assert isinstance(column.plan, Categorical)
+    listed = zip(column.plan.categories, column.plan.shares, strict=True)
+    return {name: share * column.cover for name, share in listed if name is not None}
+
+
+def _spans(plan: Categorical | Numeric) -> tuple[Floats, Floats, Floats]:
+    """Each finite piece's lowest and highest number, and its share."""
+    lows, highs, is_finite = plan.numbers.copy(), plan.numbers.copy(), np.isfinite(plan.numbers)
+    if isinstance(plan, Numeric):
+        lows[: len(plan.lows)], highs[: len(plan.lows)] = plan.lows, plan.highs
+        lows, highs = lows + plan.origin, highs + plan.origin
+    return lows[is_finite], highs[is_finite], np.array(plan.shares)[is_finite]
+
+
+def _share_up_to(plan: Categorical | Numeric, edges: Floats) -> Floats:
+    lows, highs, shares = _spans(plan)
+    reached, widths = edges[:, None] / 2 - lows / 2, highs / 2 - lows / 2  # halved, so that a range cannot overflow
+    return np.divide(reached, widths, out=(reached >= 0).astype(float), where=widths > 0).clip(0, 1) @ shares

@@ -1,0 +1,1 @@
+"""Tables that are refreshed a date at a time."""
