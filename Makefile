@@ -2,24 +2,44 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-FIRST_HALF := tests/dags tests/test_installed.py
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet
+SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
+FIRST_HALF := tests/dags tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py
+FIRST_SERVICES := tests/services/test_scheduler.py tests/services/test_drift_rates.py
+PORT ?= 8080
 
-.PHONY: demo test test-first-half test-second-half lint
+.PHONY: demo airflow test test-first-half test-second-half test-services first-services other-services lint
 
 demo: .venv/.product
 	$(BIN)/synthouse demo
 
+airflow: .venv/.development
+	@exec $(BIN)/python tools/local_airflow.py --port $(PORT)
+
 # Two fixed halves, a core each. Hypothesis draws on the modules imported so far, so tests
 # that moved between processes would not get the same examples from the same seed.
 test: .venv/.development
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-first-half test-second-half
+	@$(SIDE_BY_SIDE) test-first-half test-second-half
 
 test-first-half: .venv/.development
 	$(PYTEST) $(FIRST_HALF)
 
 test-second-half: .venv/.development
-	$(PYTEST) $(addprefix --ignore=,$(FIRST_HALF))
+	$(PYTEST) $(addprefix --ignore=,$(FIRST_HALF) tests/services)
+
+test-services: .venv/.development
+	@$(SIDE_BY_SIDE) first-services other-services
+
+first-services: .venv/.development
+	$(PYTEST) $(FIRST_SERVICES)
+
+other-services: .venv/.development
+	$(PYTEST) tests/services $(addprefix --ignore=,$(FIRST_SERVICES))
+
+# 32 random bytes in URL-safe Base64, as a Fernet key must be.
+docker/.env:
+	@umask 077; for name in POSTGRES_PASSWORD REDIS_PASSWORD FERNET_KEY API_SECRET JWT_SECRET; do \
+		echo "$$name=$$(head -c 32 /dev/urandom | base64 | tr +/ -_)"; done > $@
 
 lint: .venv/.development
 	$(BIN)/ruff check .

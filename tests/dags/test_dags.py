@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -61,16 +62,25 @@ def airflow(tmp_path_factory, java):
     home = tmp_path_factory.mktemp("airflow")
     shutil.copytree(DAGS, home / "dags")
     pq.write_table(customers(), home / "customers.parquet")
-    pq.write_table(customers(100), home / "tiny.parquet")
+    content = (home / "customers.parquet").read_bytes()
+    (home / "damaged.parquet").write_bytes(content[:4] + bytes(5000) + content[5004:])
     table = {"source": "../../customers.parquet", "target": "../../out {{ ds }}", "model": QUICK}
     shop = {
         "workdir": "../../work {{ ds }}",
         "schedule": "@daily",
-        "spark": {"conf": {"spark.ui.enabled": "false", "spark.note": "{{ not a template"}},
-        "airflow": {"train_queue": "gpu", "train_pool": "gpus"},
+        "spark": {
+            "conf": {"spark.ui.enabled": "false", "spark.note": "{{ not a template"},
+            "stages": {"generate": {"spark.executor.memory": "2g"}},
+        },
+        "airflow": {
+            "train_queue": "gpu",
+            "train_pool": "gpus",
+            "retry_minutes": 0,
+            "stage_timeout_minutes": {"train": 30},
+        },
         "tables": {
             "customers": table | {"partition_by": ["region"], "label": "churned"},
-            "tiny": table | {"source": "../../tiny.parquet", "target": "../../tiny", "audit": {"strict": True}},
+            "damaged": table | {"source": "../../damaged.parquet", "target": "../../damaged"},
             "lost": {"source": "nowhere", "target": "../../lost"},
         },
     }
@@ -99,12 +109,27 @@ def test_parsing_is_light_and_gives_a_task_per_stage(airflow):
         " [name for name in ('torch', 'pyspark') if name in sys.modules]]"
     )
     assert heavy == []
+    assert tasks.pop()[:4] == ["customers.needs_training", "@task", "default", "default_pool"]
     assert [task[0] for task in tasks] == [f"customers.{stage}" for stage in STAGES]
     assert [task[0] for task in tasks if task[1] == "SparkSubmitOperator"] == [
         f"customers.{stage}" for stage in ("profile", "sample", "generate", "audit")
     ]
     assert [task[0] for task in tasks if task[2:4] == ["gpu", "gpus"]] == ["customers.train"]
     assert all(before[0] in after[4] for before, after in pairwise(tasks))
+
+
+def test_tasks_have_timeouts_retries_and_their_stages_spark_settings(airflow):
+    catches_up, tasks = airflow.evaluate(
+        "[dags['shop'].catchup, {task.task_id.split('.')[1]:"
+        " [task.execution_timeout.total_seconds() / 60, task.retries, 'spark.executor.memory' in getattr(task, 'conf', {})]"
+        " for task in dags['shop'].tasks}]"
+    )
+    assert not catches_up
+    assert [tasks[name] for name in ("profile", "train", "generate")] == [
+        [720, 2, False],
+        [30, 2, False],
+        [720, 2, True],
+    ]
 
 
 def test_params_are_typed(airflow):
@@ -148,12 +173,15 @@ def test_a_missing_source_fails_its_first_task_by_name(airflow):
     assert "nowhere does not exist" in airflow.log
 
 
-def test_a_refusal_is_not_retried_and_points_to_the_report(airflow):
-    retrying = f"{PRELUDE}\nfor task in dags['shop'].tasks: task.retries, task.retry_delay = 1, datetime.timedelta(0)"
-    state, tasks = airflow.evaluate(
-        "outcome(dags['shop'].test(run_conf={'tables': ['tiny'], 'date': '2026-03-01'}))", retrying
-    )
-    assert (state, tasks["tiny.audit"], tasks["tiny.publish"]) == ("failed", "failed", "upstream_failed")
-    assert airflow.query("select max(try_number) from task_instance where task_id = 'tiny.audit'") == [(1,)]
-    assert "report.html" in airflow.log
-    assert not (airflow.home / "tiny").exists()
+def test_bad_input_in_a_spark_job_is_named_and_not_retried(airflow):
+    state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'tables': ['damaged']}))")
+    assert (state, tasks["damaged.profile"], tasks["damaged.generate"]) == ("failed", "failed", "upstream_failed")
+    assert airflow.query("select max(try_number) from task_instance where task_id = 'damaged.profile'") == [(1,)]
+    assert re.search("damaged.profile failed for good: .*damaged.parquet has damaged pages", airflow.log)
+
+
+def test_a_passing_fault_is_retried(airflow):
+    airflow.environment["AIRFLOW_CONN_SPARK_DEFAULT"] = json.dumps({"conn_type": "spark", "host": "no such master"})
+    state, _ = airflow.evaluate("outcome(dags['shop'].test(run_conf={'tables': ['damaged']}))")
+    assert state == "failed"
+    assert airflow.query("select max(try_number) from task_instance where task_id = 'damaged.profile'") == [(3,)]

@@ -1,0 +1,93 @@
+"""The stages on a standalone master with two workers, and through Spark Connect."""
+
+import datetime
+import subprocess
+import sys
+from contextlib import ExitStack
+from importlib.resources import files
+
+import pytest
+
+from synthouse.pipeline.config import load_config
+from synthouse.pipeline.orders import begin_run
+from tests.jobs.published import manifest, published
+from tests.services.processes import addresses, family, free_port, kill, running, wait_for
+
+DATE = datetime.date(2026, 3, 1)
+TABLE = {"rows": 400_000, "rows_per_file": 10_000, "partition_by": ["region"], "label": "churned"}
+DEPLOY = "org.apache.spark.deploy"
+NO_REST = "-Dspark.master.rest.enabled=false"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    port = free_port()
+    own = "--host", "127.0.0.1", "--webui-port", "0"
+    master = ["spark-class", f"{DEPLOY}.master.Master", *own, "--port", port]
+    with ExitStack() as stack:
+        started = [stack.enter_context(running(master, tmp_path / "master.log", SPARK_MASTER_OPTS=NO_REST))]
+        for name in "ab":
+            size = "--cores", "1", "--memory", "1g", "--work-dir", tmp_path / name
+            worker = ["spark-class", f"{DEPLOY}.worker.Worker", *own, *size, f"spark://127.0.0.1:{port}"]
+            started.append(stack.enter_context(running(worker, tmp_path / f"{name}.log")))
+        wait_for(lambda: (tmp_path / "master.log").read_text().count("Registering worker") == 2)
+        assert set().union(*map(addresses, started)) == {"127.0.0.1"}
+        yield f"spark://127.0.0.1:{port}", started[1:]
+
+
+def script(stage):
+    return files("synthouse") / "jobs" / f"{stage}_stage.py"
+
+
+def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_makes(
+    cluster, connect_server, shop, synthouse_process, tmp_path
+):
+    master, workers = cluster
+    run = begin_run(load_config(shop(**TABLE)), "customers", DATE)
+
+    def submitted(stage, *conf):
+        conf = "spark.ui.enabled=false", "spark.driver.host=127.0.0.1", "spark.log.level=INFO", *conf
+        command = [
+            "spark-submit",
+            f"--master={master}",
+            *(f"--conf={each}" for each in conf),
+            script(stage),
+            run.folder,
+        ]
+        return running(command, tmp_path / f"{stage}.log")
+
+    def succeeds(job, stage):
+        assert job.wait(600) == 0, (tmp_path / f"{stage}.log").read_text()[-5000:]
+
+    for stage in "profile", "sample":
+        with submitted(stage) as job:
+            succeeds(job, stage)
+    subprocess.run([sys.executable, script("train"), run.folder], check=True)
+
+    eager = "spark.speculation=true", "spark.speculation.multiplier=1", "spark.speculation.quantile=0.1"
+    with submitted("generate", *eager, "spark.speculation.efficiency.enabled=false") as job:
+        wait_for(lambda: len(list(run.target.staging.rglob("*.parquet"))) >= 8, every=0.02)
+        kill(family(workers[0])[1:])  # its executor, and that executor's Python
+        succeeds(job, "generate")
+    log = (tmp_path / "generate.log").read_text()
+    assert "Lost executor" in log
+    assert "speculatable" in log
+    written = len(list(run.staged().rglob("*.parquet")))
+
+    with submitted("audit") as job:
+        succeeds(job, "audit")
+    subprocess.run([sys.executable, script("publish"), run.folder], check=True)
+    root = tmp_path / "out/customers"
+    assert written > len(list(root.rglob("*.parquet"))) == len(manifest(root)["files"])
+
+    config = shop(top={"spark": {"remote": connect_server}}, target="by-connect", **TABLE)
+    process = synthouse_process("run", config, "--date", DATE, JAVA_HOME="/nowhere")
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert len(published(root)) == 400_000
+    assert published(root) == published(tmp_path / "by-connect")
+
+
+def test_a_connect_server_that_is_down_is_named_at_once(synthouse, shop):
+    remote = f"sc://127.0.0.1:{free_port()}"
+    assert "No Spark Connect server answers" in synthouse("run", shop(top={"spark": {"remote": remote}}), code=1).stderr
