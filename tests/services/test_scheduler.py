@@ -100,7 +100,7 @@ def log_of(airflow, run, task):
     return airflow.api.get(f"{run}/taskInstances/{task}/logs/1").raise_for_status().text
 
 
-def test_the_demo_trains_then_reuses_its_model_then_retrains_on_drift(airflow):
+def test_the_demo_trains_then_reuses_its_model_then_retrains_on_drift(airflow, connect_server):
     unpause(airflow, "follower")
     first = trigger(airflow, DEMO)
     state, tasks = finish(airflow, first)
@@ -108,8 +108,9 @@ def test_the_demo_trains_then_reuses_its_model_then_retrains_on_drift(airflow):
     trained = manifest(airflow.target)
     assert trained["verdict"]["report"] in log_of(airflow, first, "flights.audit")
 
-    # Unpausing also schedules today's run, which finds nothing left to do.
-    wait_for(lambda: any(run["run_type"] == "scheduled" and run["end_date"] for run in runs_of(airflow, DEMO)), every=2)
+    # The other runs go through Spark Connect, which spares eight starts of a JVM.
+    with (airflow.home / "dags/configs/flights.yaml").open("a") as config:
+        print(f"spark: {{remote: '{connect_server}'}}", file=config)
     state, tasks = finish(airflow, trigger(airflow, DEMO, date="2026-03-02"))
     assert (state, tasks["train"], tasks["publish"]) == ("success", "skipped", "success")
     assert (manifest(airflow.target)["date"], manifest(airflow.target)["model"]) == ("2026-03-02", trained["model"])
