@@ -41,4 +41,4 @@ def synthouse_process(tmp_path):
     yield start
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()

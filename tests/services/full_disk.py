@@ -36,4 +36,4 @@ for day, disk in (2, "out"), (3, "work"):
     ballast.unlink()
     run(day, 0)
     rows = published(root).to_pandas()
-    assert (len(rows), rows.duplicated().sum()) == (40_000, 0)
+    assert len(rows) == rows["id"].nunique() == 40_000

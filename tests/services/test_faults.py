@@ -17,7 +17,7 @@ from synthouse.pipeline.orders import begin_run
 from tests.jobs.published import contents, manifest, published, with_stage
 from tests.services.killing import die_at
 from tests.services.processes import alive, family, wait_for
-from tests.tables import days, write_orders
+from tests.tables import customers, days, write_orders
 
 pytestmark = pytest.mark.usefixtures("spark")
 DATE = datetime.date(2026, 3, 3)
@@ -34,7 +34,8 @@ def after_each_kill(tmp_path, action, run, atomic):
     context.set_forkserver_preload([die_at.__module__])
     folders = tmp_path / "out", tmp_path / "work"
     for folder in folders:
-        shutil.copytree(folder, folder.with_suffix(".saved"), dirs_exist_ok=True)
+        shutil.rmtree(folder.with_suffix(".saved"), ignore_errors=True)
+        shutil.copytree(folder, folder.with_suffix(".saved"))
     for step in count():
         child = context.Process(target=die_at, args=(step, action, run.folder, atomic))
         child.start()
@@ -131,5 +132,6 @@ def test_a_full_disk_is_named(shop):
     if not shutil.which("unshare") or subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
         pytest.skip("this system lets no user mount a disk of their own")
     command = ["unshare", "--map-root-user", "--mount", sys.executable, "-m", "tests.services.full_disk"]
-    result = subprocess.run([*command, shop(rows=40_000)], cwd=CHECKOUT, capture_output=True, text=True)
+    config = shop(customers().append_column("id", [range(4000)]), rows=40_000)
+    result = subprocess.run([*command, config], cwd=CHECKOUT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-5000:]
