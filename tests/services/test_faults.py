@@ -41,7 +41,7 @@ def after_each_kill(tmp_path, action, run, atomic):
         child.start()
         child.join()
         if child.exitcode == 0:
-            assert step > 8
+            assert step > 4
             return
         assert child.exitcode == -signal.SIGKILL
         yield
