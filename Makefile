@@ -58,5 +58,5 @@ $(BIN)/pip:
 
 .venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing synthouse, Airflow and the development tools into .venv."
-	$(INSTALL) '.[java,airflow,dev]'
+	$(INSTALL) '.[java,airflow,delta,dev]'
 	@touch $@ .venv/.product

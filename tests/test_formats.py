@@ -9,7 +9,7 @@ from synthouse import Synthesizer
 from synthouse.pipeline.manifest import Batch
 from synthouse.pipeline.report import Report
 from synthouse.pipeline.runs import Run
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.targets.folder import FolderTarget
 from synthouse.synth.plan import Plan
 from synthouse.synth.stored import FORMAT
 
@@ -22,7 +22,7 @@ def folder(request):
 
 
 def test_a_run_and_its_target_open(folder):
-    run, target = Run(folder / "run"), Target(folder / "target")
+    run, target = Run(folder / "run"), FolderTarget(folder / "target")
     assert target.holds(run.order.id)
     assert (run.rows, run.settings.label, run.profile().rows) == (400, "churned", 400)
     assert Plan.read(run.result("generate") / "plan.json").rows == 400

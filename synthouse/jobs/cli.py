@@ -12,15 +12,17 @@ from synthouse.jobs.rollback import roll_back
 from synthouse.jobs.rounds import backfill, one_round, run_rounds, runner_for, today
 from synthouse.jobs.status import print_status
 from synthouse.pipeline.config import Config, load_config, safe_name
-from synthouse.pipeline.orders import begin_from_model, check_table
+from synthouse.pipeline.orders import begin_from_model, check_tables
 from synthouse.pipeline.retention import tidy
 from synthouse.synth.errors import InputError, RefusedError
-from synthouse.synth.selection import Selection
+from synthouse.synth.places import Place, place
 
 ISO = ["%Y-%m-%d"]
 Day = datetime.datetime | None
 ConfigPath = Annotated[Path, typer.Argument(help="A YAML config.")]
-TableNames = Annotated[list[str] | None, typer.Option(help="Only this table of the config. May be repeated.")]
+TableNames = Annotated[
+    list[str] | None, typer.Option(help="Only this table; a run adds those related to it. May be repeated.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that synthouse did not write.")]
 
 app = typer.Typer(
@@ -53,17 +55,17 @@ def run(
         if config and not (source or target or label):
             parsed = load_config(config)
         elif source and target and not config:
-            name = safe_name(Path(source).resolve().stem)
+            name = safe_name(Path(_located(source).name).stem)
             one_table = {name: {"source": source, "target": target, "label": label}}
             parsed = Config.of({"name": name, "tables": one_table}, Path.cwd())
         else:
             raise InputError("Give a config, or --source and --target. --label goes with --source.")
         if first and last and not date:
-            rounds = backfill(parsed, parsed.select(table), first.date(), last.date())
+            rounds = backfill(parsed, table, first.date(), last.date())
         elif first or last:
             raise InputError("Give --date, or both --from and --to.")
         else:
-            rounds = one_round(parsed, parsed.select(table), date.date() if date else None)
+            rounds = one_round(parsed, table, date.date() if date else None)
         run_rounds(parsed, rounds, rows, overwrite)
 
 
@@ -86,7 +88,7 @@ def generate(
         given = {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table | {"rows": rows}}}
         config = Config.of(given, Path.cwd())
         begun = begin_from_model(config, date.date() if date else today(), overwrite)
-        runner_for(config).finish([begun])
+        runner_for(config).finish([[begun]])
 
 
 @app.command()
@@ -125,25 +127,29 @@ def clean(config: ConfigPath) -> None:
 
 
 @app.command()
-def init(source: Annotated[Path, typer.Argument(help="A Parquet file or folder.")]) -> None:
-    """Profile a source and print a commented config for it."""
+def init(source: Annotated[str, typer.Argument(help="A Parquet file or folder, or a folder of tables.")]) -> None:
+    """Profile a source and print a commented config for it, with the keys and references between its tables."""
     from synthouse.jobs.starter import starter_config
 
     with exit_on_error():
-        print(starter_config(source.resolve()), end="")
+        print(starter_config(_located(source)), end="")
 
 
 @app.command()
 def validate(config: ConfigPath) -> None:
     """Check a config against its sources' footers and its targets. Reads no row and writes nothing."""
     with exit_on_error():
-        for name, table in load_config(config).tables.items():
-            settings, source = check_table(table, table.due(today()))
-            size = "one date at a time," if table.window else f"{settings.output_rows(source.rows):,} rows"
-            columns = len(Selection.of(source.arrow_schema, settings).output)
-            print(
-                f"{name}: {source.rows:,} rows in {settings.source} -> {size} of {columns} columns in {settings.target}"
-            )
+        parsed = load_config(config)
+        checked = check_tables(parsed, today())
+        for name, table in parsed.tables.items():
+            if name not in checked:
+                print(f"{name}: {table.origin} is checked when a run reads it or its parents through Spark")
+                continue
+            rows, columns = checked[name].source.rows, len(checked[name].output)
+            size = f"{table.output_rows(rows):,} {'real ' * table.is_copied}rows"
+            if table.window or (table.main_column and not table.has_size):
+                size = "one date at a time," if table.window else "rows for each parent,"
+            print(f"{name}: {rows:,} rows in {table.source} -> {size} of {columns} columns in {table.target}")
         print("The config is valid.")
 
 
@@ -184,4 +190,12 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = 
     """Synthesize the 336,776 flights that left New York in 2013."""
     with exit_on_error():
         config = load_config(set_up_demo(folder))
-        run_rounds(config, one_round(config, list(config.tables), None))
+        run_rounds(config, one_round(config, None, None))
+
+
+def _located(text: str) -> Place:
+    try:
+        found = place(text)
+    except ValueError as error:
+        raise InputError(f"The source: {error}.") from None
+    return found.resolve() if isinstance(found, Path) else found

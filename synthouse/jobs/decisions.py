@@ -7,15 +7,35 @@ from synthouse.synth.card import ModelCard, Training
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.gate import Verdict
 from synthouse.synth.profile import ColumnProfile, Profile
-from synthouse.synth.rules.base import Rule
+from synthouse.synth.related.link import SUBJECT, Link
+from synthouse.synth.rules.base import Rule, percent
 from synthouse.synth.settings import RebalanceSettings
 from synthouse.synth.window.timeline import ANCHOR
 
 BY_CLASS = "Columns and pairs are also compared class by class. Charts show the rows at the source's shares."
 
 
+def own_columns(profile: Profile) -> list[ColumnProfile]:
+    return [column for column in profile.columns if column.plan.name not in {*profile.beside, SUBJECT}]
+
+
+def describe_link(link: Link) -> str:
+    reference, names = link.reference, ", ".join(field.name for field in link.attributes)
+    how = {
+        "main": "rows are made for each" + f", given its {names}" * bool(names),
+        "other": "chosen" + f" by its {names}" * bool(link.cells.forks),
+        "listed": "as a category",
+    }
+    fate = "become null" if reference.may_be_null else "are left out" if reference.role == "main" else "get a parent"
+    orphans = f"; the source's orphans ({percent(link.orphan_share)}) {fate}" * bool(link.orphan_share)
+    return f"key of {reference.table}, {how[reference.role]}{orphans}"
+
+
 def describe_column(column: ColumnProfile, profile: Profile) -> str:
     plan, timeline = column.plan, profile.timeline
+    for link in profile.links:
+        if plan.name in (link.reference.column, link.reference.line):
+            return "line number" if plan.name == link.reference.line else describe_link(link)
     if timeline and plan.name in timeline.parts:
         return f"{timeline.parts[plan.name].name} of {timeline.parts[plan.name].of}"
     if timeline and plan.name == timeline.dating.column and timeline.dating.spelling:
@@ -47,7 +67,7 @@ def describe_rule(rule: Rule) -> str:
 def decisions_of(profile: Profile) -> Decisions:
     return Decisions(
         columns=[
-            (each.plan.name, str(each.plan.field.type), describe_column(each, profile)) for each in profile.columns
+            (each.plan.name, str(each.plan.field.type), describe_column(each, profile)) for each in own_columns(profile)
         ],
         rules=list(map(describe_rule, profile.rules)),
     )
@@ -79,6 +99,8 @@ def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
 def describe_protection(min_count: int, subject: str | None) -> str:
     if min_count == 1:
         return "off"
+    if subject == SUBJECT:
+        return f"values held by fewer than {min_count} subjects are left out; a row is its topmost parent's"
     if subject is not None:
         return f"values held by fewer than {min_count} subjects of {subject} are left out"
     return f"values held by fewer than {min_count} rows are left out; rows were counted, not people (privacy.subject)"

@@ -1,21 +1,34 @@
-"""Generate: Spark schedules the plan's chunks, and each task writes its own Parquet files. Only the model is read."""
+"""Generate: Spark schedules the plan's chunks, and each task writes its own Parquet files.
+
+Only the model is read, and the generated parents.
+"""
 
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
 from synthouse.jobs.display import Report
+from synthouse.jobs.related.brood import Brood
+from synthouse.jobs.related.generated import generated_parents
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.manifest import SCHEMA_FILE, Batch
+from synthouse.pipeline.references import Fitted
+from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import assigned_gpus, gather
+from synthouse.pipeline.targets import as_stored
 from synthouse.pipeline.writer import DataFile, bytes_per_row, write_chunk
 from synthouse.synth.model import Model
+from synthouse.synth.places import (
+    Place,
+    created,
+)
+from synthouse.synth.window.dating import day_number
 
 LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
 PROBE_ROWS = 20_000
@@ -25,30 +38,64 @@ QUICK_VALUES = 10_000_000
 
 
 def generate(attempt: Attempt) -> None:
-    run, model_folder = attempt.run, attempt.run.model
-    staged, tallies = run.staging_for(attempt.folder), attempt.folder / "progress"
-    model = Model.load(model_folder)
-    model = model.mixed(run.rows, model.card.rebalance, conditions={})
-    day = run.order.date.toordinal()
-    mix = model.mix  # tasks get this, and load the rest
-    rows_per_file = run.settings.rows_per_file or _rows_per_file(model, run.rows, day)
-    plan = model.plan(run.rows, rows_per_file, run.batch_seed, day)
-    plan.write(attempt.folder / "plan.json")
+    run, staged = attempt.run, attempt.run.staging_for(attempt.folder)
+    builds_on = run.builds_on()
     staged.mkdir(parents=True)
+    schema, files = (_copy if run.settings.is_copied else _draw)(attempt, staged)
+    with created(staged / SCHEMA_FILE) as file:
+        pq.write_metadata(schema, file)
+    Batch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
+
+
+def _draw(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
+    run, order, model_folder, tallies = attempt.run, attempt.run.order, attempt.run.model, attempt.folder / "progress"
+    model, day = Model.load(model_folder), order.date.toordinal()
+    parents = generated_parents(run, model.card.profile.links)
+    brood = Brood.of(
+        attempt.spark(), parents, run.rows_due, not order.follows_parent, run.batch_seed, day_number(order.date)
+    )
+    model = model.mixed(brood.rows, model.card.rebalance, conditions={})
+    mix = model.mix  # tasks get this, and load the rest
+
+    def probe(_: int) -> list[int]:
+        return [_rows_per_file(replace(Model.load(model_folder), mix=mix), brood, day)]
+
+    # The probe of a child reads parents, which only tasks do.
+    rows_per_file = run.settings.rows_per_file or (
+        gather(attempt.spark(), [0], probe)[0] if parents else _rows_per_file(model, brood, day)
+    )
+    plan = model.plan(brood.rows, rows_per_file, run.batch_seed, day).changed(first=order.kept_rows)
+    plan.write(attempt.folder / "plan.json")
     tallies.mkdir()
     in_folder = [name for name in run.target.partition if name in model.card.profile.plans]
+    schema = as_stored(model.card.profile.arrow_schema, run.settings)
 
     def write(chunk: int) -> list[DataFile]:
         model = replace(Model.load(model_folder, _task_device()), mix=mix)
-        batches = (batch.drop_columns(in_folder) for batch in model.generate(plan, chunk))
+        batches = (_cast(batch, schema).drop_columns(in_folder) for batch in model.generate(plan, chunk, brood))
         files = write_chunk(batches, staged, model.card.partition_by, chunk)
-        (tallies / str(chunk)).touch()
+        (tallies / str(chunk)).write_bytes(b"done")
         return files
 
     with _watching(tallies, len(plan.chunks), attempt.report):
-        files = gather(attempt.spark(), plan.chunks, write)
-    pq.write_metadata(model.card.profile.arrow_schema, staged / SCHEMA_FILE)
-    Batch(files=files).write(attempt.folder / "batch.json")
+        return schema, gather(attempt.spark(), plan.chunks, write)
+
+
+def _copy(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
+    settings, source = attempt.run.settings, attempt.run.source()
+    read = Fitted(settings, source, []).output
+    schema = as_stored(read, settings)
+
+    def write(numbered: tuple[int, Split]) -> list[DataFile]:
+        batches = (_cast(rows.batch, schema) for rows in numbered[1].read(read))
+        return write_chunk(batches, staged, settings.partitions, numbered[0])
+
+    return schema, gather(attempt.spark(), list(enumerate(source.splits())), write)
+
+
+def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Delta keeps no nanoseconds."""
+    return batch if batch.schema == schema else batch.cast(schema, safe=False)
 
 
 def _task_device() -> str:
@@ -57,14 +104,14 @@ def _task_device() -> str:
     return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
 
 
-def _rows_per_file(model: Model, rows: int, day: int) -> int:
-    probe = next(model.generate(model.plan(min(rows, PROBE_ROWS), PROBE_ROWS, seed=0, day=day), chunk=0))
-    shared_out = max(math.ceil(rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
+def _rows_per_file(model: Model, brood: Brood, day: int) -> int:
+    probe = next(model.generate(model.plan(min(brood.rows, PROBE_ROWS), PROBE_ROWS, seed=0, day=day), 0, brood))
+    shared_out = max(math.ceil(brood.rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
     return max(1, min(round(LARGEST_FILE_BYTES / bytes_per_row(probe)), shared_out))
 
 
 @contextmanager
-def _watching(tallies: Path, chunks: int, report: Report) -> Iterator[None]:
+def _watching(tallies: Place, chunks: int, report: Report) -> Iterator[None]:
     """Reports finished chunks. A DataFrame job has no progress of its own to ask for."""
     stop = threading.Event()
 

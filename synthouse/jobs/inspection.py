@@ -6,15 +6,14 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
+from synthouse.jobs.related.reading import Columns
 from synthouse.jobs.scanning import read_parts
 from synthouse.pipeline.sources import Source, Split
 from synthouse.pipeline.spark import map_reduce
@@ -25,6 +24,10 @@ from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, most_rows
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten
+from synthouse.synth.places import (
+    Place,
+    write_rows,
+)
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
 from synthouse.synth.window.dating import day_number
@@ -45,12 +48,13 @@ class Inspection:
 
 
 def inspect(
-    spark: SparkSession, table: Source, profile: Profile, scratch: Path, date: datetime.date | None = None
+    spark: SparkSession, table: Source, profile: Profile, scratch: Place, date: datetime.date | None = None
 ) -> Inspection:
     """`date` is that of a windowed table's rows."""
     splits, keys, wanted = table.splits(), validity.unique_keys(profile), most_rows(MOST_SYNTHETIC_ROWS, profile)
-    moving = profile.timeline.moving if profile.timeline else set()
-    stored, spelled = table.arrow_schema, [name for name in table.partition_by if name not in moving]
+    by_rule = {name for rule in profile.rules if profile.told for name in rule.answers_for}
+    by_rule |= profile.timeline.moving if profile.timeline else set()
+    stored, spelled = table.arrow_schema, [name for name in table.partition_by if name not in by_rule]
     share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_A_BUCKET), MOST_BUCKETS)
     schema = pa.schema([field.with_nullable(True) for field in profile.flat_schema])
 
@@ -63,7 +67,7 @@ def inspect(
             drawn.append(batch.filter(rng.random(len(batch)) < share))
             key_batches.append(batch.select(keys))
         part = scratch / f"{uuid.uuid4().hex}.parquet"
-        pq.write_table(pa.Table.from_batches(drawn), part)
+        write_rows(pa.Table.from_batches(drawn), part)
         yield reduce(Breaches.merge, tallies), part
         for column in pa.Table.from_batches(key_batches).columns:
             yield from validity.into_buckets(column, buckets)
@@ -78,6 +82,20 @@ def inspect(
     drawn, totals = read_parts(paths, schema), np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
     shuffled = drawn.take(np.random.default_rng(derive("audit")).permutation(len(drawn)))
     return Inspection(breaches, dict(zip(keys, totals, strict=True)), shuffled)
+
+
+def count_repeats(spark: SparkSession, sources: list[Source], keys: list[list[str]]) -> list[int]:
+    """For each key, of one column or several: the rows of these sources that repeat another's."""
+    columns = Columns.of(sources[0], [name for names in keys for name in names])
+    buckets = min(math.ceil(sum(source.rows for source in sources) / KEYS_A_BUCKET), MOST_BUCKETS)
+
+    def spread(split: Split) -> Iterator[pa.Array]:
+        rows = columns.whole(split)
+        return (bucket for names in keys for bucket in validity.into_buckets(validity.key_of(rows, names), buckets))
+
+    splits = [split for source in sources for split in source.splits()]
+    repeats = map_reduce(spark, splits, spread, lambda _, parts: validity.count_repeats(parts))
+    return np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
 
 
 def _read(

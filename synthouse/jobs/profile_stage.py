@@ -5,20 +5,23 @@ The profile then decides whether the current model still serves.
 
 from pyspark.sql import SparkSession
 
+from synthouse.jobs.related.linking import Linker
 from synthouse.jobs.scanning import SparkScan
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.models import choose_model, with_dated_keys
+from synthouse.pipeline.models import choose_model, with_enduring_keys
 from synthouse.pipeline.sources import Source
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
+from synthouse.synth.related.settings import with_links
 from synthouse.synth.settings import TableSettings
 
 
 def profile(attempt: Attempt) -> None:
     run = attempt.run
-    found = profile_source(attempt.spark(), run.source(), run.settings)
-    if found.timeline:
-        found = with_dated_keys(found, run.key_shapes)
+    links, source = Linker(attempt.spark(), run).fit()
+    found = profile_source(attempt.spark(), source, with_links(run.settings, links)).changed(links=links)
+    if found.timeline or run.order.grows:
+        found = with_enduring_keys(found, run.key_shapes)
     choice = choose_model(run, found)
     found.write(attempt.folder / "profile.json")
     choice.write(attempt.folder / "choice.json")

@@ -1,33 +1,69 @@
-"""Publish: the audited batch replaces the target, and the run's real rows are deleted."""
+"""Publish: the audited batches of a family of tables replace their targets, and the run's real rows are deleted."""
 
 import datetime
 
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.manifest import Batch, Manifest
+from synthouse.pipeline.manifest import Manifest
+from synthouse.pipeline.references import Fitted
+from synthouse.pipeline.runs import Run
+from synthouse.pipeline.snapshots import forget_snapshot
+from synthouse.pipeline.targets import as_stored
+from synthouse.pipeline.together import Step, changing
+from synthouse.synth.errors import SynthouseError
 
 
 def publish(attempt: Attempt) -> None:
-    run, order = attempt.run, attempt.run.order
+    """The first of a family to get here publishes all."""
+    run, family = attempt.run, attempt.family or [attempt.run]
+    with changing(run.folder.parent.parent) as steps:
+        for member in family:
+            member.target.recover()
+        steps += [_step(member) for member in family if not member.is_published]
+    for member in family:
+        forget_snapshot(member.settings, member.order.date)
+    run.clean_up()
+
+
+def _step(run: Run) -> Step:
+    order, published = run.order, run.target.manifest()
+    run.target.check_rivals(order.replaces)
+    verdict, batch, now = run.verdict(), run.batch(), run.builds_on()
+    for name in order.bound_to:
+        if batch.builds_on[name] != now[name]:
+            raise SynthouseError(f"{name} has a new batch since {order.table} was generated. Run again.")
+    kept = published.files if published and order.kept_rows else []
+    schema = (
+        Fitted(run.settings, run.source(), []).output if run.settings.is_copied else run.card().profile.arrow_schema
+    )
     manifest = Manifest(
         table=order.table,
         date=order.date,
         run=order.id,
         batch=run.staged().name,
         published_at=datetime.datetime.now(datetime.UTC),
-        rows=run.rows,
+        rows=order.kept_rows + run.rows,
         seed=order.seed,
         config_hash=order.config_hash,
-        model=run.model,
+        model=None if run.settings.is_copied else run.model,
         trained=run.trains,
-        why=run.choice().reason,
-        verdict=run.verdict(),
+        why="it is a copy" if run.settings.is_copied else run.choice().reason,
+        verdict=verdict,
         partition_by=run.settings.partitions,
-        columns=list(run.card().profile.arrow_schema),
+        columns=list(as_stored(schema, run.settings)),
         source_fields=order.source_fields,
-        files=Batch.read(run.result("generate") / "batch.json").files,
+        files=kept + batch.files,
+        builds_on=batch.builds_on,
+        grows=order.grows,
+        kept_files=len(kept),
     )
-    run.target.publish(manifest, order.replaces, order.overwrite, order.retention.versions)
-    run.clean_up()
+    return Step(
+        table=run.settings,
+        unit=order.unit,
+        manifest=manifest,
+        replaces=order.replaces,
+        overwrite=order.overwrite,
+        versions=order.retention.versions,
+    )
 
 
 if __name__ == "__main__":

@@ -6,51 +6,60 @@ from typing import TYPE_CHECKING
 
 from synthouse.pipeline.config import Config
 from synthouse.pipeline.java import require_java
-from synthouse.pipeline.orders import begin_run
-from synthouse.synth.errors import InputError, Skipped
+from synthouse.pipeline.orders import Family
+from synthouse.synth.errors import InputError
 
 if TYPE_CHECKING:
     from synthouse.jobs.runner import Runner
 
-Round = dict[str, datetime.date]  # tables that run together, each with its date
+Round = list[dict[str, datetime.date]]  # families that run together: each one's tables, with their dates
 
 
 def today() -> datetime.date:
     return datetime.datetime.now(datetime.UTC).date()
 
 
-def one_round(config: Config, tables: list[str], date: datetime.date | None) -> list[Round]:
-    return [{name: date or config.tables[name].due(today()) for name in tables}]
+def one_round(config: Config, tables: list[str] | None, date: datetime.date | None) -> list[Round]:
+    return [[{name: date or config.tables[name].due(today()) for name in family} for family in config.families(tables)]]
 
 
-def backfill(config: Config, tables: list[str], first: datetime.date, last: datetime.date) -> list[Round]:
-    """A table without a window has no past, so it is refreshed once."""
+def backfill(config: Config, tables: list[str] | None, first: datetime.date, last: datetime.date) -> list[Round]:
+    """A table without a window has no past, so it is refreshed once, for the last date."""
     if first > last:
         raise InputError("--from lies after --to.")
-    windowed = [name for name in tables if config.tables[name].window]
+    families = config.families(tables)
+    windowed = [family for family in families if any(config.tables[name].window for name in family)]
     if not windowed:
         raise InputError("A backfill needs a table with a window. Without one, each date would replace the last.")
     dates = [first + datetime.timedelta(day) for day in range((last - first).days + 1)]
-    once = {name: dates[-1] for name in tables if name not in windowed}
-    return [once | dict.fromkeys(windowed, dates[0]), *(dict.fromkeys(windowed, date) for date in dates[1:])]
+    return [
+        [
+            {name: date if config.tables[name].window else last for name in family}
+            for family in (families if date == first else windowed)
+        ]
+        for date in dates
+    ]
 
 
 def run_rounds(config: Config, rounds: list[Round], rows: int | None = None, overwrite: bool = False) -> None:
     runner = cache(lambda: runner_for(config))
-    for dates in rounds:
-        runs = []  # every table is checked before Spark starts, so that a typo in the last one costs no training
-        for name, date in dates.items():
-            try:
-                runs.append(begin_run(config, name, date, rows, overwrite))
-            except Skipped as reason:
+    for families in rounds:
+        begun = []  # every table is checked before any is profiled, so that a typo in the last one costs no training
+        for dates in families:
+            for name, date in dates.items():
+                if config.tables[name].table:
+                    runner().extract(name, config.tables[name], date)
+            family = Family(config, rows, overwrite).begin(dates)
+            for name, reason in family.skipped.items():
                 print(f"{name}: skipped. {reason}")
-        if runs:
-            runner().finish(runs)
+            begun.append(list(family.runs.values()))
+        if any(begun):
+            runner().finish(begun)
 
 
 def runner_for(config: Config) -> "Runner":
     if not config.spark.remote:
-        require_java(config.workdir)
+        require_java(config.local_folder)
     from synthouse.jobs.runner import Runner
 
     return Runner(config)

@@ -1,20 +1,25 @@
 """Sample: one narrow pass counts the strata, and one full pass draws the sample and the holdout."""
 
-import shutil
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from synthouse.jobs.related.linking import Linker
 from synthouse.jobs.scanning import SparkScan, read_parts
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import gather
 from synthouse.synth.holdout import Holdout
+from synthouse.synth.places import (
+    Place,
+    read_rows,
+    remove_tree,
+    write_rows,
+)
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
+from synthouse.synth.related.settings import with_links
 from synthouse.synth.sampling import EncodedSample, Lottery, SampleRecord
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.strata import Strata
@@ -24,10 +29,11 @@ def sample(attempt: Attempt) -> None:
     """For a reused model, the rows serve the audit alone."""
     run = attempt.run
     profile = run.profile() if run.trains else run.card().profile
-    scan = SparkScan.of(attempt.spark(), run.source(), run.settings, profile.timeline)
-    strata, winners, holdout = draw_sample(scan, profile, run.settings, run.model_seed, attempt.folder / "parts")
-    pq.write_table(winners, attempt.folder / "sample.parquet")
-    pq.write_table(holdout, attempt.folder / "holdout.parquet")
+    source, settings = Linker(attempt.spark(), run).joined(profile.links), with_links(run.settings, profile.links)
+    scan = SparkScan.of(attempt.spark(), source, settings, profile.timeline)
+    strata, winners, holdout = draw_sample(scan, profile, settings, run.model_seed, attempt.folder / "parts")
+    write_rows(winners, attempt.folder / "sample.parquet")
+    write_rows(holdout, attempt.folder / "holdout.parquet")
     if run.trains:
         EncodedSample.of(winners, profile, strata, run.model_seed).save(attempt.folder)
     else:
@@ -35,7 +41,7 @@ def sample(attempt: Attempt) -> None:
 
 
 def draw_sample(
-    scan: SparkScan, profile: Profile, settings: TableSettings, seed: int, scratch: Path
+    scan: SparkScan, profile: Profile, settings: TableSettings, seed: int, scratch: Place
 ) -> tuple[Strata, pa.Table, pa.Table]:
     """The strata, the sample and the holdout."""
     source, read, schema = scan.source, scan.read, profile.flat_schema
@@ -45,22 +51,22 @@ def draw_sample(
     )
     lottery = Lottery(profile.select(settings.given), strata, holdout, settings.sample, seed)
 
-    def draw(split: Split) -> list[Path]:
+    def draw(split: Split) -> list[Place]:
         """Rows go by file: a wide sample would not fit the JVM's default heap."""
         shortlist, tickets, held = zip(*map(lottery.shortlist, read(split, schema)), strict=True)
         part = scratch / uuid.uuid4().hex
         part.mkdir(parents=True)
-        pq.write_table(pa.Table.from_batches(shortlist), part / "shortlist.parquet")
-        pq.write_table(pa.Table.from_batches(held), part / "holdout.parquet")
-        np.save(part / "tickets.npy", np.concatenate(tickets))
+        write_rows(pa.Table.from_batches(shortlist), part / "shortlist.parquet")
+        write_rows(pa.Table.from_batches(held), part / "holdout.parquet")
+        write_rows(pa.table({"ticket": np.concatenate(tickets)}), part / "tickets.parquet")
         return [part]
 
     drawn = gather(scan.spark, source.splits(), draw)
     listed, held = (
         read_parts([part / f"{name}.parquet" for part in drawn], schema) for name in ("shortlist", "holdout")
     )
-    tickets = np.concatenate([np.load(part / "tickets.npy") for part in drawn])
-    shutil.rmtree(scratch)
+    tickets = np.concatenate([read_rows(part / "tickets.parquet")[0].to_numpy() for part in drawn])
+    remove_tree(scratch)
     return strata, lottery.winners(listed, tickets), held.slice(0, holdout.limit)
 
 

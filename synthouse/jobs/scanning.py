@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from synthouse.pipeline.sources import LookBack, Source, Split
@@ -16,6 +13,10 @@ from synthouse.pipeline.spark import map_reduce
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Rows
 from synthouse.synth.nesting import flatten
+from synthouse.synth.places import (
+    Place,
+    read_rows,
+)
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.window.timeline import Timeline
@@ -42,21 +43,20 @@ class Reader:
 
     def _in_window(self, split: Split, schema: pa.Schema) -> Iterator[Rows]:
         assert self.look_back is not None
-        dating, first, last = self.look_back.dating, self.look_back.first, self.look_back.last
+        dating = self.look_back.dating
         needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, dating.column}
         flat = pa.schema([field for field in self.selection.flat if field.name in needed])
         for rows in split.read(self.selection.stored(flat.names)):
-            days = dating.days(rows.batch[dating.column]).fill_null(first - 1).to_numpy()
-            places = np.flatnonzero((days >= first) & (days <= last))
+            places, days = self.look_back.find(rows.batch)
             if len(places):
-                batch = flatten(rows.batch if len(places) == len(days) else rows.batch.take(places), flat)
-                batch = self.timeline.anchored(batch, days[places]) if self.timeline else batch
-                yield replace(rows, batch=batch, places=places, days=days[places])
+                batch = flatten(rows.batch if len(places) == len(rows.batch) else rows.batch.take(places), flat)
+                batch = self.timeline.anchored(batch, days) if self.timeline else batch
+                yield replace(rows, batch=batch, places=places, days=days)
 
 
-def read_parts(paths: list[Path], schema: pa.Schema) -> pa.Table:
+def read_parts(paths: list[Place], schema: pa.Schema) -> pa.Table:
     """Flat rows that tasks wrote. Parquet has no type for some of them, such as timestamps in seconds."""
-    return pa.concat_tables(pq.ParquetFile(path).read().select(schema.names).cast(schema) for path in paths)
+    return pa.concat_tables(read_rows(path).select(schema.names).cast(schema) for path in paths)
 
 
 @dataclass(frozen=True)

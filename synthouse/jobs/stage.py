@@ -2,15 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synthouse.jobs.display import Display, Report, exit_on_error
 from synthouse.pipeline.config import CONNECT_SETTINGS, SparkConfig
 from synthouse.pipeline.runs import Run
 from synthouse.synth.errors import InputError
+from synthouse.synth.places import (
+    Place,
+    place,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -21,36 +24,42 @@ class Attempt:
     """One try at a stage. What it leaves in `folder` becomes the stage's result."""
 
     run: Run
-    folder: Path
+    folder: Place
     spark: Callable[[], "SparkSession"]
     report: Report
+    family: Sequence[Run] = ()  # the runs that are published with it, itself included
 
 
 Stage = Callable[[Attempt], None]
 
 
-def perform(stage: Stage, run: Run, spark: Callable[[], "SparkSession"], display: Display) -> None:
+def perform(
+    stage: Stage, run: Run, spark: Callable[[], "SparkSession"], display: Display, family: Sequence[Run] = ()
+) -> None:
     """A stage is named after its function. A finished one is not redone."""
     name = stage.__name__
     title = f"{run.order.table}: {name}"
     with run.locked():
+        if name == "generate":
+            run.forget_outdated_batch()
         if run.finished(name) or run.finished("publish"):
             display.say(f"{title}: already done")
         elif run.needs(name):
             with display.step(title) as report, run.attempt(name) as folder:
-                stage(Attempt(run, folder, spark, report))
+                stage(Attempt(run, folder, spark, report, family))
         else:
             display.say(f"{title}: not needed")
 
 
 def run_as_script(stage: Stage) -> None:
     with exit_on_error():
-        if len(sys.argv) != 2:
-            raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER")
-        perform(stage, Run(Path(sys.argv[1])), _submitted_session, Display())
+        if len(sys.argv) < 2:
+            raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER [EACH_RUN_FOLDER_OF_ITS_FAMILY...]")
+        run, *family = (Run(place(folder)) for folder in sys.argv[1:])
+        perform(stage, run, submitted_session, Display(), family)
 
 
-def _submitted_session() -> "SparkSession":
+def submitted_session() -> "SparkSession":
     from pyspark.sql import SparkSession  # only Spark's stages need it installed
 
     from synthouse.pipeline.spark import connect

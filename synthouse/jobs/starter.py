@@ -1,67 +1,118 @@
 """`synthouse init`: a commented config that shows what the profile decided."""
 
 import tempfile
-from pathlib import Path
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path, PurePath
 
 from synthouse.jobs.decisions import describe_column, may_be_public
 from synthouse.jobs.profile_stage import profile_source
+from synthouse.jobs.related.discovery import Proposal, propose
 from synthouse.pipeline.config import SparkConfig, safe_name
 from synthouse.pipeline.java import require_java
-from synthouse.pipeline.sources import pin_source
+from synthouse.pipeline.sources import Source, is_data, list_files, pin_source, read_footer
 from synthouse.pipeline.spark import start_spark
 from synthouse.synth.columns import Fake, Numeric
+from synthouse.synth.errors import InputError
+from synthouse.synth.places import Place
 from synthouse.synth.profile import ColumnProfile, Profile
+from synthouse.synth.related.link import MOST_LISTED_ROWS
+from synthouse.synth.rules.base import percent
 from synthouse.synth.selection import Selection, as_yaml, unmodelled
 from synthouse.synth.settings import TableSettings
 
-TEMPLATE = """\
+HEAD = """\
 # Only source and target are required. Relative paths start at this file's folder.
 name: {name}
 workdir: .synthouse  # models and run state
 seed: 0
+# scale: 0.1  # of every table; by default, each has as many rows as its source
 # schedule: "@daily"  # for Airflow
 tables:
-  {name}:
-    source: {source}
-    target: {target}
+"""
+HINTS = """\
     # rows: {rows}  # or scale: 0.1; by default, as many as the source has
     # label: COLUMN  # the column that people predict: its shares are kept exactly, and its relations favoured
     # rebalance: {{column: COLUMN, shares: balanced}}  # or shares: {{CLASS: 0.3}}
-    {partition_by}
+    # partition_by: [COLUMN]  # by default, as the source is
     # privacy: {{subject: COLUMN}}  # whose row each is; without it, rare values are counted in rows and not in people
     # model: {{max_minutes: 30, device: auto}}
-    columns:  # what the profile decided; uncomment a line to fix it or to change it
-{columns}{rules}"""
+"""
+COPY = "    # copy: true  # only if it is public: its {rows:,} real rows are then published as they are\n"
+COLUMNS = "    columns:  # what the profile decided; uncomment a line to fix it or to change it\n"
 RULES = """\
     rules:
       ignore:  # what the profile found; uncomment a line to switch it off
 """
 
 
-def starter_config(path: Path) -> str:
-    name, source = safe_name(path.stem), pin_source(path)
-    dropped = {name: {"kind": "drop"} for name in unmodelled(source.arrow_schema)}
-    settings = TableSettings.parse({"partition_by": source.partition_by, "columns": dropped}, "")
-    Selection.of(source.arrow_schema, settings)  # refuses before Spark starts
+def starter_config(path: Place) -> str:
+    places = _tables_in(path)
+    sources = {name: pin_source(place) for name, place in places.items()}
+    settings = {name: _settings(source) for name, source in sources.items()}  # refuses before Spark starts
     with tempfile.TemporaryDirectory() as scratch:
         require_java(Path(scratch))
-        profile = profile_source(start_spark(SparkConfig(), Path(scratch, "spark.log")), source, settings)
+        spark = start_spark(SparkConfig(), Path(scratch, "spark.log"))
+        profiles = {name: profile_source(spark, source, settings[name]) for name, source in sources.items()}
+        proposals = propose(spark, sources, profiles) if len(sources) > 1 else {name: Proposal() for name in sources}
+    parents = {parent for proposal in proposals.values() for parent, *_ in proposal.references.values()}
+    text = HEAD.format(name=as_yaml(_name_of(path)))
+    for name, source in sources.items():
+        text += f"  {as_yaml(name)}:\n    source: {as_yaml(str(places[name]))}\n"
+        text += f"    target: {as_yaml(f'synthetic/{name}')}\n"
+        text += f"    partition_by: {as_yaml(source.partition_by)}\n" * bool(source.partition_by)
+        text += f"    primary_key: {as_yaml(proposals[name].key)}\n" * bool(proposals[name].key)
+        text += (HINTS * (len(sources) == 1) + COPY * (name in parents and source.rows <= MOST_LISTED_ROWS)).format(
+            rows=source.rows
+        )
+        text += _decisions(settings[name], profiles[name], proposals[name])
+    return text
 
+
+def _name_of(path: Place) -> str:
+    return safe_name(PurePath(path.name).stem)
+
+
+def _tables_in(path: Place) -> dict[str, Place]:
+    """The files of one table share most of their columns, even if some were added over time."""
+    entries: list[Place] = sorted(filter(is_data, path.iterdir()), key=str) if path.is_dir() else []
+    columns = {}
+    for entry in entries if not any("=" in entry.name for entry in entries) else ():
+        with suppress(InputError, IndexError):  # it is no table
+            root, names = list_files(entry)
+            columns[entry] = set(read_footer(root, names[0])[1].names)
+    first = next(iter(columns.values()), set())
+    if all(2 * len(first & own) > min(len(first), len(own)) for own in columns.values()):
+        return {_name_of(path): path}
+    stems = Counter(map(_name_of, columns))
+    return {_name_of(entry) if stems[_name_of(entry)] == 1 else safe_name(entry.name): entry for entry in columns}
+
+
+def _settings(source: Source) -> TableSettings:
+    dropped = {name: {"kind": "drop"} for name in unmodelled(source.arrow_schema)}
+    privacy = {"min_count": min(source.rows, TableSettings().min_count)}  # a lookup table may have three rows
+    settings = TableSettings.parse({"partition_by": source.partition_by, "columns": dropped, "privacy": privacy}, "")
+    Selection.of(source.arrow_schema, settings)
+    return settings
+
+
+def _decisions(settings: TableSettings, profile: Profile, proposal: Proposal) -> str:
     lines = [
-        f"{as_yaml(name)}: {{kind: drop}}  # its type is not modelled; kind: blank keeps it empty" for name in dropped
+        f"{as_yaml(column)}: {{references: {as_yaml(f'{parent}.{key}')}}}"
+        + f"  # {percent(orphans)} are not there" * bool(orphans)
+        for column, (parent, key, orphans) in proposal.references.items()
     ]
-    lines += [_column_line(column, profile) for column in profile.columns]
+    lines += [
+        f"{as_yaml(name)}: {{kind: drop}}  # its type is not modelled; kind: blank keeps it empty"
+        for name in settings.columns
+    ]
+    lines += [
+        _column_line(column, profile)
+        for column in profile.columns
+        if column.plan.name not in {*proposal.key, *proposal.references}
+    ]
     rules = "".join(f"        # - {as_yaml(rule.name)}  # {rule.describe()}\n" for rule in profile.rules)
-    partitions = f"partition_by: {as_yaml(source.partition_by)}" if source.partition_by else "# partition_by: [COLUMN]"
-    return TEMPLATE.format(
-        name=as_yaml(name),
-        source=as_yaml(str(path)),
-        target=as_yaml(f"synthetic/{name}"),
-        rows=source.rows,
-        partition_by=partitions,
-        columns="".join(f"      {line}\n" for line in lines),
-        rules=rules and RULES + rules,
-    )
+    return COLUMNS + "".join(f"      {line}\n" for line in lines) + (rules and RULES + rules)
 
 
 def _column_line(column: ColumnProfile, profile: Profile) -> str:

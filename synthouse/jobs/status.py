@@ -9,12 +9,12 @@ from synthouse.pipeline.config import Config
 from synthouse.pipeline.manifest import Manifest
 from synthouse.pipeline.models import Provenance
 from synthouse.pipeline.runs import Run
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.targets import target_of
 from synthouse.synth.errors import InputError
 
 
 def print_status(config: Config, name: str, most_runs: int, console: Console) -> None:
-    table, whole = config.tables[name], Target(config.tables[name].target)
+    table, whole = config.tables[name], target_of(config.tables[name])
     targets = list(whole.dates().values()) if table.window else [whole]
     published = [manifest for target in targets if (manifest := target.manifest())]
     console.print(f"{name}: {table.target}", soft_wrap=True)
@@ -52,6 +52,8 @@ def _facts(published: list[Manifest], is_windowed: bool) -> dict[str, str]:
 
 
 def _describe_model(manifest: Manifest) -> str:
+    if manifest.model is None:
+        return "none: it is a copy"
     try:
         provenance = Provenance.of(manifest.model)
     except InputError as error:

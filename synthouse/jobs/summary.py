@@ -13,20 +13,27 @@ from synthouse.jobs.decisions import (
     describe_training,
     describe_verdict,
     may_be_public,
+    own_columns,
 )
 from synthouse.jobs.display import plain_console
-from synthouse.pipeline.manifest import MANIFEST, Manifest
 from synthouse.pipeline.runs import Run
 from synthouse.synth.profile import Profile
 from synthouse.synth.selection import as_yaml
 
 
-def print_summary(run: Run) -> None:
-    manifest, card, console = Manifest.read(run.target.root / MANIFEST), run.card(), plain_console()
-    if run.trains:
-        _print_decisions(console, card.profile)
+def print_summary(run: Run, is_alone: bool) -> None:
+    manifest, console = run.target.manifest(), plain_console()
+    assert manifest is not None
+    if not is_alone:
+        console.print("", run.order.table, sep="\n", style="bold")
     files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
     size = decimal(sum(file.size for file in manifest.files))
+    if run.settings.is_copied:
+        _say(console, "Copied", f"{manifest.rows:,} real rows ({files}, {size}) to {run.target.root}")
+        return
+    card, added = run.card(), f", {run.rows:,} of them new," * bool(run.order.kept_rows)
+    if run.trains:
+        _print_decisions(console, card.profile)
     lines = {
         **({"Warning": " ".join(run.order.warnings)} if run.order.warnings else {}),
         **({"Trained": describe_training(card.engine, card.training)} if run.trains else {}),
@@ -36,7 +43,7 @@ def print_summary(run: Run) -> None:
         "Report": str(run.report),
         "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.seconds().items()),
         "Model": f"{manifest.model}, {describe_choice(run)}",
-        "Published": f"{manifest.rows:,} rows ({files}, {size}) to {run.target.root}",
+        "Published": f"{manifest.rows:,} rows{added} ({files}, {size}) to {run.target.root}",
     }
     for label, text in lines.items():
         _say(console, label, text)
@@ -44,10 +51,10 @@ def print_summary(run: Run) -> None:
 
 def _print_decisions(console: Console, profile: Profile) -> None:
     columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
-    for column in profile.columns:
+    for column in own_columns(profile):
         columns.add_row(column.plan.name, str(column.plan.field.type), describe_column(column, profile))
     console.print("", columns, "")
-    for column in profile.columns:
+    for column in own_columns(profile):
         if may_be_public(column, profile):
             line = f"columns: {{{as_yaml(column.plan.name)}: {{public: true}}}}"
             _say(console, "Made up", f"{column.plan.name}. If its values are public, keep them with {line}")

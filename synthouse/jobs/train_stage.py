@@ -2,6 +2,7 @@
 
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.synth.model import Model
+from synthouse.synth.related.settings import with_links
 from synthouse.synth.sampling import EncodedSample
 
 
@@ -12,7 +13,10 @@ def train(attempt: Attempt) -> None:
 
     run = attempt.run
     sample = EncodedSample.load(run.result("sample"))
-    Model.train(run.profile(), sample, run.settings, run.model_seed, on_progress).save(attempt.folder)
+    profile = run.profile()
+    Model.train(profile, sample, with_links(run.settings, profile.links), run.model_seed, on_progress).save(
+        attempt.folder
+    )
 
 
 if __name__ == "__main__":

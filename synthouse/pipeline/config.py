@@ -2,102 +2,32 @@
 
 import datetime
 import re
-import zoneinfo
 from itertools import permutations, product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
+from synthouse.pipeline.relations import families, resolved
+from synthouse.pipeline.table import TableConfig
 from synthouse.pipeline.yaml_file import read_yaml
-from synthouse.synth.drift import DriftSettings
 from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.gate import AuditSettings
-from synthouse.synth.settings import LEFT_OUT, Section, TableSettings
+from synthouse.synth.places import Place, StoredPlace, lies_in
+from synthouse.synth.settings import Section
 
 Stage = Literal["profile", "sample", "train", "generate", "audit", "publish"]
-SparkStage = Literal["profile", "sample", "generate", "audit"]
+SparkStage = Literal["extract", "profile", "sample", "generate", "audit"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 SPARK_STAGES: tuple[SparkStage, ...] = get_args(SparkStage)
 
 CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the variable in which a DAG hands a SparkConfig to a stage
-MAX_ROWS = 10**15
 YEAR_OF_MINUTES = 525_600
 Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
-
-
-def _local(path: Any) -> Any:
-    if isinstance(path, str) and "://" in path:
-        raise ValueError("only local and mounted paths are supported, not URLs")
-    if path == "":
-        raise ValueError("the path is empty")
-    return path
-
-
-LocalPath = Annotated[Path, BeforeValidator(_local)]
 
 
 def safe_name(text: str) -> str:
     """A name that can be a folder, a DAG's id and a task group's id."""
     return re.sub(r"[^\w-]+", "_", text)[:100] or "table"
-
-
-class WindowConfig(Section):
-    column: str
-    lookback_days: Annotated[int, Field(ge=1, le=36_500)] = 30
-    lag_days: Annotated[int, Field(ge=0, le=36_500)] = 1
-    timezone: str | None = None
-    ready_marker: Annotated[str, Field(min_length=1)] | None = None
-    on_empty: Literal["fail", "skip"] = "fail"
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_known(cls, zone: str) -> str:
-        if zone not in (known := zoneinfo.available_timezones()):
-            raise ValueError(f"unknown time zone {zone!r}. {suggest(zone, sorted(known))}")
-        return zone
-
-
-class TableConfig(TableSettings):
-    source: LocalPath
-    target: LocalPath
-    rows: Annotated[int, Field(gt=0, le=MAX_ROWS)] | None = None
-    scale: PositiveFloat | None = None
-    rows_per_file: PositiveInt | None = None
-    audit: AuditSettings = AuditSettings()
-    window: WindowConfig | None = None
-    retrain: Literal["on_drift", "always", "never"] = "on_drift"
-    max_model_age_days: Annotated[int, Field(ge=0)] = 30
-    drift: DriftSettings = DriftSettings()
-    on_schema_change: Literal["fail", "ignore_new", "evolve"] = "fail"
-
-    @model_validator(mode="after")
-    def _one_size(self) -> Self:
-        if self.rows and self.scale:
-            raise ValueError("give rows or scale, not both")
-        return self
-
-    @model_validator(mode="after")
-    def _keep_the_dates(self) -> Self:
-        if self.window:
-            name, column = self.window.column, self.column(self.window.column)
-            is_set = column.asks_for_made_up or column.derive or column.null_when or name == self.privacy.subject
-            if is_set or column.kind in LEFT_OUT:
-                raise ValueError(f"{name!r} is window.column, so it cannot be left out, made up or set by SQL")
-        return self
-
-    def due(self, today: datetime.date) -> datetime.date:
-        """The date of a run that was given none. Today's own rows are still arriving."""
-        return today - datetime.timedelta(self.window.lag_days if self.window else 0)
-
-    def with_rows(self, rows: int | None) -> "TableConfig":
-        return self.model_copy(update={"rows": rows, "scale": None}) if rows else self
-
-    def with_rebalance(self, keys: dict[str, Any] | None) -> "TableConfig":
-        return self.parse(dict(self) | {"rebalance": keys}, "") if keys else self
-
-    def output_rows(self, source_rows: int) -> int:
-        return self.rows or max(1, round(source_rows * (self.scale or 1)))
 
 
 class SparkConfig(Section):
@@ -120,12 +50,13 @@ class SparkConfig(Section):
 
 class AirflowConfig(Section):
     spark_connection: str = "spark_default"
+    aws_connection: str | None = None
     train_queue: str | None = None
     train_pool: str | None = None
     retries: Annotated[int, Field(ge=0, le=100)] = 2
     retry_minutes: Annotated[float, Field(ge=0, le=YEAR_OF_MINUTES)] = 5
     timeout_minutes: Minutes = 720
-    stage_timeout_minutes: dict[Stage, Minutes] = Field(default_factory=dict)
+    stage_timeout_minutes: dict[Stage | SparkStage, Minutes] = Field(default_factory=dict)
     wait_minutes: Minutes = 360  # for a ready marker
     catch_up_from: datetime.date | None = None
 
@@ -138,8 +69,9 @@ class RetentionConfig(Section):
 
 class Config(Section):
     name: str
-    workdir: LocalPath = Path(".synthouse")
+    workdir: StoredPlace = Path(".synthouse")
     seed: int = 0
+    scale: PositiveFloat | None = None
     schedule: str | Annotated[list[str], Field(min_length=1)] | None = None  # a list names assets
     retention: RetentionConfig = RetentionConfig()
     spark: SparkConfig = SparkConfig()
@@ -159,16 +91,28 @@ class Config(Section):
         """Relative paths start at `folder`."""
         config = cls.parse(given, origin)
 
-        def anchored(path: Path) -> Path:
-            return (folder / path.expanduser()).resolve()
+        def anchored(path: Place) -> Place:
+            return (folder / path.expanduser()).resolve() if isinstance(path, Path) else path
 
-        tables = {
-            name: table.model_copy(update={"source": anchored(table.source), "target": anchored(table.target)})
-            for name, table in config.tables.items()
-        }
-        config = config.model_copy(update={"workdir": anchored(config.workdir), "tables": tables})
+        workdir, tables = anchored(config.workdir), {}
+        for name, table in config.tables.items():
+            if table.table and "source" in table.model_fields_set:
+                raise InputError(f"tables.{name}: give source or table, not both.")
+            source = workdir / name / "snapshots" if table.table else anchored(table.source)
+            tables[name] = table.model_copy(update={"source": source, "target": anchored(table.target)})
+        config = config.model_copy(update={"workdir": workdir, "tables": resolved(tables, config.scale)})
         config._check_paths()
         return config
+
+    @property
+    def local_folder(self) -> Path:
+        """For what only a disk can hold: Spark's log, and Java's launcher."""
+        return self.workdir if isinstance(self.workdir, Path) else Path(".synthouse").absolute()
+
+    def families(self, names: list[str] | None = None) -> list[list[str]]:
+        """Those of these tables, or all."""
+        asked = self.select(names)
+        return [family for family in families(self.tables) if not set(family).isdisjoint(asked)]
 
     def select(self, names: list[str] | None) -> list[str]:
         for name in names or ():
@@ -186,17 +130,21 @@ class Config(Section):
             if _overlap(table.target, other.target):
                 raise InputError(f"The targets of {name} and {other_name} overlap: {table.target}, {other.target}.")
         for name, table in self.tables.items():
+            if not table.target.name:
+                raise InputError(
+                    f"The target of {name} ({table.target}) needs a folder of its own: one lies beside it."
+                )
             if _overlap(table.target, self.workdir):
                 raise InputError(f"The target of {name} ({table.target}) overlaps the workdir ({self.workdir}).")
-            inside = self.workdir.is_relative_to(table.source)
-            if inside and not any(part.startswith(".") for part in self.workdir.relative_to(table.source).parts):
+            is_hidden = "/." in str(self.workdir).removeprefix(str(table.source))
+            if lies_in(self.workdir, table.source) and not is_hidden:
                 raise InputError(
                     f"The workdir ({self.workdir}) lies in the source of {name}, and would be read as data."
                 )
 
 
-def _overlap(one: Path, other: Path) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+def _overlap(one: Place, other: Place) -> bool:
+    return lies_in(one, other) or lies_in(other, one)
 
 
 def load_config(path: Path) -> Config:

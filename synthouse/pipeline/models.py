@@ -6,15 +6,14 @@ publishes its batch, a rollback takes it back, and a backfill leaves later dates
 
 import datetime
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import zip_longest
 from typing import Any
 
-from filelock import FileLock
-
-from synthouse.pipeline.config import TableConfig
+from synthouse.pipeline.locks import holding
 from synthouse.pipeline.manifest import Manifest
 from synthouse.pipeline.runs import Choice, Run
 from synthouse.pipeline.schemas import differences
+from synthouse.pipeline.table import TableConfig
 from synthouse.synth.card import ModelCard
 from synthouse.synth.columns import Key
 from synthouse.synth.columns.shapes import Shape
@@ -22,6 +21,9 @@ from synthouse.synth.drift import find_drift
 from synthouse.synth.errors import InputError
 from synthouse.synth.gate import Outcome
 from synthouse.synth.metrics.results import Figure
+from synthouse.synth.places import (
+    Place,
+)
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.stored import Document
@@ -40,7 +42,7 @@ class Provenance(Document):
     privacy: list[Figure]  # later batches inherit these
 
     @staticmethod
-    def of(model: Path) -> "Provenance | None":
+    def of(model: Place) -> "Provenance | None":
         """None for a model of the Python API, or of format 1 or 2."""
         return Provenance.read(model / PROVENANCE) if (model / PROVENANCE).exists() else None
 
@@ -48,12 +50,12 @@ class Provenance(Document):
 def choose_model(run: Run, profile: Profile) -> Choice:
     """`profile` is of the source as it is now."""
     own, retrain = run.target.manifest(), run.settings.retrain
-    if own and own.run == run.order.id and not _why_unusable(own.model, run, profile):
+    if own and own.model and own.run == run.order.id and not _why_unusable(own.model, run, profile):
         return Choice(model=own.model, reason="this date was published from it, and its input is unchanged")
     if retrain == "always":
         return Choice(model=None, reason="retrain is always")
     objections = []
-    for model in dict.fromkeys(manifest.model for manifest in _in_use(run)):
+    for model in dict.fromkeys(manifest.model for manifest in _in_use(run) if manifest.model):
         objection = _why_unusable(model, run, profile)
         if not objection and retrain == "never":
             return Choice(model=model, reason="retrain is never")
@@ -73,7 +75,7 @@ def _in_use(run: Run) -> Iterator[Manifest]:
             yield passed
 
 
-def _why_unusable(model: Path, run: Run, profile: Profile) -> str | None:
+def _why_unusable(model: Place, run: Run, profile: Profile) -> str | None:
     try:
         card, provenance = ModelCard.of(model), Provenance.of(model)
     except InputError as error:
@@ -85,7 +87,16 @@ def _why_unusable(model: Path, run: Run, profile: Profile) -> str | None:
         return f"the config has changed in {', '.join(changed)}"
     if found := differences(card.profile.arrow_schema, profile.arrow_schema):
         return f"the schema has changed: {'; '.join(found)}"
+    for old, new in zip_longest(card.profile.links, profile.links):
+        if not (old and new and (old.reference, old.keys_digest) == (new.reference, new.keys_digest)):
+            return f"the columns or the keys of {(new or old).reference.table} have changed"
+    if _lasting_keys(card.profile) != _lasting_keys(profile):
+        return "the table has begun or ceased to only grow"
     return None
+
+
+def _lasting_keys(profile: Profile) -> set[str]:
+    return {name for name, plan in profile.plans.items() if isinstance(plan, Key) and plan.is_lasting}
 
 
 def _shaping(table: TableConfig, seed: int) -> dict[str, Any]:
@@ -97,7 +108,7 @@ def _shaping(table: TableConfig, seed: int) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value} | {"seed": seed, "window": window}
 
 
-def _why_stale(model: Path, run: Run, profile: Profile) -> str | None:
+def _why_stale(model: Place, run: Run, profile: Profile) -> str | None:
     settings, provenance = run.settings, Provenance.read(model / PROVENANCE)
     if (age := (run.order.date - provenance.date).days) > settings.max_model_age_days:
         return f"the current model is {age} days old, and max_model_age_days is {settings.max_model_age_days}"
@@ -109,18 +120,22 @@ class KeyShapes(Document):
     shapes: dict[str, Shape]  # by column and type
 
 
-def with_dated_keys(profile: Profile, record: Path) -> Profile:
-    """Each key keeps the shape that the table's first run gave it. In another, two numbers could be spelled alike."""
+def with_enduring_keys(profile: Profile, record: Place) -> Profile:
+    """For a table that is windowed, or only grows.
+
+    Each key keeps the shape that the table's first run gave it. In another, two numbers could be spelled alike.
+    """
     keys = {
         f"{plan.name}: {plan.field.type}": plan
         for plan in profile.plans.values()
-        if isinstance(plan, Key) and plan.kind == "key" and plan.shape
+        if isinstance(plan, Key) and plan.kind == "key" and plan.shape and plan.name not in profile.supplied
     }
-    with FileLock(record.with_suffix(".lock")):
+    with holding(record.with_suffix(".lock")):
         shapes = KeyShapes.read(record).shapes if record.exists() else {}
         shapes = {name: plan.shape for name, plan in keys.items() if plan.shape} | shapes
         KeyShapes(shapes=shapes).write(record)
-    dated = {plan.name: plan.changed(shape=shapes[name], is_dated=True) for name, plan in keys.items()}
+    how = {"is_dated" if profile.timeline else "is_lasting": True}
+    enduring = {plan.name: plan.changed(shape=shapes[name], **how) for name, plan in keys.items()}
     return profile.changed(
-        columns=[each.changed(plan=dated.get(each.plan.name, each.plan)) for each in profile.columns]
+        columns=[each.changed(plan=enduring.get(each.plan.name, each.plan)) for each in profile.columns]
     )

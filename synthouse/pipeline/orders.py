@@ -2,21 +2,27 @@
 
 import datetime
 import hashlib
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
 
 from synthouse.pipeline import hive
-from synthouse.pipeline.config import Config, TableConfig
+from synthouse.pipeline.config import Config
+from synthouse.pipeline.fitting import fitted
 from synthouse.pipeline.models import Provenance
+from synthouse.pipeline.references import Fitted
+from synthouse.pipeline.relations import ancestors, outlasts_dates
 from synthouse.pipeline.retention import tidy
 from synthouse.pipeline.runs import Order, Run
-from synthouse.pipeline.schemas import admitted
-from synthouse.pipeline.sources import Source, pin_source
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.schemas import admitted, differences
+from synthouse.pipeline.snapshots import Snapshot, forget_snapshot
+from synthouse.pipeline.sources import pin_source
+from synthouse.pipeline.table import TableConfig
+from synthouse.pipeline.targets import Target, as_stored, target_of
 from synthouse.pipeline.windows import dating_of, pin_window
 from synthouse.synth.card import ModelCard
-from synthouse.synth.columns.key import check_room_for_keys
-from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.selection import Selection
+from synthouse.synth.errors import InputError, Skipped
 from synthouse.synth.window.dating import Dating
 
 # None of these changes a row, so a run that was refused or cut off goes on with its model once they are changed.
@@ -27,67 +33,124 @@ NO_PART_OF_A_RUN: dict[str, Any] = {
 }
 
 
-def check_table(table: TableConfig, date: datetime.date) -> tuple[TableConfig, Source]:
-    """As a run would, but on the footers of the whole source, and without writing."""
-    source = pin_source(table.source)
-    dating = dating_of(source, table.window) if table.window else None
-    target = Target(table.target, _unit(dating, date))
-    target.check(overwrite=False)
-    if dating is None:
-        source = source.with_only(admitted(target.source_fields(date), source.fields, table))
-    return _fitted(table, source, dating, 1 if dating else source.rows), source
+def check_tables(config: Config, today: datetime.date) -> dict[str, Fitted]:
+    """As a run would, but on the footers of whole sources, and without writing. Only Spark can open a `table`."""
+    checked: dict[str, Fitted] = {}
+    for name, table in config.tables.items():
+        if table.table is None and checked.keys() >= set(table.parents):
+            source, date = pin_source(table.source), table.due(today)
+            dating = dating_of(source, table.window) if table.window else None
+            target = target_of(table, _unit(dating, date))
+            target.check(overwrite=False)
+            if dating is None:
+                source = source.with_only(admitted(target.source_fields(date), source.fields, table))
+            checked[name] = fitted(name, table, source, dating, 1 if dating else source.rows, checked)
+    return checked
 
 
-def begin_run(
-    config: Config,
-    name: str,
-    date: datetime.date,
-    rows: int | None = None,
-    overwrite: bool = False,
-    rebalance: dict[str, Any] | None = None,
-) -> Run:
-    """Create the run, or take it up again."""
-    tidy(config, name)
-    table = config.tables[name].with_rows(rows).with_rebalance(rebalance)
-    window = table.window and pin_window(table.source, table.window, date)
-    source = window.source if window else pin_source(table.source)
-    dating = source.look_back.dating if source.look_back else None
-    target = _writable(Target(table.target, _unit(dating, date)), overwrite)
-    found = window.own_fields if window else source.fields
-    fields = admitted(target.source_fields(date), found, table)
-    source = source.with_only(fields)
-    settings = _fitted(table, source, dating, window.own_rows if window else source.rows)
-    config_hash = _config_hash(config.seed, settings)
-    files = _digest(*(file.model_dump_json(exclude={"kept"}) for file in source.files))
-    ignored = [field.name for field in found if field.name not in source.arrow_schema.names]
-    order = Order(
-        id=f"{date}-{_digest(name, config_hash, files, *ignored)}",
-        table=name,
-        date=date,
-        seed=config.seed,
-        config_hash=config_hash,
-        settings=settings,
-        source_rows=source.rows,
-        source_fields=fields,
-        date_rows=window.own_rows if window else None,
-        unit=target.unit,
-        warnings=window.warnings() if window else [],
-        retention=config.retention,
-        overwrite=overwrite,
-        replaces=target.batch(),
-    )
-    return Run.take_up(config.workdir, order, source)
+@dataclass
+class Family:
+    """Begins the runs of tables that refer to each other, parents first."""
+
+    config: Config
+    rows: int | None = None
+    overwrite: bool = False
+    rebalance: dict[str, Any] | None = None
+    runs: dict[str, Run] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # with the reason
+    _fitted: dict[str, Fitted] = field(default_factory=dict)
+
+    def begin(self, dates: dict[str, datetime.date]) -> Self:
+        """Create each table's run, or take it up again."""
+        for name, date in dates.items():
+            tidy(self.config, name)
+            try:
+                order = self._order(name, date)
+            except Skipped as reason:
+                self.skipped[name] = str(reason)
+                continue
+            sources = {each: self._fitted[each].source for each in (name, *ancestors(self.config.tables, name))}
+            self.runs[name] = Run.take_up(self.config.workdir, order, sources)
+        if all(run.is_published for run in self.runs.values()):
+            for name, date in dates.items():
+                forget_snapshot(self.config.tables[name], date)
+        return self
+
+    def _order(self, name: str, date: datetime.date) -> Order:
+        config, table = self.config, self.config.tables[name].as_asked(self.rows, self.rebalance)
+        if absent := self.skipped.keys() & set(table.parents):
+            raise Skipped(f"Its parent {min(absent)} is skipped.")
+        snapshot = Snapshot.of(table, date) if table.table else None
+        path = snapshot.folder if snapshot else table.source
+        if snapshot and not (table.window or any(path.iterdir())):
+            raise InputError(f"The source {table.table} has no rows.")
+        window = table.window and pin_window(path, table.window, date)
+        source = window.source if window else pin_source(path)
+        dating = source.look_back.dating if source.look_back else None
+        target = _writable(target_of(table, _unit(dating, date)), self.overwrite)
+        found = window.own_fields if window else source.fields
+        fields = admitted(target.source_fields(date), found, table)
+        source = source.with_only(fields)
+        own = self._fitted[name] = fitted(
+            name, table, source, dating, window.own_rows if window else source.rows, self._fitted
+        )
+        order = Order(
+            id="",
+            table=name,
+            date=date,
+            seed=config.seed,
+            config_hash=_config_hash(config.seed, own.settings),
+            settings=own.settings,
+            source_rows=source.rows,
+            source_fields=fields,
+            date_rows=window.own_rows if window else None,
+            unit=target.unit,
+            warnings=window.warnings() if window else [],
+            retention=config.retention,
+            overwrite=self.overwrite,
+            replaces=target.batch(),
+            references=own.references,
+            parents={each.table: self.runs[each.table].order for each in own.references},
+            grows=outlasts_dates(config.tables, name) and not table.is_copied,
+        )
+        content = (
+            snapshot.digest if snapshot else _digest(*(file.model_dump_json(exclude={"kept"}) for file in source.files))
+        )
+        ignored = [field.name for field in found if field.name not in source.arrow_schema.names]
+        inputs = list(order.parents) if order.grows else order.bound_to
+        digest = _digest(name, order.config_hash, content, *ignored, *(order.parents[each].id for each in inputs))
+        # Neither a copy nor a growing table changes with the date alone.
+        order = order.changed(id=digest if table.is_copied or order.grows else f"{date}-{digest}")
+        return self._as_addition(order, target, own.output) if order.grows else order
+
+    def _as_addition(self, order: Order, target: Target, output: pa.Schema) -> Order:
+        """With nothing to add, it is the order of the run that is published."""
+        published, parent = target.manifest(), order.main and self.runs[order.main.table]
+        if not (published and published.grows) or (parent and not parent.order.kept_rows):
+            return order
+        changes = differences(published.columns, as_stored(output, order.settings))
+        changes += ["partition_by has changed"] * (published.partition_by != order.settings.partitions)
+        changes += ["its files have changed"] * (not target.holds(published.run))
+        if changes:
+            raise InputError(
+                f"{order.table} only grows, because published dates refer to it, but {'; '.join(changes)}. "
+                "Undo that, or give it and the tables that refer to it new targets."
+            )
+        is_complete = parent.is_published if parent else order.expected_rows <= published.rows
+        return order.changed(id=published.run if is_complete else order.id, kept_rows=published.rows)
 
 
 def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Run:
     """A run that only generates. The config's one table has the model's folder as its source."""
     [(name, asked)] = config.tables.items()
     card, provenance = ModelCard.of(asked.source), Provenance.of(asked.source)
+    card.check_stands_alone()
     trained = provenance.settings if provenance else asked.model_copy(update={"partition_by": card.partition_by})
     timeline = card.profile.timeline
     if timeline and asked.rows is None:
         raise InputError("This model makes one date at a time, and cannot know that date's volume. Give --rows.")
-    settings = trained.model_copy(update={"source": asked.source, "target": asked.target}).with_rows(asked.rows)
+    places = {"source": asked.source, "table": None, "jdbc": None, "target": asked.target, "target_format": "parquet"}
+    settings = trained.model_copy(update=places).as_asked(asked.rows)
     unit, config_hash = _unit(timeline.dating if timeline else None, date), _config_hash(config.seed, settings)
     order = Order(
         id=f"{date}-{_digest(name, config_hash, card.model_dump_json())}",
@@ -100,9 +163,9 @@ def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Ru
         model=asked.source,
         unit=unit,
         overwrite=overwrite,
-        replaces=_writable(Target(settings.target, unit), overwrite).batch(),
+        replaces=_writable(target_of(settings, unit), overwrite).batch(),
     )
-    return Run.take_up(config.workdir, order, source=None)
+    return Run.take_up(config.workdir, order, sources={})
 
 
 def _unit(dating: Dating | None, date: datetime.date) -> str | None:
@@ -113,30 +176,6 @@ def _writable(target: Target, overwrite: bool) -> Target:
     target.recover()
     target.check(overwrite)
     return target
-
-
-def _fitted(table: TableConfig, source: Source, dating: Dating | None, rows: int) -> TableConfig:
-    """The settings with the source's partitions as their default. Raises if the two do not fit."""
-    partitions = table.partition_by
-    if partitions is None:
-        partitions = [name for name in source.partition_by if table.column(name).kind != "drop"]
-    if dating and dating.spelling:
-        partitions = [name for name in partitions if name != dating.column]  # it names the date's own folder
-    table = table.model_copy(update={"partition_by": partitions})
-    flat = Selection.of(source.arrow_schema, table).flat
-    for field in flat:
-        if table.column(field.name).kind == "key":
-            check_room_for_keys(field, table.output_rows(rows), is_dated=table.window is not None)
-    for name in table.drift.ignore:
-        if name not in flat.names:
-            raise InputError(f"drift.ignore: the source has no column {name!r}. {suggest(name, flat.names)}")
-    if dating and not dating.spelling:
-        [folder] = dating.partition(datetime.date.min)
-        if folder in source.arrow_schema.names:
-            raise InputError(
-                f"window.column: the dates' folders would be named {folder!r}, as a column is. Use that one."
-            )
-    return table
 
 
 def _config_hash(seed: int, settings: TableConfig) -> str:

@@ -7,22 +7,33 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from synthouse.pipeline.config import STAGES, RetentionConfig, TableConfig
+from synthouse.pipeline.config import STAGES, RetentionConfig
+from synthouse.pipeline.locks import holding, is_held
+from synthouse.pipeline.manifest import Batch
 from synthouse.pipeline.sources import Source
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.table import TableConfig
+from synthouse.pipeline.targets import target_of
 from synthouse.synth.card import ModelCard
 from synthouse.synth.errors import InputError, SynthouseError
 from synthouse.synth.gate import Verdict
+from synthouse.synth.places import (
+    Place,
+    StoredPlace,
+    info,
+    remove_tree,
+)
+from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
+from synthouse.synth.related.link import Reference
 from synthouse.synth.seeds import derive
 from synthouse.synth.stored import ArrowField, Document
 
 FULL_BELOW_BYTES = 2**16
+FAILURE = "failure.json"
 
 
 class Order(Document):
@@ -38,15 +49,43 @@ class Order(Document):
     source_fields: list[ArrowField] | None = None
     date_rows: int | None = None  # with a window: of the date alone
     unit: str | None = None  # with a window: the date's folder in the target
-    model: Path | None = None  # of a run that has no source, and only generates
+    model: StoredPlace | None = None  # of a run that has no source, and only generates
     warnings: list[str] = []  # noqa: RUF012
     retention: RetentionConfig = RetentionConfig()
     overwrite: bool
     replaces: str | None  # the batch that was published when the run began
+    references: list[Reference] = []  # noqa: RUF012
+    parents: dict[str, "Order"] = {}  # noqa: RUF012
+    grows: bool = False  # dates of its descendants depend on its keys, so no row is ever replaced
+    kept_rows: int = 0  # that it already has
+
+    @property
+    def main(self) -> Reference | None:
+        return next((reference for reference in self.references if reference.role == "main"), None)
+
+    @property
+    def follows_parent(self) -> bool:
+        """Whether its size is known only once each parent's children are drawn."""
+        return self.main is not None and not (self.main.is_daily or self.settings.has_size)
+
+    @property
+    def expected_rows(self) -> int:
+        """With those that are kept."""
+        parent = self.main and self.parents[self.main.table]
+        return self.settings.output_rows(self._own_rows, parent.expected_rows / parent._own_rows if parent else 1)
+
+    @property
+    def bound_to(self) -> list[str]:
+        """The parents whose next batch makes this table's outdated. A growing one keeps every key that was used."""
+        return [name for name, parent in self.parents.items() if not (self.grows or (self.unit and parent.grows))]
+
+    @property
+    def _own_rows(self) -> int:
+        return self.date_rows or self.source_rows
 
 
 class Choice(Document):
-    model: Path | None  # None to train one
+    model: StoredPlace | None  # None to train one
     reason: str
 
 
@@ -62,44 +101,51 @@ class Failure(Document):
     message: str
     is_final: bool  # no retry would mend it
 
+    @staticmethod
+    def of(stage: str, cause: BaseException) -> "Failure":
+        # Any other error's message may quote a value.
+        message = str(cause) if isinstance(cause, SynthouseError | OSError) else type(cause).__name__
+        return Failure(stage=stage, message=message, is_final=isinstance(cause, SynthouseError))
+
 
 class Run:
     """One table's run. The same table, date, config and source files give the same folder."""
 
-    def __init__(self, folder: Path, order: Order | None = None) -> None:
+    def __init__(self, folder: Place, order: Order | None = None) -> None:
         self.folder = folder
         self.order = order or Order.read(folder / "run.json")
         self.settings = self.order.settings
-        self.target = Target(self.settings.target, self.order.unit)
+        self.target = target_of(self.settings, self.order.unit)
         self.report = folder / "report.html"  # outside the audit's attempt, so that it outlasts a refusal
         self.key_shapes = folder.parent / "keys.json"  # shared by the table's runs
         self.private = folder / "private"  # for all that may hold real values
-        self._failure = folder / "failure.json"
-        self._lock = FileLock(folder / "lock")  # the system frees it when its holder dies
+        self._failure = folder / FAILURE
+        self._lock = folder / "lock"
 
     @staticmethod
-    def take_up(workdir: Path, order: Order, source: Source | None) -> "Run":
+    def take_up(workdir: Place, order: Order, sources: dict[str, Source]) -> "Run":
+        """`sources` are the table's own and its ancestors'."""
         run = Run(workdir / order.table / order.id, order)
         try:
             run.folder.mkdir(parents=True, exist_ok=True)
             with run.locked():
-                run._set_up(source)
+                run._set_up(sources)
         except OSError as error:
-            fault = OSError if error.errno == errno.ENOSPC else InputError  # a full disk may pass
-            raise fault(f"Cannot write to the workdir {workdir}: {error.strerror}.") from None
+            fault = OSError if error.errno in (errno.ENOSPC, None) else InputError  # a full disk or a store may mend
+            raise fault(f"Cannot write to the workdir {workdir}: {error.strerror or error}.") from None
         return run
 
     @staticmethod
-    def all_of(workdir: Path, table: str) -> list["Run"]:
+    def all_of(workdir: Place, table: str) -> list["Run"]:
         """The runs that this release can read, the latest last."""
         runs = []
-        for order in (workdir / table).glob("*/run.json"):
-            with suppress(InputError, FileNotFoundError):
-                run = Run(order.parent)
+        for folder in (workdir / table).glob("*"):
+            with suppress(InputError):
+                run = Run(folder)
                 runs.append((run.last_active, run))
         return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
 
-    def _set_up(self, source: Source | None) -> None:
+    def _set_up(self, sources: dict[str, Source]) -> None:
         if self.is_published:
             self.order.write(self.folder / "run.json")
             self.clean_up()
@@ -109,8 +155,8 @@ class Run:
         self.order.write(self.folder / "run.json")
         self.forget_failure()
         self.private.mkdir(mode=0o700, exist_ok=True)
-        if source:
-            source.write(self.private / "source.json")  # private, because file names can hold partition values
+        for name, source in sources.items():
+            source.write(self._pinned(name))
 
     def _outdated(self) -> tuple[str, ...]:
         """The stages of an earlier try that must be done again."""
@@ -124,39 +170,61 @@ class Run:
             return STAGES
         return ("publish",)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Held for a stage at a time, so two processes with the same run share its work."""
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            print(f"{self.order.table}: waiting for another process that works on {self.folder}", file=sys.stderr)
-            self._lock.acquire()
-        try:
-            yield
-        finally:
-            self._lock.release()
+        waiting = f"{self.order.table}: waiting for another process that works on {self.folder}"
+        return holding(self._lock, on_wait=partial(print, waiting, file=sys.stderr))
 
     @property
     def is_busy(self) -> bool:
-        try:
-            with self._lock.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return is_held(self._lock)
 
     @property
     def last_active(self) -> datetime.datetime:
-        written = [self.folder / "run.json", *self.folder.glob("*.done"), *self.folder.glob(self._failure.name)]
-        return datetime.datetime.fromtimestamp(max(path.stat().st_mtime for path in written), datetime.UTC)
+        written = [self.folder / "run.json", self._failure, *self.folder.glob("*.done")]
+        return datetime.datetime.fromtimestamp(max(info(path).mtime_ns or 0 for path in written) / 1e9, datetime.UTC)
+
+    @cached_property
+    def parents(self) -> dict[str, "Run"]:
+        return {
+            name: Run(self.folder.parent.parent / name / order.id, order) for name, order in self.order.parents.items()
+        }
 
     @property
     def is_published(self) -> bool:
-        return self.target.holds(self.order.id)
+        """And built on the published batches of its parents."""
+        manifest = self.target.manifest()
+        if manifest is None or not self.target.holds(self.order.id):
+            return False
+        parents = {name: self.parents[name] for name in self.order.bound_to}
+        return all(
+            run.is_published and run.target.batch() == manifest.builds_on.get(name) for name, run in parents.items()
+        )
+
+    def builds_on(self) -> dict[str, str | None]:
+        """The batches that one generated now would build on."""
+        own = {self.order.table: self.order.replaces} if self.order.kept_rows else {}
+        return own | {name: parent._batch_name() for name, parent in self.parents.items()}
+
+    def _batch_name(self) -> str | None:
+        if self.is_published:
+            return self.target.batch()
+        return self.staged().name if self.finished("generate") else None
+
+    def forget_outdated_batch(self) -> None:
+        if self.finished("generate") and self.batch().builds_on != self.builds_on():
+            self._marker("generate").unlink()
 
     @property
     def rows(self) -> int:
-        return self.settings.output_rows(self.order.date_rows or self.order.source_rows)
+        """That this run makes."""
+        if (self.order.follows_parent or self.order.grows) and self._marker("generate").exists():
+            return Plan.read(self.result("generate") / "plan.json").rows
+        return self.rows_due
+
+    @property
+    def rows_due(self) -> int:
+        return max(1, self.order.expected_rows - self.order.kept_rows)
 
     @property
     def model_seed(self) -> int:
@@ -164,10 +232,19 @@ class Run:
 
     @property
     def batch_seed(self) -> int:
-        return derive(self.order.seed, self.order.table, self.order.date.isoformat())
+        order = self.order
+        return derive(order.seed, order.table, order.date.isoformat(), *filter(None, [order.kept_rows]))
 
-    def source(self) -> Source:
-        return Source.read(self.private / "source.json")
+    def source(self, table: str | None = None) -> Source:
+        """Its own, or an ancestor's."""
+        return Source.read(self._pinned(table or self.order.table))
+
+    def _pinned(self, table: str) -> Place:
+        """Private, because file names can hold partition values."""
+        return self.private / ("source.json" if table == self.order.table else f"source-of-{table}.json")
+
+    def batch(self) -> Batch:
+        return Batch.read(self.result("generate") / "batch.json")
 
     def profile(self) -> Profile:
         """Of the source as this run found it."""
@@ -181,10 +258,10 @@ class Run:
 
     @property
     def trains(self) -> bool:
-        return self.choice().model is None
+        return not self.settings.is_copied and self.choice().model is None
 
     @property
-    def model(self) -> Path:
+    def model(self) -> Place:
         return self.choice().model or self.result("train")
 
     def card(self) -> ModelCard:
@@ -192,7 +269,7 @@ class Run:
 
     def needs(self, stage: str) -> bool:
         if stage in ("profile", "sample"):
-            return self.order.model is None
+            return self.order.model is None and not self.settings.is_copied
         return stage != "train" or self.trains
 
     def verdict(self) -> Verdict:
@@ -204,14 +281,14 @@ class Run:
     def forget_failure(self) -> None:
         self._failure.unlink(missing_ok=True)
 
-    def staged(self) -> Path:
+    def staged(self) -> Place:
         """The generated files."""
         return self.staging_for(self.result("generate"))
 
-    def staging_for(self, attempt: Path) -> Path:
+    def staging_for(self, attempt: Place) -> Place:
         return self.target.staging / f"{self.order.id}-{attempt.name}"
 
-    def result(self, stage: str) -> Path:
+    def result(self, stage: str) -> Place:
         """The folder of a stage's committed attempt."""
         if not self._marker(stage).exists():
             raise SynthouseError(f"The {stage} stage of {self.folder} has not finished.")
@@ -227,7 +304,7 @@ class Run:
         return self.result(stage).exists() and (stage != "generate" or self.staged().exists())
 
     @contextmanager
-    def attempt(self, stage: str) -> Iterator[Path]:
+    def attempt(self, stage: str) -> Iterator[Place]:
         """A fresh folder, which becomes the stage's result if the block succeeds and is deleted if it does not."""
         if stage == "generate":
             self._marker("audit").unlink(missing_ok=True)  # that verdict was on other files
@@ -240,11 +317,10 @@ class Run:
         except BaseException as error:
             cause = self._full_disk(error) or error
             for written in folder, self.staging_for(folder):
-                shutil.rmtree(written, ignore_errors=True)
-            # Any other error's message may quote a value.
-            message = str(cause) if isinstance(cause, SynthouseError | OSError) else type(cause).__name__
+                with suppress(OSError):
+                    remove_tree(written)
             with suppress(OSError):
-                Failure(stage=stage, message=message, is_final=isinstance(cause, SynthouseError)).write(self._failure)
+                Failure.of(stage, cause).write(self._failure)
             if cause is error:
                 raise
             raise cause from None
@@ -254,7 +330,7 @@ class Run:
         """Spark and several libraries report a full disk in words of their own, and none says which."""
         if isinstance(error, SynthouseError) or not isinstance(error, Exception):
             return None
-        for folder in self.target.staging, self.folder:
+        for folder in (each for each in (self.target.staging, self.folder) if isinstance(each, Path)):
             if shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free < FULL_BELOW_BYTES:
                 return OSError(f"No space is left on the disk of {folder}. Free some, and run again.")
         if "No space left on device" in str(error):
@@ -263,17 +339,17 @@ class Run:
 
     def clean_up(self) -> None:
         """Once published or given up: delete the real rows, and any staged batch."""
-        if self.private.exists():
-            shutil.rmtree(self.private)
+        remove_tree(self.private)
         self._drop_batches()
 
     def _drop_batches(self) -> None:
         self.target.recover()  # a staged batch may be halfway in
         for staged in self.target.staging.glob(f"{self.order.id}-*"):
-            shutil.rmtree(staged, ignore_errors=True)
+            with suppress(OSError):  # a task that Spark gave up on may still be writing
+                remove_tree(staged)
 
-    def _attempts(self, stage: str) -> Path:
+    def _attempts(self, stage: str) -> Place:
         return (self.private if stage == "sample" else self.folder) / stage
 
-    def _marker(self, stage: str) -> Path:
+    def _marker(self, stage: str) -> Place:
         return self.folder / f"{stage}.done"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from synthouse.pipeline.config import TableConfig
+from synthouse.pipeline.table import TableConfig
 from synthouse.synth import values
 from synthouse.synth.errors import InputError
 
@@ -44,7 +44,7 @@ def admitted(before: list[pa.Field] | None, after: list[pa.Field], table: TableC
 
     if found := differences(compared(before), compared(after)):
         raise InputError(
-            f"The schema of {table.source} has changed since the last published batch: {'; '.join(found)}. "
+            f"The schema of {table.origin} has changed since the last published batch: {'; '.join(found)}. "
             "Set on_schema_change: evolve to follow it, or ignore_new to leave new columns out."
         )
     return after

@@ -4,20 +4,31 @@ Spark schedules the splits and pyarrow reads them. Spark's own reader would lose
 """
 
 import dataclasses
+import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.pipeline import hive
+from synthouse.pipeline.sides import Side
+from synthouse.synth.arrays import Ints
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Rows
+from synthouse.synth.places import (
+    Place,
+    StoredPlace,
+    Url,
+    info,
+    opened,
+)
 from synthouse.synth.stored import ArrowField, Document, Record
 from synthouse.synth.window.dating import Dating
 
@@ -41,17 +52,32 @@ class LookBack(Record):
     dating: Dating
     first: int
     last: int
+    dates: int = 1  # how many of them have rows
+
+    def find(self, batch: pa.RecordBatch) -> tuple[Ints, Ints]:
+        """The places of the rows that lie in it, and their days."""
+        days = self.dating.days(batch[self.dating.column]).fill_null(self.first - 1).to_numpy()
+        places = np.flatnonzero((days >= self.first) & (days <= self.last))
+        return places, days[places]
 
 
 @dataclass(frozen=True)
 class Split:
     """What one task reads: some row groups of some files."""
 
-    root: Path
+    root: Place
     parts: list[tuple[SourceFile, list[int]]]  # row groups that follow each other
     partition: dict[str, str | None] = dataclasses.field(default_factory=dict)  # that the root itself stands for
+    side: Side | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(file.row_groups[group] for file, groups in self.parts for group in groups)
 
     def read(self, schema: pa.Schema) -> Iterator[Rows]:
+        return self.side.beside(self._read(self.side.rest_of(schema)), schema) if self.side else self._read(schema)
+
+    def _read(self, schema: pa.Schema) -> Iterator[Rows]:
         for file, groups in self.parts:
             path, first = self.root / file.path, sum(file.row_groups[: groups[0]])
             _check_unchanged(path, file)
@@ -63,18 +89,20 @@ class Split:
                 _check_unchanged(path, file)  # a file that is being rewritten can look damaged, or sound
 
 
-def _check_unchanged(path: Path, file: SourceFile) -> None:
-    if not path.exists() or (path.stat().st_size, path.stat().st_mtime_ns) != (file.size, file.modified_ns):
+def _check_unchanged(path: Place, file: SourceFile) -> None:
+    status = info(path)
+    if (status.size, status.mtime_ns) != (file.size, file.modified_ns):
         raise InputError(f"{path} changed while the run was reading it. Run again once it has settled.")
 
 
 class Source(Document):
-    root: Path
+    root: StoredPlace
     fields: list[ArrowField]
     partition_by: list[str]
     files: list[SourceFile]
     look_back: LookBack | None = None
     partition: dict[str, str | None] = {}  # noqa: RUF012
+    sides: list[Side] = []  # once it is joined with its parents: one for each split  # noqa: RUF012
 
     @property
     def arrow_schema(self) -> pa.Schema:
@@ -92,15 +120,15 @@ class Source(Document):
             partition_by=[name for name in self.partition_by if name in names],
         )
 
-    def splits(self) -> list[Split]:
+    def splits(self, split_rows: int | None = None) -> list[Split]:
         """They depend on the files alone, so results do not depend on the cluster's size."""
-        size = max(SPLIT_ROWS, self.rows // MAX_SPLITS)
+        size = max(split_rows or SPLIT_ROWS, self.rows // MAX_SPLITS)
         splits: list[Split] = []
         room = 0
         for file in self.files:
             for group, rows in enumerate(file.kept or file.row_groups):
                 if room <= 0 < rows:
-                    splits.append(Split(self.root, [], self.partition))
+                    splits.append(Split(self.root, [], self.partition, self.sides[len(splits)] if self.sides else None))
                     room = size
                 if rows:
                     parts = splits[-1].parts
@@ -111,7 +139,7 @@ class Source(Document):
         return splits
 
 
-def pin_source(path: Path) -> Source:
+def pin_source(path: Place) -> Source:
     """Lists the files and reads their footers, but no row."""
     root, names = list_files(path)
     if not names:
@@ -123,7 +151,7 @@ def pin_source(path: Path) -> Source:
     return source
 
 
-def list_files(path: Path, is_wanted: Callable[[str], bool] = lambda folder: True) -> tuple[Path, list[str]]:
+def list_files(path: Place, is_wanted: Callable[[str], bool] = lambda folder: True) -> tuple[Place, list[str]]:
     """The source's root, and its files from there."""
     if not path.exists():
         raise InputError(f"The source {path} does not exist.")
@@ -131,10 +159,10 @@ def list_files(path: Path, is_wanted: Callable[[str], bool] = lambda folder: Tru
         raise InputError(
             f"{path} is a Delta table. Its folder holds deleted rows too, so it cannot be read as Parquet."
         )
-    return (path, sorted(_data_files(path, is_wanted))) if path.is_dir() else (path.parent, [path.name])
+    return (path, sorted(_data_files(path, "", is_wanted))) if path.is_dir() else (path.parent, [path.name])
 
 
-def merged_source(root: Path, footers: Iterable[tuple[SourceFile, pa.Schema]]) -> Source:
+def merged_source(root: Place, footers: Iterable[tuple[SourceFile, pa.Schema]]) -> Source:
     files: list[SourceFile] = []
     schemas: dict[pa.Schema, str] = {}  # each different one, and a file that has it
     for file, schema in footers:
@@ -151,26 +179,40 @@ def merged_source(root: Path, footers: Iterable[tuple[SourceFile, pa.Schema]]) -
     )
 
 
-def _data_files(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[str]:
-    def is_data(name: str) -> bool:  # as Spark decides it
-        return not (name.startswith(".") or (name.startswith("_") and "=" not in name))
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
-
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        subfolders[:] = filter(is_wanted, filter(is_data, subfolders))
-        yield from (Path(folder, name).relative_to(root).as_posix() for name in names if is_data(name))
-
-
-def _open(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
+def _data_files(folder: Place, prefix: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    try:
+        entries: list[Place] = list(folder.iterdir())
+    except PermissionError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
+    for entry in filter(is_data, entries):
+        if not entry.is_dir():
+            yield prefix + entry.name
+        elif is_wanted(entry.name):
+            yield from _data_files(entry, f"{prefix}{entry.name}/", is_wanted)
 
 
-def read_footer(root: Path, name: str) -> tuple[SourceFile, pa.Schema]:
+def is_data(entry: Place) -> bool:
+    """As Spark decides it."""
+    return not (entry.name.startswith(".") or (entry.name.startswith("_") and "=" not in entry.name))
+
+
+@contextmanager
+def _open(path: Place) -> Iterator[pq.ParquetFile]:
+    with opened(path) as file:
+        # A store answers few large requests sooner than many small ones.
+        options = {"pre_buffer": isinstance(path, Url), "page_checksum_verification": True}
+        yield pq.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
+
+
+def read_metadata(path: Place) -> pq.FileMetaData:
+    with _open(path) as parquet:
+        return parquet.metadata
+
+
+def read_footer(root: Place, name: str) -> tuple[SourceFile, pa.Schema]:
     path = root / name
     try:
-        status = path.stat()
+        status = info(path)
         with _open(path) as parquet:
             row_groups = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
             # INT96, Spark's default, is an instant with no unit or zone of its own.
@@ -182,21 +224,21 @@ def read_footer(root: Path, name: str) -> tuple[SourceFile, pa.Schema]:
             ]
     except (pa.ArrowException, OSError):
         raise InputError(f"{path} {_why_unreadable(path)}.") from None
-    file = SourceFile(path=name, size=status.st_size, modified_ns=status.st_mtime_ns, row_groups=row_groups)
+    file = SourceFile(path=name, size=status.size, modified_ns=status.mtime_ns, row_groups=row_groups)
     return file, pa.schema(fields)
 
 
-def _why_unreadable(path: Path) -> str:
+def _why_unreadable(path: Place) -> str:
     try:
-        with path.open("rb") as file:
+        with opened(path) as file:
             magic = file.read(4)
-    except OSError as error:
-        return f"cannot be read: {error.strerror}"
+    except (FileNotFoundError, PermissionError) as error:
+        return f"cannot be read: {os.strerror(error.errno or errno.ENOENT)}"
     causes = {b"": "is empty", b"PAR1": "is cut short, or its footer is damaged", b"PARE": "is encrypted"}
     return causes.get(magic, "is not a Parquet file")
 
 
-def _unified(schemas: dict[pa.Schema, str], root: Path) -> list[pa.Field]:
+def _unified(schemas: dict[pa.Schema, str], root: Place) -> list[pa.Field]:
     """Every file's columns, each in a type that holds all of its versions."""
     if len(schemas) == 1:
         return list(next(iter(schemas)))
@@ -226,7 +268,7 @@ def _without_dictionary(field: pa.Field) -> pa.Field:
     return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
-def _partition_fields(files: list[str], root: Path) -> list[pa.Field]:
+def _partition_fields(files: list[str], root: Place) -> list[pa.Field]:
     partitions = [hive.partition_of(file) for file in files]
     for file, partition in zip(files, partitions, strict=True):
         if list(partition) != list(partitions[0]):
@@ -235,7 +277,7 @@ def _partition_fields(files: list[str], root: Path) -> list[pa.Field]:
 
 
 def _batches(
-    path: Path, groups: list[int], schema: pa.Schema, partition: dict[str, str | None]
+    path: Place, groups: list[int], schema: pa.Schema, partition: dict[str, str | None]
 ) -> Iterator[pa.RecordBatch]:
     def column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
         if field.name in stored:
@@ -248,13 +290,14 @@ def _batches(
         with _open(path) as parquet:
             stored = set(parquet.schema_arrow.names)
             wanted = [name for name in schema.names if name in stored]
-            size = max(1024, VALUES_PER_BATCH // len(schema))
+            size = max(1024, VALUES_PER_BATCH // max(len(schema), 1))
             for batch in parquet.iter_batches(size, groups, wanted, use_threads=False):
-                batch = pa.RecordBatch.from_arrays([column(batch, field) for field in schema], schema=schema)
+                if len(schema):
+                    batch = pa.RecordBatch.from_arrays([column(batch, field) for field in schema], schema=schema)
                 batch.validate(full=True)
                 yield batch
     except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):  # the system's fault, which may pass
+        if getattr(error, "errno", None) or "AWS Error" in str(error):  # the system's or the store's, which may pass
             raise
         # Arrow's own message may quote a value.
         raise InputError(f"{path} has damaged pages, or values that do not fit their column's type.") from None

@@ -5,17 +5,27 @@ import statistics
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from synthouse.pipeline import hive
-from synthouse.pipeline.config import WindowConfig
-from synthouse.pipeline.sources import LookBack, Source, SourceFile, Split, list_files, merged_source, read_footer
+from synthouse.pipeline.sources import (
+    LookBack,
+    Source,
+    SourceFile,
+    Split,
+    list_files,
+    merged_source,
+    read_footer,
+    read_metadata,
+)
+from synthouse.pipeline.table import WindowConfig
 from synthouse.synth import values
 from synthouse.synth.errors import InputError, Skipped, suggest
+from synthouse.synth.places import (
+    Place,
+)
 from synthouse.synth.window.dating import ISO, PACKED, Dating, day_number, may_hold_dates
 
 UNUSUAL_VOLUME = 2  # times more or fewer rows than usual
@@ -45,7 +55,7 @@ class Window:
         return [f"{self.date} has {own:,} rows, and the {len(recent)} days before it have a median of {usual:,.0f}."]
 
 
-def missing_marker(source: Path, window: WindowConfig, date: datetime.date) -> Path | None:
+def missing_marker(source: Place, window: WindowConfig, date: datetime.date) -> Place | None:
     """The file that would say that the date is complete, unless it is there or none is asked for."""
     if window.ready_marker is None:
         return None
@@ -57,7 +67,7 @@ def missing_marker(source: Path, window: WindowConfig, date: datetime.date) -> P
     return None if any(place.exists() for place in places) else places[0]
 
 
-def pin_window(path: Path, window: WindowConfig, date: datetime.date) -> Window:
+def pin_window(path: Place, window: WindowConfig, date: datetime.date) -> Window:
     """Folders of other dates are not listed, and row groups of other dates are left out by their statistics."""
     last = day_number(date)
     days = range(last - window.lookback_days + 1, last + 1)
@@ -77,8 +87,8 @@ def pin_window(path: Path, window: WindowConfig, date: datetime.date) -> Window:
         raise _no_rows(window, f"The source {path} has no rows for {date}")
     own_source, source = merged_source(root, own), merged_source(root, [(each.file, each.schema) for each in counted])
     source = source.with_only(own_source.fields)  # a column that only the look-back has is gone
-    look_back = LookBack(dating=dating_of(source, window), first=days[0], last=last)
     rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
+    look_back = LookBack(dating=dating_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
     return Window(source.changed(look_back=look_back), own_source.fields, rows_by_day, date)
 
 
@@ -87,7 +97,7 @@ def dating_of(source: Source, window: WindowConfig) -> Dating:
     return dating.changed(spelling=_spelling(source, dating))
 
 
-def _dating(schema: pa.Schema, window: WindowConfig, where: Path) -> Dating:
+def _dating(schema: pa.Schema, window: WindowConfig, where: Place) -> Dating:
     if window.column not in schema.names:
         raise InputError(
             f"window.column: {where} has no column {window.column!r}. {suggest(window.column, schema.names)}"
@@ -106,11 +116,11 @@ def _no_rows(window: WindowConfig, reason: str) -> Exception:
     return InputError(f"{reason}. To pass over such dates, set window.on_empty: skip.")
 
 
-def _no_dates(column: str, where: Path) -> InputError:
+def _no_dates(column: str, where: Place) -> InputError:
     return InputError(f"window.column: {column!r} has a value in {where} that is no date like 2026-03-01 or 20260301.")
 
 
-def _day_of_folder(partition: dict[str, str | None], window: WindowConfig, where: Path) -> int | None:
+def _day_of_folder(partition: dict[str, str | None], window: WindowConfig, where: Place) -> int | None:
     spelled = partition[window.column]
     day = Dating(column=window.column).days(pa.array([spelled], pa.string()))[0].as_py()
     if day is None and spelled is not None:
@@ -125,7 +135,7 @@ class _Counted:
     rows_by_day: Counter[int]
 
 
-def _count(root: Path, name: str, window: WindowConfig, days: range) -> _Counted:
+def _count(root: Place, name: str, window: WindowConfig, days: range) -> _Counted:
     (file, schema), partition = read_footer(root, name), hive.partition_of(name)
     if window.column in partition and window.column not in schema.names:
         groups = [Counter({_day_of_folder(partition, window, root): rows}) for rows in file.row_groups]
@@ -136,15 +146,15 @@ def _count(root: Path, name: str, window: WindowConfig, days: range) -> _Counted
 
 
 def _days_in_groups(
-    root: Path, file: SourceFile, schema: pa.Schema, window: WindowConfig, days: range
+    root: Place, file: SourceFile, schema: pa.Schema, window: WindowConfig, days: range
 ) -> list[Counter[int | None]]:
     """The column is read only in row groups that hold several dates, one of which may be wanted."""
     dating, field = _dating(schema, window, root / file.path), schema.field(window.column)
-    metadata = pq.read_metadata(root / file.path)
-    place = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
+    metadata = read_metadata(root / file.path)
+    position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
     groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
     for group, counts in enumerate(groups):
-        known, low, high = metadata.row_group(group).column(place).statistics, None, None
+        known, low, high = metadata.row_group(group).column(position).statistics, None, None
         if known is not None and known.has_min_max and known.has_null_count:
             low, high = dating.days(pa.array([known.min, known.max]).cast(values.held(field.type))).to_pylist()
         if low is not None and high is not None and (low == high or high < days[0] or low > days[-1]):

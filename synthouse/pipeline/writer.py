@@ -10,6 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.pipeline import hive
+from synthouse.synth.places import (
+    Place,
+    created,
+)
 from synthouse.synth.stored import Record
 
 
@@ -20,12 +24,13 @@ class DataFile(Record):
 
 
 class _OpenFile:
-    def __init__(self, root: Path, folder: PurePosixPath, chunk: int, schema: pa.Schema) -> None:
+    def __init__(self, root: Place, folder: PurePosixPath, chunk: int, schema: pa.Schema) -> None:
         # A name is never used twice: not by a retried task, and not by the next version of the table.
         self.name = folder / f"part-{chunk:05}-{uuid.uuid4().hex[:12]}.parquet"
         self.path = root / self.name
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.writer = pq.ParquetWriter(self.path, schema)
+        self.stream = created(self.path)
+        self.writer = pq.ParquetWriter(self.stream, schema)
         self.rows = 0
 
     def write(self, batch: pa.RecordBatch) -> None:
@@ -34,12 +39,15 @@ class _OpenFile:
 
     def close(self) -> DataFile:
         self.writer.close()
-        with self.path.open("rb") as file:
-            os.fsync(file.fileno())
-        return DataFile(path=str(self.name), rows=self.rows, size=self.path.stat().st_size)
+        size = self.stream.tell()
+        self.stream.close()
+        if isinstance(self.path, Path):
+            with self.path.open("rb") as file:
+                os.fsync(file.fileno())
+        return DataFile(path=str(self.name), rows=self.rows, size=size)
 
 
-def write_chunk(batches: Iterable[pa.RecordBatch], root: Path, partition_by: list[str], chunk: int) -> list[DataFile]:
+def write_chunk(batches: Iterable[pa.RecordBatch], root: Place, partition_by: list[str], chunk: int) -> list[DataFile]:
     """Rows come partition after partition, so a file is closed at the first batch that has nothing for it."""
     written: list[DataFile] = []
     open_files: dict[PurePosixPath, _OpenFile] = {}

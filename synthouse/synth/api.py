@@ -11,6 +11,7 @@ import pyarrow as pa
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Holdout, Rows
 from synthouse.synth.nesting import flatten
+from synthouse.synth.places import place
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
 from synthouse.synth.sampling import EncodedSample, Lottery
@@ -37,6 +38,8 @@ class Synthesizer:
         from synthouse.synth.model import Model  # importing the package must not import torch
 
         parsed = TableSettings.parse(settings, "")
+        if any(column.references for column in parsed.columns.values()):
+            raise InputError("references: related tables are made by `synthouse run`, from a config.")
         profile, sample = prepare(_as_arrow(data), parsed, seed)
         return cls(Model.train(profile, sample, parsed, seed, on_progress=lambda *_: None))
 
@@ -45,10 +48,10 @@ class Synthesizer:
         """Open a model that `save` or a pipeline run wrote."""
         from synthouse.synth.model import Model
 
-        return cls(Model.load(Path(folder)))
+        return cls(Model.load(place(str(folder))))
 
     def save(self, folder: str | Path) -> None:
-        self._model.save(Path(folder))
+        self._model.save(place(str(folder)))
 
     def sample_arrow(
         self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
@@ -56,6 +59,7 @@ class Synthesizer:
         """`conditions` give columns one value in every row. `rebalance` replaces that of `fit`."""
         if rows < 0:
             raise InputError("rows cannot be negative.")
+        self._model.card.check_stands_alone()
         asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
         model = self._model.mixed(rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()})
         day = datetime.datetime.now(datetime.UTC).toordinal() if model.card.profile.timeline else seed

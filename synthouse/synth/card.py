@@ -1,10 +1,12 @@
 """All of a model but its weights. Reading it needs no torch."""
 
 import hashlib
-from pathlib import Path
 from typing import Any
 
 from synthouse.synth.errors import InputError
+from synthouse.synth.places import (
+    Place,
+)
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import RebalanceSettings
 from synthouse.synth.stored import Document, Record
@@ -38,17 +40,21 @@ class ModelCard(Document):
     weights_sha256: str | None = None  # None before format 3
 
     @staticmethod
-    def of(folder: Path) -> "ModelCard":
+    def of(folder: Place) -> "ModelCard":
         """Raises unless the weights beside it are the ones that it was saved with."""
         card, weights = ModelCard.read(folder / CARD), folder / WEIGHTS
         if not weights.is_file() or card.weights_sha256 not in (None, checksum(weights.read_bytes())):
             raise damaged_weights(folder)
         return card
 
+    def check_stands_alone(self) -> None:
+        if parents := [link.reference.table for link in self.profile.links if link.reference.role != "listed"]:
+            raise InputError(f"This model's rows refer to {parents[0]}, so it generates only in a run of its config.")
+
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def damaged_weights(folder: Path) -> InputError:
+def damaged_weights(folder: Place) -> InputError:
     return InputError(f"{folder / WEIGHTS} is missing, is damaged or belongs to another model.")

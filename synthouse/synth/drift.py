@@ -17,6 +17,7 @@ from synthouse.synth.arrays import Floats
 from synthouse.synth.columns import Categorical, MadeUp, Numeric
 from synthouse.synth.gate import FALSE_ALARMS
 from synthouse.synth.profile import ColumnProfile, Profile
+from synthouse.synth.related.link import SUBJECT, Link
 from synthouse.synth.settings import Section, TableSettings
 
 QUANTILES = np.arange(1, 20) / 20
@@ -36,23 +37,48 @@ class Shares(NamedTuple):
 def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: DriftSettings) -> str | None:
     """The largest change, in words that quote no value. None if there is none to speak of."""
     known = {column.plan.name: column for column in before.columns}
-    ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after)}
+    ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after), *after.beside, SUBJECT}
     pairs = [(known[column.plan.name], column) for column in after.columns if column.plan.name not in ignored]
     if reshaped := _new_calendar(before, after) or next(
         filter(None, (_reshaped(*each, settings) for each in pairs)), None
     ):
         return reshaped
     compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, settings.min_count)]
+    for was_linked, link in zip(before.links, after.links, strict=True):
+        if moved := link.reference.column not in ignored and _new_counts(was_linked, link, asked):
+            return moved
     margin = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(1, sum(len(shares.before) for *_, shares in compared)))
     changes = []
     for old, new, (about, was, now) in compared:
-        effects = 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(was.clip(0, 1))))
+        effects = _effects(was, now)
         worst = int(effects.argmax())
         if effects[worst] > max(asked.limit, margin * np.sqrt(1 / old.rows + 1 / new.rows)):
             words = f"in {new.plan.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
             changes.append((effects[worst], words))
     others = f", and {len(changes) - 1} more" * (len(changes) > 1)
     return max(changes)[1] + others if changes else None
+
+
+def _new_counts(old: Link, new: Link, asked: DriftSettings) -> str | None:
+    """Only the counts under a main parent decide how many rows there are, and a window takes that from its source."""
+    if not (old.counts and new.counts):
+        return None
+    about = f"rows for each row of {new.reference.table}"
+    noise = -NormalDist().inv_cdf(FALSE_ALARMS / 100) * np.sqrt(
+        sum(1 / sum(each.weights) for each in (old.counts, new.counts))
+    )
+    sizes = np.unique(np.r_[old.counts.means, new.counts.means].astype(np.int64))
+    was, now = old.counts.share_up_to(sizes), new.counts.share_up_to(sizes)
+    if _effects(was, now).max() > max(asked.limit, noise):
+        return f"the numbers of {about} are spread otherwise"
+    sets_size = new.reference.role == "main" and not new.reference.is_daily
+    if sets_size and abs(np.log(new.counts.mean / old.counts.mean)) > max(asked.limit, noise) / 2:
+        return f"the {about} went from {old.counts.mean:.3g} to {new.counts.mean:.3g}"
+    return None
+
+
+def _effects(was: Floats, now: Floats) -> Floats:
+    return 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(was.clip(0, 1))))
 
 
 def _dating_columns(profile: Profile) -> list[str]:
@@ -63,7 +89,7 @@ def _new_calendar(before: Profile, after: Profile) -> str | None:
     """A column can show only later that it follows the date, as a month does when the next one begins."""
     if before.timeline and after.timeline:
         changed = [name for name, part in after.timeline.parts.items() if before.timeline.parts.get(name) != part]
-        for name in *changed, *sorted(after.timeline.stamps.keys() - before.timeline.stamps.keys()):
+        for name in *changed, *sorted(after.timeline.stamps.keys() - before.timeline.stamps.keys() - after.beside):
             return f"{name!r} turned out to follow the date"
     return None
 

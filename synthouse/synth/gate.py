@@ -1,6 +1,5 @@
 """Turns figures into a verdict. A check fails only beyond both its limit and the sampling noise of all checks."""
 
-from pathlib import Path
 from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple
 
@@ -8,6 +7,7 @@ from pydantic import Field, field_validator
 
 from synthouse.synth.errors import suggest
 from synthouse.synth.metrics.results import Figure
+from synthouse.synth.places import StoredPlace
 from synthouse.synth.settings import Section
 from synthouse.synth.stored import Document, Record
 
@@ -35,6 +35,7 @@ STANDARDS = {
     "ranges": Standard("validity", "Rows with a number beyond its column's bounds"),
     "protected_values": Standard("validity", "Rows with a category that is unknown, or too rare to reproduce"),
     "keys": Standard("validity", "Rows that repeat a key"),
+    "references": Standard("validity", "Rows whose foreign key is not in the parent"),
     "rules": Standard("validity", "Rows that break a rule"),
     "exact_copies": Standard("privacy", "Rows that equal a rare training row", 0.02, 0.25),
     "near_copies": Standard("privacy", "Rows far closer to one training row than to any other real row", 0.025, 0.25),
@@ -45,6 +46,8 @@ STANDARDS = {
     "made_up_values": Standard("privacy", "Identifiers and personal data of training rows that come out", 0.02),
     "columns": Standard("fidelity", "Total variation distance of the worst column", 0.1, 0.15),
     "pairs": Standard("fidelity", "Total variation distance of the worst pair of columns", 0.15, 0.2),
+    "fan_out": Standard("fidelity", "Kolmogorov-Smirnov distance of the children per parent", 0.05, 0.15),
+    "associations": Standard("fidelity", "Total variation distance of the worst pair across tables", 0.15, 0.2),
     "detector": Standard("fidelity", "AUC of boosted trees that tell these rows from real ones", 0.2, 0.25, False),
     "utility": Standard("fidelity", "Holdout score of boosted trees that learn the label from them", 0.05, 0.2, False),
 }
@@ -97,7 +100,7 @@ class Verdict(Document):
     checks: list[Check]
     outcome: Outcome = "passed"
     enforced: bool = True
-    report: Path | None = None
+    report: StoredPlace | None = None
 
     @property
     def blocks(self) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.holders import hash_values
+from synthouse.synth.related.link import SUBJECT
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import TableSettings
 
@@ -48,5 +49,9 @@ class Holdout:
         identities = rows.identities
         if self.key is not None:
             keys = values.to_plain(rows.batch[self.key])
-            identities[~values.nulls(keys)] = hash_values(keys.drop_null())
+            # A child has the hash of its root's key, so both are held out together.
+            hashes = (
+                keys.drop_null().to_numpy().view(np.uint64) if self.key == SUBJECT else hash_values(keys.drop_null())
+            )
+            identities[~values.nulls(keys)] = hashes
         return uniform(identities, derive("holdout")) < self.share

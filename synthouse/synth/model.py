@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.card import CARD, WEIGHTS, ModelCard, checksum, damaged_weights
@@ -18,15 +18,22 @@ from synthouse.synth.engines import ENGINES
 from synthouse.synth.engines.base import Engine, OnProgress, Task, cpu_threads
 from synthouse.synth.errors import InputError
 from synthouse.synth.oversampling.top_up import TopUp
+from synthouse.synth.places import (
+    Place,
+)
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
-from synthouse.synth.rules.base import Draft
+from synthouse.synth.related.drawing import Parents, Seating, told_about, told_bands
+from synthouse.synth.related.keys import as_reference
+from synthouse.synth.rules.base import Columns, Draft, Rule
+from synthouse.synth.rules.combinations import Combinations
 from synthouse.synth.rules.enforce import draw_valid
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings
 from synthouse.synth.shares import Tally
 from synthouse.synth.strata import Strata
+from synthouse.synth.window.dating import shifted
 from synthouse.synth.window.timeline import ANCHOR, Movable
 
 CALIBRATION_ROWS = 200_000
@@ -65,7 +72,12 @@ class Model:
             if not settings.model.paper:
                 # At the source's shares, so that the offsets pull no rebalanced batch back to them.
                 own_seed = derive(seed, "calibrate")
-                engine.calibrate(_given_fairly(strata, CALIBRATION_ROWS, own_seed), own_seed)
+                given = _given_fairly(strata, CALIBRATION_ROWS, own_seed)
+                if profile.told:
+                    given = np.resize(
+                        np.random.default_rng(own_seed).permutation(sample.given), (len(given), len(profile.told))
+                    )
+                engine.calibrate(given, own_seed)
         card = ModelCard(
             engine=settings.model.chosen_engine,
             recipe=engine.recipe.model_dump(),
@@ -80,20 +92,20 @@ class Model:
         )
         return Model(card, engine.cpu())
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Place) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         weights = save(self.engine.tensors())
         (folder / WEIGHTS).write_bytes(weights)
         self.card.changed(weights_sha256=checksum(weights)).write(folder / CARD)
 
     @staticmethod
-    def load(folder: Path, device: str = "cpu") -> "Model":
+    def load(folder: Place, device: str = "cpu") -> "Model":
         card = ModelCard.of(folder)
         if card.engine not in ENGINES:
             raise InputError(f"The model in {folder} needs the engine {card.engine!r}. Upgrade synthouse.")
         task = _task(card.profile, card.strata, card.label)
         try:
-            engine = ENGINES[card.engine].load(task, card.recipe, load_file(folder / WEIGHTS))
+            engine = ENGINES[card.engine].load(task, card.recipe, load((folder / WEIGHTS).read_bytes()))
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise damaged_weights(folder) from None
         return Model(card, engine.to(device))
@@ -117,12 +129,12 @@ class Model:
                 check_room_for_keys(column.field, column.count(rows), column.is_dated)
         return Plan.of(self._strata, rows, rows_per_file, seed, day)
 
-    def generate(self, plan: Plan, chunk: int) -> Iterator[pa.RecordBatch]:
+    def generate(self, plan: Plan, chunk: int, parents: Parents | None = None) -> Iterator[pa.RecordBatch]:
         """One chunk's rows, in batches of bounded size."""
         first, last = plan.chunk_edges[chunk : chunk + 2]
         size = max(1024, VALUES_PER_BATCH // len(self.card.profile.columns))
         for start in range(first, last, size):
-            yield self._batch(plan, start, min(start + size, last), derive(plan.seed, chunk, start))
+            yield self._batch(plan, start, min(start + size, last), derive(plan.seed, chunk, start), parents)
 
     @property
     def _strata(self) -> Strata:
@@ -141,31 +153,47 @@ class Model:
         with cpu_threads(1):
             return self.engine.generate(given, seed)
 
-    def _batch(self, plan: Plan, start: int, stop: int, seed: int) -> pa.RecordBatch:
-        profile, strata = self.card.profile, plan.strata(start, stop)
+    def _batch(self, plan: Plan, start: int, stop: int, seed: int, parents: Parents | None) -> pa.RecordBatch:
+        profile, strata, rules = self.card.profile, plan.strata(start, stop), list[Rule](self.card.profile.rules)
+        days = plan.day - ANCHOR.toordinal()
+        as_modelled = partial(self._as_modelled, days=days)
+        context = as_modelled(parents.context(start, stop)) if parents else {}
+        for link in profile.links:
+            if parents and link.reference.role == "other":
+                seating = Seating(link=link, hand=partial(parents.hand, link, start, stop), as_modelled=as_modelled)
+                rules.insert(sum(isinstance(rule, Combinations) for rule in rules), seating)
+        if profile.timeline:
+            rules.append(Movable(timeline=profile.timeline, days=days))
 
         def draw(rows: Ints, turn: int) -> Draft:
-            span = Span(start + rows, plan.rows, plan.seed, plan.day)
-            return self._draft(strata[rows], span, derive(seed, turn) if turn else seed)
+            span = Span(plan.first + start + rows, plan.first + plan.rows, plan.seed, plan.day)
+            own = {name: array.take(rows) for name, array in context.items()}
+            return self._draft(strata[rows], own, span, derive(seed, turn) if turn else seed)
 
-        if profile.timeline is None:
-            return profile.as_stored(draw_valid(profile.rules, stop - start, draw), stop - start)
-        movable = Movable(timeline=profile.timeline, days=plan.day - ANCHOR.toordinal())
-        columns = draw_valid([*profile.rules, movable], stop - start, draw)
-        return profile.as_stored(profile.timeline.moved(columns, movable.days), stop - start)
+        columns = draw_valid(rules, stop - start, draw)
+        return profile.as_stored(profile.timeline.moved(columns, days) if profile.timeline else columns, stop - start)
 
-    def _draft(self, of_rows: Ints, span: Span, seed: int) -> Draft:
+    def _as_modelled(self, handed: Columns, days: int) -> Columns:
+        """Parents' values in the types in which the child's profile has them, and with their times at the anchor."""
+        profile, columns = self.card.profile, {}
+        stamps = profile.timeline.stamps if profile.timeline else {}
+        for name, array in handed.items():
+            field = profile.plans[name].field
+            array = shifted(array, -days, stamps[name]) if name in stamps else array
+            columns[name] = array.cast(field.type) if name in profile.beside else as_reference(array, field)
+        return columns
+
+    def _draft(self, of_rows: Ints, context: Columns, span: Span, seed: int) -> Draft:
         profile, strata, rng = self.card.profile, self._strata, np.random.default_rng(seed)
-        given = strata.given(of_rows, rng)
+        given = told_about(context, profile.told) if context else strata.given(of_rows, rng)
         drawn = self._codes(given, seed)
         if self.mix and self.mix.top_up:
             drawn = self.mix.top_up.apply(drawn, given, rng)
         codes = {column.name: drawn.column(index) for index, column in enumerate(self.engine.task.columns)}
         for name in _copied(profile, strata):
             codes[name] = Codes(given[:, strata.columns.index(name)], np.zeros(len(given)))
-        return Draft(
-            {name: column.decode(codes[name], span) for name, column in profile.drawn.items()}, profile.plans, rng
-        )
+        decoded = {name: column.decode(codes[name], span) for name, column in profile.drawn.items()}
+        return Draft(decoded | context, profile.plans, rng)
 
 
 def _given_fairly(strata: Strata, rows: int, seed: int) -> Ints:
@@ -182,5 +210,7 @@ def _copied(profile: Profile, strata: Strata) -> list[str]:
 def _task(profile: Profile, strata: Strata, label: str | None) -> Task:
     copied = _copied(profile, strata)
     generated = [column for name, column in profile.drawn.items() if name not in copied]
+    given = dict(zip(strata.columns, strata.widths, strict=True))
+    given |= {plan.name: int(told_bands(plan).max()) + 1 for plan in profile.told}
     # An engine needs something to generate, even if every column is given.
-    return Task(list(generated or profile.drawn.values()), dict(zip(strata.columns, strata.widths, strict=True)), label)
+    return Task(list(generated or profile.drawn.values()), given, label)

@@ -18,6 +18,7 @@ class Plan(Document):
 
     seed: int
     day: int = 0  # the date's ordinal: batches of different days share no key, and a windowed model's times move to it
+    first: int = 0  # in a table that only grows: the rows that earlier batches made
     stratum_ends: list[int]
     partition_edges: list[int]
     chunk_edges: list[int]

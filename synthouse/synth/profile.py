@@ -12,6 +12,7 @@ from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.decide import decide, read
 from synthouse.synth.errors import InputError
 from synthouse.synth.nesting import nest
+from synthouse.synth.related.link import Link
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.spelling import spell
@@ -59,6 +60,20 @@ class Profile(Document):
     rules: list[AnyRule] = Field(default_factory=list)  # in the order in which they are applied
     output: list[ArrowField] | None = None  # with structs and blank columns; None in format 1, which had neither
     timeline: Timeline | None = None  # of a windowed table; all else then describes its rows at the anchor
+    links: list[Link] = Field(default_factory=list)
+
+    @cached_property
+    def supplied(self) -> set[str]:
+        return {name for link in self.links for name in link.supplied}
+
+    @cached_property
+    def beside(self) -> set[str]:
+        return {field.name for link in self.links for field in link.beside}
+
+    @cached_property
+    def told(self) -> list[Column]:
+        """What the engine is told about a row's main parent."""
+        return self.select([name for link in self.links for name in link.told])
 
     @cached_property
     def plans(self) -> dict[str, AnyColumn]:
@@ -71,7 +86,7 @@ class Profile(Document):
         own = {
             name: plan.without_nulls() if name in masked else plan
             for name, plan in self.plans.items()
-            if name not in made
+            if name not in made | self.supplied
         }
         # An engine needs something to draw, even if every column is made by a rule.
         return (own | {helper.name: helper for rule in self.rules for helper in rule.helpers}) or dict(self.plans)

@@ -150,6 +150,7 @@ class Profiler:
         settings = self.settings
         proposed = [rule for rule in proposed if rule.declared or rule.name not in settings.rules.ignore]
         repeating = [name for name, plan in plans.items() if isinstance(plan, MadeUp) and plan.repeats]
+        repeating = [name for name in repeating if name not in settings.supplied]
         schema = self._needed([*repeating, *(name for rule in proposed for name in rule.reads)], plans)
         plans = {name: plans[name] for name in schema.names}  # tasks need no others
 

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.places import (
+    Place,
+)
 from synthouse.synth.profile import Profile
+from synthouse.synth.related.drawing import told_about
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import SampleSettings
 from synthouse.synth.stored import Document
@@ -82,17 +85,17 @@ class EncodedSample:
         return EncodedSample(
             strata=strata,
             codes=Codes(slots.astype(np.min_scalar_type(slots.max())), ranks.astype(np.float32)),
-            given=strata.fill(bands, rng),
+            given=told_about(sample, profile.told) if profile.told else strata.fill(bands, rng),
             weights=np.array(strata.rows)[members] / np.bincount(members)[members],
         )
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Place) -> None:
         SampleRecord(strata=self.strata).write(folder / "strata.json")
         arrays = {**self.codes._asdict(), "given": self.given, "weights": self.weights}
         (folder / "codes.safetensors").write_bytes(save(arrays))
 
     @staticmethod
-    def load(folder: Path) -> "EncodedSample":
+    def load(folder: Place) -> "EncodedSample":
         strata = SampleRecord.read(folder / "strata.json").strata
-        arrays = load_file(folder / "codes.safetensors")
+        arrays = load((folder / "codes.safetensors").read_bytes())
         return EncodedSample(strata, Codes(arrays["slots"], arrays["ranks"]), arrays["given"], arrays["weights"])

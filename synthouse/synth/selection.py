@@ -77,8 +77,8 @@ class _Walk:
         name = prefix + field.name
         kind = self.settings.column(name).kind
         self.seen.append(name)
-        if kind == "drop":
-            if name == self.settings.privacy.subject:  # it is read all the same
+        if kind == "drop" or name in self.settings.beside:
+            if name in (self.settings.privacy.subject, *self.settings.beside):  # it is read all the same
                 self._model(flat_field(name, field, in_nullable), field.type, top)
             return None
         self.kept.append(name)

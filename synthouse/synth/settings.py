@@ -28,7 +28,9 @@ SHARE_TOLERANCE = 1e-6
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", serialize_by_alias=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -36,9 +38,10 @@ class Section(BaseModel):
         """A key with no value, such as a heading with only comments under it, has its default."""
         if not isinstance(given, dict):
             return {} if given is None else given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
         return {key: value for key, value in given.items() if value is not None}
 
     @classmethod
@@ -64,6 +67,15 @@ class ColumnSettings(Section):
     sensitive: bool = False
     derive: Sql | None = None
     null_when: Sql | None = None
+    references: str | None = None
+    main: bool = False
+
+    @field_validator("references")
+    @classmethod
+    def _names_a_column(cls, named: str) -> str:
+        if not all(named.partition(".")):
+            raise ValueError("give a table of this config and its key, such as customers.id")
+        return named
 
     @property
     def asks_for_made_up(self) -> bool:
@@ -80,6 +92,8 @@ class ColumnSettings(Section):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
+        if self.main and not self.references:
+            raise ValueError("main goes with references")
         fixed = self.kind in ("constant", *LEFT_OUT)
         asked = self.asks_for_numbers + self.asks_for_categories + self.asks_for_made_up + fixed + bool(self.derive)
         if asked > 1 or (self.provider and self.kind not in (None, "fake")):
@@ -261,8 +275,23 @@ class TableSettings(Section):
 
     @property
     def fixed(self) -> list[str]:
-        """The columns that no rule may set."""
+        """The columns that keep their real values, whatever they look like."""
         return [*self.partitions, *self.given, *([] if self.label is None else [self.label])]
+
+    @property
+    def held(self) -> list[str]:
+        """The columns that a row has before any rule is applied."""
+        return self.fixed
+
+    @property
+    def beside(self) -> list[str]:
+        """The columns that a join with the table's parents adds. They are modelled, and not written."""
+        return []
+
+    @property
+    def supplied(self) -> list[str]:
+        """The columns whose values a generated row gets from its parents."""
+        return []
 
     @property
     def key(self) -> str | None:

@@ -1,16 +1,16 @@
 """The JSON documents that outlive a process. Each carries the version of its format."""
 
 import base64
+import errno
 import json
 import os
-import uuid
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from synthouse.synth.errors import InputError
+from synthouse.synth.places import Place, write_whole
 
 FORMAT = 3
 
@@ -43,17 +43,11 @@ class Record(BaseModel):
 class Document(Record):
     format: int = FORMAT
 
-    def write(self, path: Path) -> None:
-        """Replace the file in one step, so that a reader finds a whole document or none."""
-        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(self.model_dump_json(indent=1))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+    def write(self, path: Place) -> None:
+        write_whole(path, self.model_dump_json(indent=1).encode())
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Place) -> Self:
         try:
             content = json.loads(path.read_bytes())
             if content["format"] > FORMAT:
@@ -61,7 +55,8 @@ class Document(Record):
                     f"{path} has format {content['format']}, and this release reads up to {FORMAT}. Upgrade synthouse."
                 )
             return cls.model_validate(content)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+            # Any other, such as a store that does not answer, may pass, and must not be taken for a missing file.
+            raise InputError(f"Cannot read {path}: {os.strerror(error.errno or errno.ENOENT)}.") from None
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path} is damaged, or synthouse did not write it.") from None

@@ -121,7 +121,8 @@ def test_parsing_is_light_and_gives_a_task_per_stage(airflow):
 def test_tasks_have_timeouts_retries_and_their_stages_spark_settings(airflow):
     catches_up, tasks = airflow.evaluate(
         "[dags['shop'].catchup, {task.task_id.split('.')[1]:"
-        " [task.execution_timeout.total_seconds() / 60, task.retries, 'spark.executor.memory' in getattr(task, 'conf', {})]"
+        " [task.execution_timeout.total_seconds() / 60, task.retries,"
+        " 'spark.executor.memory' in getattr(task, 'conf', {})]"
         " for task in dags['shop'].tasks}]"
     )
     assert not catches_up

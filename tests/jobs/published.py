@@ -5,6 +5,8 @@ import json
 import pyarrow.parquet as pq
 
 from synthouse.jobs import runner
+from synthouse.pipeline.config import load_config
+from synthouse.pipeline.orders import Family
 
 
 def published(root):
@@ -29,3 +31,7 @@ def with_stage(monkeypatch, name, before):
 
     stage.__name__ = name
     monkeypatch.setattr(runner, name, stage)
+
+
+def begin_run(config, name, date):
+    return Family(load_config(config)).begin({name: date}).runs[name]

@@ -15,12 +15,11 @@ from synthouse.jobs import generate_stage, runner
 from synthouse.jobs.audit_stage import audit
 from synthouse.pipeline import sources
 from synthouse.pipeline.config import load_config
-from synthouse.pipeline.orders import begin_run
 from synthouse.pipeline.sources import Source, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.stored import FORMAT
-from tests.jobs.published import contents, manifest, published, with_stage
+from tests.jobs.published import begin_run, contents, manifest, published, with_stage
 from tests.tables import customers
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -211,7 +210,7 @@ def test_a_damaged_target_is_made_again_with_the_same_rows(synthouse, shop, tmp_
 
 def test_a_run_is_known_by_its_date_settings_and_source(shop):
     def run_id(config, day=1):
-        return begin_run(load_config(config), "customers", datetime.date(2026, 3, day)).order.id
+        return begin_run(config, "customers", datetime.date(2026, 3, day)).order.id
 
     first = run_id(shop())
     assert run_id(shop(top={"schedule": "@daily"})) == first

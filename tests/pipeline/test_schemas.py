@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.config import TableConfig
 from synthouse.pipeline.schemas import admitted
+from synthouse.pipeline.table import TableConfig
 
 BEFORE = [pa.field("id", pa.int32()), pa.field("name", pa.string())]
 ADDED = [*BEFORE, pa.field("ssn", pa.string())]

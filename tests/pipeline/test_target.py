@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline import target as target_module
 from synthouse.pipeline.manifest import SCHEMA_FILE, Manifest
-from synthouse.pipeline.target import Target
+from synthouse.pipeline.targets import folder as target_module
+from synthouse.pipeline.targets.folder import FolderTarget as Target
 from synthouse.pipeline.writer import write_chunk
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.gate import Verdict

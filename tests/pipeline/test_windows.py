@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.config import WindowConfig
+from synthouse.pipeline.table import WindowConfig
 from synthouse.pipeline.windows import pin_window
 from synthouse.synth.errors import Skipped
 from tests.tables import days, orders, write_orders

@@ -8,8 +8,8 @@ from itertools import count
 from synthouse.jobs.display import Display
 from synthouse.jobs.publish_stage import publish
 from synthouse.jobs.stage import perform
-from synthouse.pipeline import target
 from synthouse.pipeline.runs import Run
+from synthouse.pipeline.targets import folder as swapping
 
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "ctypes.dlsym"}  # the last precedes a swap
 
@@ -23,7 +23,7 @@ def die_at(step, action, folder, atomic):
             os.kill(os.getpid(), signal.SIGKILL)
 
     if not atomic:
-        target._exchange = lambda *_: False  # as on NFS
+        swapping._exchange = lambda *_: False  # as on NFS
     sys.addaudithook(hook)
     if action == "publish":
         perform(publish, run, None, Display())

@@ -8,9 +8,7 @@ from importlib.resources import files
 
 import pytest
 
-from synthouse.pipeline.config import load_config
-from synthouse.pipeline.orders import begin_run
-from tests.jobs.published import manifest, published
+from tests.jobs.published import begin_run, manifest, published
 from tests.services.processes import addresses, family, free_port, kill, running, wait_for
 
 DATE = datetime.date(2026, 3, 1)
@@ -43,7 +41,7 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     cluster, connect_server, shop, synthouse_process, tmp_path
 ):
     master, workers = cluster
-    run = begin_run(load_config(shop(**TABLE)), "customers", DATE)
+    run = begin_run(shop(**TABLE), "customers", DATE)
 
     def submitted(stage, *conf):
         conf = "spark.ui.enabled=false", "spark.driver.host=127.0.0.1", "spark.log.level=INFO", *conf

@@ -12,9 +12,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from synthouse.pipeline.config import load_config
-from synthouse.pipeline.orders import begin_run
-from tests.jobs.published import contents, manifest, published, with_stage
+from tests.jobs.published import begin_run, contents, manifest, published, with_stage
 from tests.services.killing import die_at
 from tests.services.processes import alive, family, wait_for
 from tests.tables import customers, days, write_orders
@@ -59,7 +57,7 @@ def test_the_publisher_is_killed_after_each_of_its_steps(synthouse, shop, tmp_pa
     with monkeypatch.context() as patch:
         with_stage(patch, "publish", lambda _: sys.exit(9))
         synthouse("run", config, "--date", DATE, code=9)
-    run = begin_run(load_config(config), "customers", DATE)
+    run = begin_run(config, "customers", DATE)
     root, old, new = run.target.root, rows_in(run.target.root), rows_in(run.staged())
     assert (len(old), len(new)) == (200, 300)
 
@@ -80,7 +78,7 @@ def test_a_run_is_killed_in_each_stage_in_turn(synthouse, synthouse_process, sho
     synthouse("run", shop(target="undisturbed", **keys), "--date", DATE)
     synthouse("run", shop(rows=100), "--date", "2026-03-01")
     config, root, known = shop(**keys), tmp_path / "out/customers", set(tmp_path.glob("work/customers/*"))
-    before, [folder] = contents(root), {begin_run(load_config(config), "customers", DATE).folder} - known
+    before, [folder] = contents(root), {begin_run(config, "customers", DATE).folder} - known
     at_work = {
         "profile": lambda: folder.glob("profile/*"),
         "sample": lambda: folder.glob("private/sample/*"),

@@ -1,12 +1,11 @@
 """The audit's report: one HTML file that needs nothing else, and the same figures as JSON."""
 
-from pathlib import Path
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from synthouse.pipeline.report import drawing
 from synthouse.synth.gate import STANDARDS, Verdict
 from synthouse.synth.metrics.results import Measurements
+from synthouse.synth.places import Place
 from synthouse.synth.stored import Document, Record
 
 
@@ -24,7 +23,7 @@ class Report(Document):
     losses: list[dict[str, float]] = []  # noqa: RUF012
     seconds: dict[str, float]
 
-    def save(self, html: Path) -> None:
+    def save(self, html: Place) -> None:
         templates = Environment(
             loader=PackageLoader(__name__, "templates"),
             autoescape=True,
@@ -34,5 +33,5 @@ class Report(Document):
         )
         templates.globals.update(draw=drawing, standards=STANDARDS)
         html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(templates.get_template("report.html").render(dict(self)), encoding="utf-8")
+        html.write_bytes(templates.get_template("report.html").render(dict(self)).encode())
         self.write(html.with_suffix(".json"))

@@ -20,6 +20,7 @@ class Key(MadeUp):
     kind: Literal["key", "surrogate"] = "key"
     shape: Shape | None = None  # None in format 1, whose keys count from 1, as text after the column's name
     is_dated: bool = False  # unique through all dates of a windowed table
+    is_lasting: bool = False  # a row's number alone decides it, in a table that only grows
 
     @staticmethod
     def fit(field: pa.Field, summary: ColumnSummary, reading: Reading, min_count: int) -> "Key":
@@ -41,10 +42,15 @@ class Key(MadeUp):
             keys = pa.array(1 + permute(entities, count, seed))
             is_text = values.is_text(self.field.type)
             return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
+        if self.is_lasting:
+            return self._as_plain(self.shape.lasting(entities, derive("lasting", self.name)))
         room = self.shape.dated_room(count) if self.is_dated else self.shape.room(count)
         assert room is not None
         numbers = room.place(entities, DATED_DAYS if self.is_dated else room.days(count), span.day, seed)
-        keys, plain = self.shape.spell(numbers, room), values.plain_type(self.field.type)
+        return self._as_plain(self.shape.spell(numbers, room))
+
+    def _as_plain(self, keys: pa.Array) -> pa.Array:
+        plain = values.plain_type(self.field.type)
         return (keys.cast(pa.string()) if pa.types.is_decimal(plain) else keys).cast(plain)
 
     def describe(self) -> str:

@@ -149,9 +149,12 @@ class Numeric(Column):
 
     @property
     def bands(self) -> Ints:
+        return self.quantile_bands(QUANTILE_BANDS)
+
+    def quantile_bands(self, count: int) -> Ints:
         shares = np.array(self.shares[: len(self.lows)])
-        quantiles = ((shares.cumsum() - shares / 2) / shares.sum() * QUANTILE_BANDS).astype(int)
-        return np.unique(np.r_[quantiles, QUANTILE_BANDS + np.arange(len(self.specials))], return_inverse=True)[1]
+        quantiles = ((shares.cumsum() - shares / 2) / shares.sum() * count).astype(int)
+        return np.unique(np.r_[quantiles, count + np.arange(len(self.specials))], return_inverse=True)[1]
 
     @property
     def numbers(self) -> Floats:

@@ -78,6 +78,22 @@ class Shape(Record):
         aligned = (room._replace(start=room.start + -room.start % DATED_DAYS) for room in self._rooms())
         return next((room for room in aligned if room.stop - room.start >= entities * DATED_DAYS), None)
 
+    def lasting(self, entities: Ints, seed: int) -> pa.Array:
+        """The values of entities whose number has no known end. They fill one room after another."""
+        if self.counts_from is not None:
+            return pa.array(entities + self.counts_from)
+        above, whole, *wider = self._rooms()
+        if self.limit:
+            wider[-1] = Room(1, min(whole.start, above.start))
+        parts, places, passed = [], [], 0
+        for room in above, Room(whole.start, above.start), *wider:
+            size = min(max(room.stop - room.start, 0), WIDEST_ROOM - passed)
+            places.append(np.flatnonzero((entities >= passed) & (entities < passed + size)))
+            numbers = permute(entities[places[-1]] - passed, size, seed).astype(np.uint64)
+            parts += [self.spell(np.uint64(room.start) + numbers, room)] if len(numbers) else []
+            passed += size
+        return pa.concat_arrays(parts).take(np.argsort(np.concatenate(places)))
+
     def spell(self, numbers: Ints, room: Room) -> pa.Array:
         if self.alphabets is None:
             return pa.array(numbers)

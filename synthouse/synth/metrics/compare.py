@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +94,7 @@ class Comparison:
                 *validity,
                 *self._privacy_figures(),
                 *(worst(figures) for figures in (columns + by_column, pairs + by_pair) if figures),
+                *self._across_tables(),
                 *(learners.detector(self._paired) if self._wants("detector") else []),
                 *self._utility(),
             ],
@@ -112,7 +114,20 @@ class Comparison:
 
     @cached_property
     def _axes(self) -> list[Axis]:
-        return Axis.all_of(self.profile)
+        """Of the table's own columns. A parent's values are no secret of its children."""
+        return [axis for axis in Axis.all_of(self.profile) if axis.name not in self.profile.beside]
+
+    def _across_tables(self) -> list[Figure]:
+        """Each pair of one of the table's columns and one that its parents give it."""
+        theirs = [axis for axis in Axis.all_of(self.profile) if axis.name in self.profile.beside]
+        if not theirs or self.shift:
+            return []
+        real = self.real.sample.take(self.real.fair[:PAIRED_ROWS])
+        tables = real, self.real.holdout[:PAIRED_ROWS], self.synthetic[:PAIRED_ROWS]
+        trio = Trio(*(Sheet.of(rows, theirs + self._paired.real.axes) for rows in tables))
+        pairs = zip(combinations(trio.real.names, 2), fidelity.pair_figures(trio), strict=True)
+        across = [figure for names, figure in pairs if len(self.profile.beside.intersection(names)) == 1]
+        return [worst(across).changed(name="associations")]
 
     @cached_property
     def _sample(self) -> Sheet:
@@ -193,6 +208,7 @@ class Comparison:
 
     def _made_up(self) -> list[Figure]:
         names = [name for name, plan in self.profile.plans.items() if isinstance(plan, MadeUp)]
+        names = [name for name in names if name not in self.profile.supplied]
         if not self._can_test_privacy:
             return self._untested("made_up_values") if names else []
         tables = self.real.sample.select(names).take(self.real.fair), self.real.holdout, self.synthetic

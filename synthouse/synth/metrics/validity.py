@@ -59,7 +59,7 @@ class Breaches:
 
 def _breaches(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, str, Flags]]:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    set_by_rule = {name for rule in profile.rules for name in rule.answers_for}
+    set_by_rule = {name for rule in profile.rules for name in rule.answers_for} | profile.supplied | profile.beside
     for name, plan in profile.plans.items():
         if isinstance(plan, Numeric) and name not in set_by_rule:
             yield "ranges", name, ~plan.admits(columns[name])
@@ -76,7 +76,16 @@ def _breaches(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, st
 
 def unique_keys(profile: Profile) -> list[str]:
     plans = profile.drawn.items()
-    return [name for name, plan in plans if isinstance(plan, Key) and not plan.repeats and plan.entities is None]
+    keys = [name for name, plan in plans if isinstance(plan, Key) and not plan.repeats and plan.entities is None]
+    return [name for name in keys if name not in profile.supplied]
+
+
+def key_of(rows: pa.RecordBatch, names: list[str]) -> pa.Array:
+    """One value a row, for a key of one column or several. Null if a part of it is."""
+    parts = [values.to_plain(rows[name]) for name in names]
+    if len(parts) == 1:
+        return parts[0]
+    return pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), "\0")
 
 
 def into_buckets(keys: pa.ChunkedArray, buckets: int) -> Iterator[pa.Array]:

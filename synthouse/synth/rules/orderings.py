@@ -22,6 +22,7 @@ class Ordering(Rule):
     strict: bool = False
     of_times: bool
     moves: str | None  # None if both are set by others
+    is_bound: bool = False  # by a parent's value, which drawing again would not change
 
     @property
     def name(self) -> str:
@@ -30,6 +31,10 @@ class Ordering(Rule):
     @property
     def reads(self) -> list[str]:
         return [self.low, self.high]
+
+    @property
+    def answers_for(self) -> list[str]:
+        return [self.moves] if self.moves and self.is_bound else []
 
     @property
     def tolerance(self) -> float:
@@ -56,6 +61,19 @@ class Ordering(Rule):
         bounds = sign * values.on_line(draft.columns[other])[wrong]
         nearest = np.searchsorted(own[order], bounds, "right" if self.strict else "left").clip(max=len(order) - 1)
         draft.columns[self.moves] = replaced(array, wrong, array.take(order[nearest]))
+        if self.is_bound and (wrong := ~self.holds(draft.columns)).any():
+            beyond = self._just_beyond(draft.columns[other].filter(wrong), array.type, sign)
+            draft.columns[self.moves] = replaced(draft.columns[self.moves], wrong, beyond)
+
+    def _just_beyond(self, bounds: pa.Array, type: pa.DataType, sign: int) -> pa.Array:
+        """For a parent that lies beyond all children of the batch: its own value, or the next whole unit or second."""
+        if bounds.type == type and not self.strict:
+            return bounds
+        plain = values.plain_type(type)
+        unit = values.on_line(values.from_plain(pa.array([1]).cast(plain), type))[0]
+        step = max(unit, 1) if values.is_date(type) else unit
+        steps = sign * (np.floor(sign * values.on_line(bounds) / step + 1e-6) + 1)
+        return values.from_plain(pa.array(steps * round(step / unit)).cast(plain, safe=False), type)
 
     def _compare(self, columns: Columns, function: str) -> Flags:
         """Of high with low. False where either is null or NaN."""

@@ -14,6 +14,7 @@ from synthouse.synth.arrays import Ints
 from synthouse.synth.columns import Categorical, MadeUp, Numeric
 from synthouse.synth.errors import InputError
 from synthouse.synth.profile import ColumnProfile
+from synthouse.synth.related.link import SIBLINGS
 from synthouse.synth.rules import AnyRule, find_dates, find_order, find_ties
 from synthouse.synth.rules.base import Columns, Plans
 from synthouse.synth.rules.clock import Clock
@@ -40,8 +41,8 @@ def propose(
     valued = {name for rule in combinations for name in rule.columns if name not in rule.by_null}
     return [
         *combinations,
-        *search.along_lines(valued | set(settings.fixed), list(asked.values())),
-        *find_dates.calendars(search.without_parts(search.searched)),
+        *search.along_lines(valued | set(settings.held), list(asked.values())),
+        *find_dates.calendars(search.without_parts(search.own(search.searched))),
         *(rule for rule in declared if not (isinstance(rule, Constraint) and rule.sql in asked)),
     ]
 
@@ -76,9 +77,14 @@ class _Search:
 
     @cached_property
     def parts(self) -> list[DateParts]:
-        stamps = [name for name, array in self.varying.items() if values.is_date(array.type)]
-        found = find_dates.date_parts(self.varying, sorted(stamps, key=lambda name: -self.profiles[name].distinct))
+        own = self.own(self.varying)
+        stamps = [name for name, array in own.items() if values.is_date(array.type)]
+        found = find_dates.date_parts(own, sorted(stamps, key=lambda name: -self.profiles[name].distinct))
         return [rule for rule in found if self.is_wanted(rule)]
+
+    def own(self, columns: Columns) -> Columns:
+        """A parent's values are given. They can bound a row's numbers and times, but no rule can set them."""
+        return {name: array for name, array in columns.items() if name not in self.settings.supplied}
 
     def is_wanted(self, rule: AnyRule) -> bool:
         """Asked here as well as at the end, so that the columns of an ignored rule are free for others."""
@@ -101,6 +107,8 @@ class _Search:
 
     def combinations(self) -> list[Combinations]:
         for name in (name for names in self.settings.combinations for name in names):
+            if name in self.settings.supplied:
+                raise InputError(f"combinations: the values of {name!r} come from a parent. Use constraints.")
             if isinstance(self.plans[name], MadeUp):
                 raise InputError(
                     f"combinations: the values of {name!r} are made up. To keep them, declare it public: true."
@@ -108,16 +116,18 @@ class _Search:
         one_hot = list(find_ties.one_hot_groups(self._binary()))
         apart = {name for group in one_hot for name in group}
         codes = {
-            name: numbered(array) for name, array in self.varying.items() if name not in apart and self._repeats(name)
+            name: numbered(array)
+            for name, array in self.own(self.varying).items()
+            if name not in apart and self._repeats(name)
         }
-        nullable = self.without_parts(self.drawn if self.settings.finds_rules else {})
+        nullable = self.without_parts(self.own(self.drawn) if self.settings.finds_rules else {})
         nulls = {name: values.nulls(array) for name, array in nullable.items() if self.plans[name].can_lose_nulls}
         asked = {name: numbered(self.probe[name]) for names in (*self.settings.combinations, apart) for name in names}
         grouping = Grouping(
             codes=codes | asked,
             nulls={name: flags.astype(int) for name, flags in nulls.items()},
             covers={name: each.cover for name, each in self.profiles.items() if isinstance(each.plan, Categorical)},
-            fixed=frozenset(self.settings.fixed),
+            fixed=frozenset(self.settings.held),
             least=min(self.settings.min_count, max(2, math.ceil(self.settings.min_count * self.share))),
             groups=[],
         )
@@ -163,7 +173,9 @@ class _Search:
                 ordered = {other for rule in own for other in rule.reads}
                 bases = [base for base in earlier if base in ordered or values.is_time(lines[name].type)]
                 yield from self._patterns(name, bases, parts.get(name))
-            yield from (rule.changed(moves=None if name in held else name) for rule in own)
+            for rule in own:
+                is_bound = not set(rule.reads).isdisjoint(self.settings.supplied)
+                yield rule.changed(moves=None if name in held else name, is_bound=is_bound)
             if name in parts and parts[name].parts:
                 yield parts[name]
             earlier.append(name)
@@ -195,7 +207,8 @@ class _Search:
         return rule.changed(known=known)
 
     def _has_line(self, name: str) -> bool:
-        return values.is_number(self.probe[name].type) and not isinstance(self.plans[name], MadeUp)
+        is_code = name == SIBLINGS or self.settings.column(name).references
+        return values.is_number(self.probe[name].type) and not (is_code or isinstance(self.plans[name], MadeUp))
 
     def _repeats(self, name: str) -> bool:
         """Whether a column's values may be listed in combinations."""
@@ -203,7 +216,7 @@ class _Search:
         if isinstance(profile.plan, Categorical):
             return True
         has_clock = pa.types.is_timestamp(type) and profile.distinct > FEW_COMBINATIONS
-        return profile.cover >= REPEATING and not has_clock and name not in self.settings.fixed
+        return profile.cover >= REPEATING and not has_clock and name not in self.settings.held
 
     def _is_news(self, tie: find_ties.Tie) -> bool:
         return not any(set(tie.columns) <= set(rule.reads) for rule in self.parts)
@@ -211,7 +224,8 @@ class _Search:
     def _leaving_times_free(self, ties: list[find_ties.Tie], taken: set[str]) -> list[find_ties.Tie]:
         """A combination holds its times still, so of those that follow each other only the best tied enters one."""
         times = {name: array for name, array in self.without_parts(self.varying).items() if values.is_time(array.type)}
-        ordered, held, kept = set(map(frozenset, find_order.orderings(times))), taken & times.keys(), set()
+        ordered, kept = set(map(frozenset, find_order.orderings(times))), set()
+        held = taken & times.keys()
 
         @cache
         def follows(name: str, other: str) -> bool:
@@ -231,7 +245,7 @@ class _Search:
         """Columns of 0 and 1, with those whose ones are too rare to show."""
         numbers = {
             name: values.to_numbers(values.to_plain(array))
-            for name, array in self.searched.items()
+            for name, array in self.own(self.searched).items()
             if self.profiles[name].distinct <= 2 and (array.type == pa.bool_() or values.largest_whole(array.type))
         }
         return {name: each == 1 for name, each in numbers.items() if np.isin(each, (0, 1)).all() and not each.all()}

@@ -44,7 +44,11 @@ def find_timeline(probe: Columns, schema: pa.Schema, dating: Dating, settings: T
         for name, array in own.items()
         if name != dating.column and not settings.column(name).derive and _holds_dates(array)
     }
-    others = [name for name in own if name not in stamps and not settings.column(name).derive]
+    others = [
+        name
+        for name in own
+        if name not in (*stamps, *settings.supplied, *settings.beside) and not settings.column(name).derive
+    ]
     clocks = [(name, _zone(own[name], own) if name == dating.column else zone) for name, zone in stamps.items()]
     clocks = list(dict.fromkeys([(dating.column, dating.zone), *clocks]))
     parts = {name: part for name in others if (part := _best_part(name, probe, clocks))}

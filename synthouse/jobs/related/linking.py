@@ -1,0 +1,155 @@
+"""A run's source as a child: its links are fitted on a draw of families, and then it is joined with its parents."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from synthouse.jobs.related.joining import Join
+from synthouse.jobs.related.reading import Columns, Parent
+from synthouse.pipeline.references import joined_fields
+from synthouse.pipeline.runs import Order, Run
+from synthouse.pipeline.sources import Source, Split
+from synthouse.pipeline.spark import map_reduce
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.places import Place
+from synthouse.synth.related.fit import Families, fit_link, with_matches
+from synthouse.synth.related.keys import present_hashes
+from synthouse.synth.related.link import SUBJECT, Link, Reference
+from synthouse.synth.seeds import derive, uniform
+from synthouse.synth.settings import LEFT_OUT
+
+MOST_PARENTS = 50_000
+MOST_VALUES = 2_000_000  # of the parents that are drawn, and of their children
+MOST_COLUMNS = 50  # of the child
+
+
+@dataclass(frozen=True)
+class Linker:
+    spark: SparkSession
+    run: Run
+
+    def fit(self) -> tuple[list[Link], Source]:
+        source, references = self.run.source(), self.run.order.references
+        if not references:
+            return [], source
+        parents = self._parents()
+        fitted = self._fit_cells(source, [each for each in references if each.role != "listed"], parents)
+        links = [fitted.get(each.column) or Link(reference=each) for each in references]
+        matches, joined = self._join(links, parents).beside(
+            joined_fields(self.run.settings, links), self._folder(links)
+        )
+        joined.write(self._folder(links) / "source.json")
+        dates = source.look_back.dates if source.look_back else 1
+        return [
+            with_matches(link, found, source.rows, dates if link.reference.is_daily else 1)
+            for link, found in zip(links, matches, strict=True)
+        ], joined
+
+    def joined(self, links: list[Link]) -> Source:
+        """As a model with these links saw its source."""
+        if not links:
+            return self.run.source()
+        if (kept := self._folder(links) / "source.json").exists():
+            return Source.read(kept)
+        return self._join(links, self._parents()).beside(joined_fields(self.run.settings, links), self._folder(links))[
+            1
+        ]
+
+    def _join(self, links: list[Link], parents: dict[str, Parent]) -> Join:
+        pairs = [(link, parents[link.reference.table]) for link in links]
+        return Join(self.spark, self.run.source(), pairs, self.run.settings.min_count)
+
+    def _folder(self, links: list[Link]) -> Place:
+        deciding = [
+            self.run.source().model_dump_json(),
+            *(link.model_dump_json(include={"attributes", "cells"}) for link in links),
+        ]
+        return self.run.private / f"joined-{hashlib.sha256(''.join(deciding).encode()).hexdigest()[:16]}"
+
+    def _parents(self) -> dict[str, Parent]:
+        return {name: self._with_subject(order) for name, order in self.run.order.parents.items()}
+
+    def _with_subject(self, order: Order) -> Parent:
+        """A row belongs to the root of its chain of main parents."""
+        source, main = self.run.source(order.table), order.main
+        if order.settings.privacy.subject or main is None:
+            return Parent([source], order.settings.privacy.subject)
+        above = self._with_subject(order.parents[main.table])
+        key_types = (
+            each.arrow_schema.field(name).type for each, name in ((source, main.column), (above.sources[0], main.key))
+        )
+        if above.subject is None and len(set(map(values.plain_type, key_types))) == 1:
+            return Parent([source], main.column)  # it holds the root's key
+        join = Join(self.spark, source, [(Link(reference=main.changed(named=[])), above)])
+        return Parent([join.beside([pa.field(SUBJECT, pa.int64())], self.run.private / "subjects")[1]], SUBJECT)
+
+    def _fit_cells(self, child: Source, references: list[Reference], parents: dict[str, Parent]) -> dict[str, Link]:
+        if not references:
+            return {}
+        run, zone = self.run, child.look_back.dating.zone if child.look_back else None
+        keys = [name for each in references for name in (each.column, each.line) if name]
+        columns = Columns.of(child, keys + self._telling(child, keys))
+        orders = [run.order.parents[each.table] for each in references]
+        readers = [parents[each.table].reader(each.key, each.offered) for each in references]
+        shares = [
+            min(MOST_PARENTS, MOST_VALUES / (len(each.offered) + 1)) / parents[each.table].rows for each in references
+        ]
+        child_share = MOST_VALUES / len(columns.flat) / child.rows
+        items: list[tuple[int | None, Split]] = [
+            *((index, split) for index, each in enumerate(references) for split in parents[each.table].splits()),
+            *((None, split) for split in child.splits()),
+        ]
+
+        def draw(item: tuple[int | None, Split]) -> Iterator[Any]:
+            index, split = item
+            if index is not None:
+                yield from [None] * index
+                key = references[index].key
+                yield pa.concat_batches(
+                    rows.filter(_is_drawn(present_hashes(rows[key])[1], shares[index]))
+                    for rows in readers[index](split)
+                )
+                return
+            rng = np.random.default_rng(derive(split.parts[0][0].path, split.parts[0][1][0]))
+            drawn: list[list[Any]] = [[] for _ in references]
+            for rows in columns.read(split):
+                assert rows.days is not None
+                for reference, share, own in zip(references, shares, drawn, strict=True):
+                    places, hashes = present_hashes(rows.batch[reference.column])
+                    counted = _is_drawn(hashes, share)
+                    read = places[counted & (rng.random(len(hashes)) < child_share / min(share, 1))]
+                    batch = rows.batch.take(read).drop_columns(
+                        [each.column for each in references if each is not reference]
+                    )
+                    own.append((*np.unique(hashes[counted], return_counts=True), batch, rows.days[read]))
+            yield from drawn
+
+        def fit(index: int, parts: Iterator[Any]) -> Link:
+            found, reference, settings = list(parts), references[index], orders[index].settings
+            own = pa.concat_batches(part for part in found if isinstance(part, pa.RecordBatch))
+            hashes, counts, batches, days = zip(
+                *(each for part in found if isinstance(part, list) for each in part), strict=True
+            )
+            counted = np.concatenate(hashes), np.concatenate(counts)
+            families = Families.of(reference, own, counted, pa.concat_batches(batches), np.concatenate(days))
+            return fit_link(reference, families, settings, settings.window is not None, zone)
+
+        return {link.reference.column: link for link in map_reduce(self.spark, items, draw, fit)}
+
+    def _telling(self, child: Source, keys: list[str]) -> list[str]:
+        """The child's columns that may tell which parents fit it."""
+        settings = self.run.settings
+        asked = {field.name: settings.column(field.name) for field in child.fields if values.is_modelled(field.type)}
+        names = [name for name, column in asked.items() if not (column.asks_for_made_up or column.kind in LEFT_OUT)]
+        return [name for name in names if name not in keys][:MOST_COLUMNS]
+
+
+def _is_drawn(hashes: Ints, share: float) -> Flags:
+    """By the key alone, so that a parent and its children are drawn together."""
+    return uniform(hashes, derive("families")) < share

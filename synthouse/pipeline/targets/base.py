@@ -1,0 +1,239 @@
+"""What is published at once, a table or one date of it, and the protocol that replaces it whole.
+
+Beside the target `NAME`, and so in its store but outside its root, `.NAME.synthouse/` holds:
+
+    staging/      batches being written or audited
+    previous/     the version before this one
+    older/        those before that; in an object store, all of them
+    withdrawn/    the version that was last rolled back
+    intent.json   a replacement that has begun; whoever finds it finishes it
+    lock
+    dates/        all of the above for each date of a windowed table
+"""
+
+import datetime
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+from pydantic import Field
+
+from synthouse.pipeline import hive
+from synthouse.pipeline.locks import holding
+from synthouse.pipeline.manifest import MANIFEST, Manifest
+from synthouse.synth.errors import InputError, SynthouseError
+from synthouse.synth.places import Place, remove_tree, sizes_in
+from synthouse.synth.stored import Document
+
+
+class Intent(Document):
+    batch: str
+    restores: str | None = None  # in a rollback: where the batch lies, from the home folder
+    versions: int = 1  # how many earlier ones to keep
+    began: int = Field(default_factory=time.time_ns)  # names the version that it replaces
+
+
+class Target(ABC):
+    def __init__(self, table: Place, unit: str | None = None) -> None:
+        """`unit` is a date's folder in the table."""
+        self.table, self.unit = table, unit
+        self._table_home = table.with_name(f".{table.name}.synthouse")
+        self.root = table / unit if unit else table
+        self._home = self._table_home / "dates" / unit if unit else self._table_home
+        self.staging = self._home / "staging"
+        self.previous = self._home / "previous"
+        self.withdrawn = self._home / "withdrawn"
+        self._older = self._home / "older"
+        self._intent = self._home / "intent.json"
+
+    @abstractmethod
+    def _replace(self, intent: Intent, incoming: Place) -> None:
+        """Put the incoming version in place, and keep the old. It can be cut off after any step and begun again."""
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The column and the value that a date's folder stands for."""
+        return hive.partition_of(f"{self.unit or '.'}/file")
+
+    def dates(self) -> dict[datetime.date, Self]:
+        """Of a windowed table, in their order. One that is halfway through a swap may have only its home folder."""
+        found = {}
+        for folder in *(self._table_home / "dates").glob("*=*"), *self.table.glob("*=*"):
+            with suppress(ValueError):
+                found[datetime.date.fromisoformat(folder.name.partition("=")[2])] = type(self)(self.table, folder.name)
+        return dict(sorted(found.items()))
+
+    def around(self, date: datetime.date) -> list[list[Self]]:
+        """This one; the dates before it and those after it, each from the nearest; and the later, from the latest."""
+        dates = self.dates() if self.unit else {}
+        before = [target for other, target in dates.items() if other < date]
+        after = [target for other, target in dates.items() if other > date]
+        return [[self], before[::-1], after, after[::-1]]
+
+    def source_fields(self, date: datetime.date) -> list[pa.Field] | None:
+        """The source's columns when this or the nearest date was published."""
+        manifests = (target.manifest() for targets in self.around(date) for target in targets)
+        return next((manifest.source_fields for manifest in manifests if manifest), None)
+
+    def manifest(self) -> Manifest | None:
+        """None if there is none that this release can read."""
+        return manifest_in(self._current)
+
+    def versions(self) -> list[Manifest]:
+        """Of the published version and of those that are kept, the latest first."""
+        return [manifest for folder in (self._current, *self._earlier()) if (manifest := manifest_in(folder))]
+
+    def batch(self) -> str | None:
+        """The published version."""
+        manifest = self.manifest()
+        return None if manifest is None else manifest.batch
+
+    def holds(self, run: str) -> bool:
+        """Whether this run's batch is published, whole and alone."""
+        manifest = self.manifest()
+        return manifest is not None and manifest.run == run and self._is_whole(self._current, manifest)
+
+    def check(self, overwrite: bool) -> None:
+        """Raise unless a new version may replace what is there."""
+        for folder in self.table, self.root:
+            if folder.is_file():
+                raise InputError(f"The target {folder} is a file. A target is a folder.")
+        if isinstance(self.table, Path):
+            _check_writable(self.table)
+        self._check_layout()
+        if overwrite:
+            return
+        ours = Manifest.read(self._current / MANIFEST).paths if (self._current / MANIFEST).exists() else set()
+        if foreign := sorted(self._foreign(ours)):
+            raise InputError(
+                f"The target {self.root} holds files that synthouse did not write, such as {foreign[0]}. "
+                "Choose another target, or replace them with --overwrite."
+            )
+
+    def check_rivals(self, replaces: str | None) -> None:
+        if self.batch() != replaces:
+            raise SynthouseError(
+                f"Another run published to {self.root} after this one began, so its version stays. "
+                "Run again to replace it."
+            )
+
+    def recover(self) -> None:
+        """Finish a replacement that was interrupted."""
+        if self._intent.exists():
+            with self._locked():
+                pass
+
+    def publish(self, manifest: Manifest, replaces: str | None, overwrite: bool, versions: int = 1) -> None:
+        """Put `staging/<batch>` in place, unless the published version is no longer the one that it `replaces`."""
+        with self._locked():
+            if self.batch() == manifest.batch and self.holds(manifest.run):
+                return
+            self.check_ready(manifest, replaces, overwrite)
+            staged = self.staging / manifest.batch
+            for name in sizes_in(staged).keys() - manifest.paths:  # failed and speculative tasks leave such files
+                (staged / name).unlink()
+            manifest.write(staged / MANIFEST)
+            Intent(batch=manifest.batch, versions=versions).write(self._intent)
+            self._finish()
+
+    def check_ready(self, manifest: Manifest, replaces: str | None, overwrite: bool) -> None:
+        self.check_rivals(replaces)
+        self.check(overwrite)
+        staged = self.staging / manifest.batch
+        if missing := sorted(manifest.paths - manifest.kept - {MANIFEST} - sizes_in(staged).keys()):
+            raise SynthouseError(f"{staged / missing[0]} has gone since the audit. Nothing was published.")
+
+    def roll_back(self, batch: str | None = None) -> Manifest:
+        """Put a kept version back, by default the previous one, and return its manifest."""
+        self.recover()
+        self.previous_version()
+        with self._locked():
+            for folder in self._earlier():
+                manifest = self._restorable(folder)
+                Intent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._home}/")).write(self._intent)
+                self._finish()
+                if batch in (None, manifest.batch):
+                    break
+        return manifest
+
+    def previous_version(self) -> Manifest:
+        if not self._earlier():
+            raise InputError(f"No earlier version of {self.root} is kept.")
+        return self._restorable(self._earlier()[0])
+
+    def check_restorable(self, batch: str) -> None:
+        """Each version that lies between must be whole too."""
+        if not any(self._restorable(folder).batch == batch for folder in self._earlier()):
+            raise InputError(f"The version {batch} of {self.root} is no longer kept.")
+
+    def forget_earlier(self) -> None:
+        if self._earlier() or self.withdrawn.exists():
+            with self._locked():
+                for folder in self.withdrawn, *self._earlier():
+                    remove_tree(folder)
+
+    @property
+    def _current(self) -> Place:
+        """The folder of the published version's manifest."""
+        return self.root
+
+    def _is_whole(self, folder: Place, manifest: Manifest) -> bool:
+        sizes = sizes_in(folder)
+        return sizes.keys() == manifest.paths and all(sizes[file.path] == file.size for file in manifest.files)
+
+    def _foreign(self, ours: set[str]) -> set[str]:
+        return sizes_in(self.root).keys() - ours
+
+    def _check_layout(self) -> None:
+        column = (self.unit or "").partition("=")[0]
+        for name in sorted(entry.name for entry in self.table.glob("[!.]*")) if self.unit else ():
+            is_ignored = name.startswith("_") and name not in (MANIFEST, "_delta_log")  # by readers
+            if not (is_ignored or name.startswith(f"{column}=")):
+                raise InputError(
+                    f"The target {self.table} holds {name}, and a windowed table has only folders named "
+                    f"{column}=DATE. Move it away, or choose another target."
+                )
+
+    def _restorable(self, folder: Place) -> Manifest:
+        manifest = manifest_in(folder)
+        if manifest is None or not self._is_whole(folder, manifest):
+            raise InputError(f"The earlier version in {folder} is damaged, or synthouse did not write it.")
+        return manifest
+
+    def _earlier(self) -> list[Place]:
+        older: list[Place] = list(self._older.glob("*"))
+        return [*self._home.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with holding(self._home / "lock"):
+            if self._intent.exists():
+                self._finish()
+            yield
+
+    def _finish(self) -> None:
+        intent = Intent.read(self._intent)
+        self._replace(intent, self._home / intent.restores if intent.restores else self.staging / intent.batch)
+        for folder in [] if intent.restores else self._earlier()[intent.versions :]:
+            remove_tree(folder)
+        self._intent.unlink()
+
+
+def manifest_in(folder: Place) -> Manifest | None:
+    try:
+        return Manifest.read(folder / MANIFEST)
+    except InputError:
+        return None
+
+
+def _check_writable(table: Path) -> None:
+    if table.is_mount():
+        raise InputError(f"The target {table} is a mount point, which cannot be swapped. Use a folder in it.")
+    nearest = next(parent for parent in table.parents if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write the target {table}: {nearest} is not a writable folder.")

@@ -1,0 +1,148 @@
+"""Chooses a link's attributes and cells, from a bounded draw of parents and their children."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.stats import rankdata
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.columns.decide import read
+from synthouse.synth.errors import InputError
+from synthouse.synth.holders import Subjects, hash_each
+from synthouse.synth.related.cells import Cells, Question
+from synthouse.synth.related.counts import Counts, Matches
+from synthouse.synth.related.keys import present_hashes
+from synthouse.synth.related.link import SUBJECT, Link, Reference
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.spelling import parse
+from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.window.dating import Dating
+
+MOST_ATTRIBUTES = 12
+COMMONEST = 8  # categories of a child's column that the cells look at
+SLIPS = 0.001  # of children may be older than their parent
+
+
+@dataclass(frozen=True)
+class Families:
+    """Some parents, with all their children counted and some of them read."""
+
+    parents: pa.RecordBatch
+    subjects: Ints  # of each parent
+    sizes: Ints  # of each parent
+    children: pa.RecordBatch
+    owners: Ints  # of each child: its parent's place
+    days: Ints  # of each child, in a window
+
+    @staticmethod
+    def of(
+        reference: Reference, parents: pa.RecordBatch, counted: tuple[Ints, Ints], children: pa.RecordBatch, days: Ints
+    ) -> "Families":
+        """`counted` are hashes of keys, each with its number of children. No key is null."""
+        first = np.unique(present_hashes(parents[reference.key])[1], return_index=True)
+        keys, parents = pd.Index(first[0]), parents.take(first[1])
+        places, owners = keys.get_indexer(counted[0]), keys.get_indexer(present_hashes(children[reference.column])[1])
+        sizes = np.bincount(places[places >= 0], counted[1][places >= 0], len(keys)).astype(np.int64)
+        found = owners >= 0
+        return Families(parents, parents[SUBJECT].to_numpy(), sizes, children.filter(found), owners[found], days[found])
+
+
+def fit_link(reference: Reference, families: Families, parent: TableSettings, is_dated: bool, zone: str | None) -> Link:
+    """`parent` has the parent's settings. If it `is_dated` by a window, its dates say nothing about other windows."""
+    parents, questions = families.parents, dict[str, list[Question]]()
+    for field in reference.offered:
+        array = parents[field.name]
+        summary = ColumnSummary.of(array, subjects=Subjects(families.subjects, parent.min_count))
+        if values.is_text(field.type) and array.null_count < len(array) and parse(array):
+            questions[field.name] = []  # dates or decimals, which the child's profile will read as such
+        elif summary.distinct > 1 and (parent.column(field.name).public or not read(field, summary, parent)):
+            is_passing = is_dated and values.is_date(field.type)
+            questions[field.name] = [] if is_passing else Question.all_about(field, array, summary, parent.min_count)
+    answers = {
+        name: _stacked([each.ask(parents[name]) for each in asked], len(parents)) for name, asked in questions.items()
+    }
+
+    of_size, of_children = (
+        _standardised(_size_traits(families.sizes)),
+        _standardised(_child_traits(families, reference)),
+    )
+    traits = np.hstack([of_size, of_children])
+    relevance = {
+        name: np.abs(_standardised(each).T @ traits).max(initial=0) if each.size else np.inf
+        for name, each in answers.items()
+    }
+    chosen = sorted(relevance, key=lambda name: -relevance[name])[:MOST_ATTRIBUTES]
+    # The engine is told the main parent's attributes, so those cells need only tell the counts.
+    wanted = of_size if reference.role == "main" else traits
+    asked = np.hstack([np.zeros((len(parents), 0), bool), *(answers[name] for name in chosen)])
+    attributes = [field for field in reference.offered if field.name in (*chosen, *reference.named)]
+    return Link(
+        reference=reference,
+        attributes=attributes,
+        cells=Cells.fit([each for name in chosen for each in questions[name]], asked, wanted, parent.min_count),
+        begins=_beginnings(attributes, families, zone) if reference.is_daily else {},
+        numbering=_numbering(families.children[reference.line]) if reference.line else (1, 1),
+    )
+
+
+def with_matches(link: Link, matches: Matches, rows: int, dates: int) -> Link:
+    reference = link.reference
+    if matches.repeated_keys:
+        raise InputError(
+            f"{reference.column!r} refers to {reference.table}.{reference.key}, which is no key: "
+            f"{matches.repeated_keys:,} of its rows repeat another's value."
+        )
+    if matches.orphans and not matches.children:
+        raise InputError(
+            f"No value of {reference.column!r} is in {reference.table}.{reference.key}, to which it refers."
+        )
+    shares = {"null_share": 1 - matches.children / rows, "orphan_share": matches.orphans / rows}
+    if link.reference.role == "listed":
+        return link.changed(keys_digest=matches.keys_digest % 2**53, **shares)
+    return link.changed(counts=Counts.fit(matches, dates), **shares)
+
+
+def _stacked(columns: list[np.ndarray], rows: int) -> np.ndarray:
+    return np.column_stack(columns) if columns else np.zeros((rows, 0), bool)
+
+
+def _standardised(traits: np.ndarray) -> Floats:
+    traits = traits[:, (traits != traits[:1]).any(0)].astype(np.float32)
+    return (traits - traits.mean(0)) / traits.std(0)
+
+
+def _size_traits(sizes: Ints) -> Floats:
+    return np.column_stack([np.minimum(sizes, np.quantile(sizes, 0.999)), np.log1p(sizes), sizes > 0])
+
+
+def _child_traits(families: Families, reference: Reference) -> Floats:
+    """[parents, any]: how far each parent's children lie from all children, in each of their columns."""
+    traits: list[np.ndarray] = []
+    for array in families.children.drop_columns([reference.column]).columns if len(families.children) else ():
+        if values.is_number(array.type):
+            traits += [rankdata(np.nan_to_num(values.on_line(array), nan=-np.inf))]
+        else:
+            _, codes, counts = np.unique(hash_each(array), return_inverse=True, return_counts=True)
+            traits += [codes == code for code in np.argsort(-counts, kind="stable")[:COMMONEST] if counts[code] > 1]
+    count = len(families.parents)
+    read = np.bincount(families.owners, minlength=count).clip(min=1)
+    return _stacked([np.bincount(families.owners, trait - trait.mean(), count) / read for trait in traits], count)
+
+
+def _beginnings(attributes: list[pa.Field], families: Families, zone: str | None) -> dict[str, str | None]:
+    found = {}
+    for field in attributes:
+        if values.is_date(field.type):
+            dating = Dating(column=field.name, zone=zone if getattr(field.type, "tz", None) else None)
+            began = values.to_numbers(dating.days(families.parents[field.name]))[families.owners]
+            if np.count_nonzero(began > families.days) <= SLIPS * len(began):
+                found[field.name] = dating.zone
+    return found
+
+
+def _numbering(lines: pa.Array) -> tuple[int, int]:
+    numbers = values.to_numbers(values.to_plain(lines.drop_null())).astype(np.int64)
+    return (int(numbers.min()), int(np.gcd.reduce(numbers - numbers.min())) or 1) if len(numbers) else (1, 1)

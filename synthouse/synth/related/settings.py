@@ -1,0 +1,43 @@
+"""A child's settings, as the profile and the engine see them."""
+
+from collections.abc import Sequence
+
+from synthouse.synth.related.link import SUBJECT, Link, main_of
+from synthouse.synth.settings import ColumnSettings, TableSettings
+
+
+class ChildSettings(TableSettings):
+    links: list[Link]
+
+    @property
+    def beside(self) -> list[str]:
+        return [SUBJECT, *(field.name for link in self.links for field in link.beside)]
+
+    @property
+    def supplied(self) -> list[str]:
+        return [name for link in self.links for name in link.supplied]
+
+    @property
+    def given(self) -> list[str]:
+        """Strata would fix a row's class before its parent is known."""
+        return [] if main_of(self.links) else super().given
+
+    @property
+    def held(self) -> list[str]:
+        return self.supplied + ([] if main_of(self.links) else self.fixed)
+
+
+def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
+    if not links:
+        return settings
+    columns, privacy = dict(settings.columns), settings.privacy
+    for link in links:
+        reference = link.reference
+        kind = "categorical" if reference.role == "listed" else "surrogate"
+        columns[reference.column] = settings.column(reference.column).model_copy(update={"kind": kind})
+        if reference.role == "other":
+            columns[link.cell_column] = ColumnSettings(kind="categorical")
+        if reference.role == "main" and privacy.subject is None:
+            privacy = privacy.model_copy(update={"subject": SUBJECT})
+    own = {name: getattr(settings, name) for name in TableSettings.model_fields}
+    return ChildSettings(**own | {"columns": columns, "privacy": privacy, "links": list(links)})
