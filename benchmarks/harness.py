@@ -49,7 +49,8 @@ def published(target: Path) -> pa.Table:
 
 
 def stage_seconds(target: Path) -> dict[str, float]:
-    run_folder = Path(json.loads((target / "_manifest.json").read_text())["model"]).parents[1]
+    manifest = json.loads((target / "_manifest.json").read_text())
+    run_folder = Path(manifest["model"]).parents[2] / manifest["run"]  # the model may be an earlier run's
     return {marker.stem: json.loads(marker.read_text())["seconds"] for marker in run_folder.glob("*.done")}
 
 

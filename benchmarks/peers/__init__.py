@@ -31,6 +31,15 @@ def synthesize(peer: str, source: Path, target: Path, rows: int, minutes: float)
     return _call("synthesize.py", peer, source, target, rows, minutes)
 
 
+def synthesize_related(real: Path, target: Path) -> float:
+    """The seconds that SDV takes to fit the planes and flights of a folder, and to write as many."""
+    return _call("related.py", "synthesize", real, target)["seconds"]
+
+
+def related_quality(real: Path, synthetic: Path) -> dict[str, float]:
+    return _call("related.py", "score", real, synthetic)
+
+
 def quality_score(real: Path, synthetic: Path) -> dict[str, float]:
     return _call("quality_score.py", real, synthetic)
 

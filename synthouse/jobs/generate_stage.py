@@ -13,16 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from synthouse.jobs.copying import copy_rows
 from synthouse.jobs.display import Report
 from synthouse.jobs.related.brood import Brood
 from synthouse.jobs.related.generated import generated_parents
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.manifest import SCHEMA_FILE, Batch
-from synthouse.pipeline.references import Fitted
-from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import assigned_gpus, gather
 from synthouse.pipeline.targets import as_stored
-from synthouse.pipeline.writer import DataFile, bytes_per_row, write_chunk
+from synthouse.pipeline.writer import DataFile, bytes_per_row, cast_to, write_chunk
 from synthouse.synth.model import Model
 from synthouse.synth.places import (
     Place,
@@ -41,7 +40,7 @@ def generate(attempt: Attempt) -> None:
     run, staged = attempt.run, attempt.run.staging_for(attempt.folder)
     builds_on = run.builds_on()
     staged.mkdir(parents=True)
-    schema, files = (_copy if run.settings.is_copied else _draw)(attempt, staged)
+    schema, files = (copy_rows if run.settings.is_copied else _draw)(attempt, staged)
     with created(staged / SCHEMA_FILE) as file:
         pq.write_metadata(schema, file)
     Batch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
@@ -72,30 +71,13 @@ def _draw(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
 
     def write(chunk: int) -> list[DataFile]:
         model = replace(Model.load(model_folder, _task_device()), mix=mix)
-        batches = (_cast(batch, schema).drop_columns(in_folder) for batch in model.generate(plan, chunk, brood))
+        batches = (cast_to(batch, schema).drop_columns(in_folder) for batch in model.generate(plan, chunk, brood))
         files = write_chunk(batches, staged, model.card.partition_by, chunk)
         (tallies / str(chunk)).write_bytes(b"done")
         return files
 
     with _watching(tallies, len(plan.chunks), attempt.report):
         return schema, gather(attempt.spark(), plan.chunks, write)
-
-
-def _copy(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
-    settings, source = attempt.run.settings, attempt.run.source()
-    read = Fitted(settings, source, []).output
-    schema = as_stored(read, settings)
-
-    def write(numbered: tuple[int, Split]) -> list[DataFile]:
-        batches = (_cast(rows.batch, schema) for rows in numbered[1].read(read))
-        return write_chunk(batches, staged, settings.partitions, numbered[0])
-
-    return schema, gather(attempt.spark(), list(enumerate(source.splits())), write)
-
-
-def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Delta keeps no nanoseconds."""
-    return batch if batch.schema == schema else batch.cast(schema, safe=False)
 
 
 def _task_device() -> str:

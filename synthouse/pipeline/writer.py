@@ -75,6 +75,11 @@ def _by_partition(batch: pa.RecordBatch, partition_by: list[str]) -> Iterator[tu
         yield folder, data if len(groups) == 1 else data.take(rows.values)
 
 
+def cast_to(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The schema of a target's files may lose something: Delta keeps no nanoseconds."""
+    return batch if batch.schema == schema else batch.cast(schema, safe=False)
+
+
 def bytes_per_row(batch: pa.RecordBatch) -> float:
     sink = pa.MockOutputStream()
     pq.write_table(pa.table(batch), sink)

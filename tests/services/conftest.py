@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.jobs.conftest import synthouse  # noqa: F401
-from tests.services.processes import free_port, listens, running, wait_for
+from tests.services.processes import spark_connect
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,13 +18,8 @@ def environment(java):
 
 @pytest.fixture(scope="module")
 def connect_server(tmp_path_factory):
-    port, folder = free_port(), tmp_path_factory.mktemp("connect")
-    conf = {"connect.grpc.binding.address": "127.0.0.1", "connect.grpc.binding.port": port, "ui.enabled": "false"}
-    options = [f"--conf=spark.{key}={value}" for key, value in conf.items()]
-    server = "--class=org.apache.spark.sql.connect.service.SparkConnectServer"
-    with running(["spark-submit", "--master=local[2]", server, *options], folder / "server.log"):
-        wait_for(lambda: listens(port))
-        yield f"sc://127.0.0.1:{port}"
+    with spark_connect(tmp_path_factory.mktemp("connect"), {}) as address:
+        yield address
 
 
 @pytest.fixture

@@ -67,3 +67,18 @@ def running(command, log, **variables):
     finally:
         kill(family(process))
         process.wait()
+
+
+@contextmanager
+def spark_connect(folder, conf, **variables):
+    port = free_port()
+    conf = conf | {
+        "connect.grpc.binding.address": "127.0.0.1",
+        "connect.grpc.binding.port": port,
+        "ui.enabled": "false",
+    }
+    options = [f"--conf=spark.{key}={value}" for key, value in conf.items()]
+    server = "--class=org.apache.spark.sql.connect.service.SparkConnectServer"
+    with running(["spark-submit", "--master=local[2]", server, *options], folder / "server.log", **variables):
+        wait_for(lambda: listens(port))
+        yield f"sc://127.0.0.1:{port}"

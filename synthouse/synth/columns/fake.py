@@ -78,7 +78,10 @@ class _Draw:
         """Numbers below `room`, which repeat only once all are used."""
         if self.count > room:
             return permute(self.entities % room, room, self.seed)
-        return Room(0, room).place(self.entities, self.count, self.span.day, self.seed).astype(np.int64)
+        return self.placed_in(Room(0, room)).astype(np.int64)
+
+    def placed_in(self, room: Room) -> Ints:
+        return room.place(self.entities, room.days(self.count), self.span.day, self.seed)
 
 
 @cache
@@ -108,7 +111,7 @@ def _laid_out(digits: Ints, layout: str) -> pa.Array:
 def _email(draw: _Draw) -> pa.Array:
     room = SERIAL.room(draw.count)
     assert room is not None
-    serial = room.place(draw.entities, draw.count, draw.span.day, draw.seed)
+    serial = draw.placed_in(room)
     domain = pa.array(DOMAINS).take(draw.below(len(DOMAINS), "domain", draw.column.name))
     return pc.utf8_lower(_joined(draw.word("first_name"), ".", draw.word("last_name"), serial, "@", domain))
 

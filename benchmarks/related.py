@@ -1,0 +1,150 @@
+"""Related tables: TPC-H's queries, flights with their planes, and a small schema beside SDV's multi-table model."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import duckdb
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import typer
+from scipy.stats import ks_2samp
+
+from benchmarks import harness, peers
+
+HERE = Path(__file__).parent
+TPCH = "region", "nation", "supplier", "customer", "orders", "lineitem"
+REFERENCES = [
+    ("lineitem", "l_orderkey", "orders", "o_orderkey"),
+    ("lineitem", "l_suppkey", "supplier", "s_suppkey"),
+    ("orders", "o_custkey", "customer", "c_custkey"),
+    ("customer", "c_nationkey", "nation", "n_nationkey"),
+]
+KEYS = {"customer": "c_custkey", "orders": "o_orderkey", "lineitem": "l_orderkey, l_linenumber"}
+# With the parameters by which the specification validates them. Groups are text, and aggregates are numbers.
+QUERIES = {
+    1: """SELECT l_returnflag || l_linestatus AS kind, sum(l_quantity) AS quantity, sum(l_extendedprice) AS price,
+            sum(l_extendedprice * (1 - l_discount)) AS discounted,
+            sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) AS charged, avg(l_quantity) AS mean_quantity,
+            avg(l_extendedprice) AS mean_price, avg(l_discount) AS mean_discount, count(*) AS lines
+        FROM lineitem WHERE l_shipdate <= DATE '1998-09-02' GROUP BY ALL""",
+    5: """SELECT n_name, sum(l_extendedprice * (1 - l_discount)) AS revenue
+        FROM lineitem JOIN orders ON l_orderkey = o_orderkey JOIN customer ON o_custkey = c_custkey
+            JOIN supplier ON l_suppkey = s_suppkey AND c_nationkey = s_nationkey
+            JOIN nation ON s_nationkey = n_nationkey JOIN region ON n_regionkey = r_regionkey
+        WHERE r_name = 'ASIA' AND year(o_orderdate) = 1994 GROUP BY ALL""",
+    12: """SELECT l_shipmode, count(*) FILTER (o_orderpriority IN ('1-URGENT', '2-HIGH')) AS high,
+            count(*) FILTER (o_orderpriority NOT IN ('1-URGENT', '2-HIGH')) AS low
+        FROM lineitem JOIN orders ON l_orderkey = o_orderkey
+        WHERE l_shipmode IN ('MAIL', 'SHIP') AND l_shipdate < l_commitdate AND l_commitdate < l_receiptdate
+            AND year(l_receiptdate) = 1994 GROUP BY ALL""",
+}
+BY_SEATS = """SELECT CASE WHEN seats <= 100 THEN 'up to 100' WHEN seats <= 200 THEN '101 to 200' ELSE 'over 200' END,
+    avg(distance) AS distance FROM flights JOIN planes USING (tailnum) GROUP BY ALL"""
+Database = duckdb.DuckDBPyConnection
+
+app = typer.Typer()
+
+
+@app.command()
+def tpch(factor: float = 1, again: bool = True) -> None:
+    """With --no-again, it only judges the last run."""
+    folder = harness.OUT / "tpch"
+    if again:
+        options = [f"--scale-factor={factor}", f"--tables={','.join(TPCH)}", f"--output-dir={folder / 'real'}"]
+        harness.fresh_folder(folder.name)
+        subprocess.run([peers.program("tpchgen-cli"), "parquet", *options], check=True)
+        print(f"{harness.run(Path(shutil.copy(HERE / 'tpch.yaml', folder))):.0f} s in all")
+    real, synthetic = (_open(folder / name, TPCH) for name in ("real", "synthetic"))
+    for table, key in KEYS.items():
+        rows, repeats = _row(synthetic, f"SELECT count(*), count(*) - count(DISTINCT ({key})) FROM {table}")
+        seconds = {stage: round(each) for stage, each in harness.stage_seconds(folder / "synthetic" / table).items()}
+        print(f"{table}: {rows:,} rows, {repeats} repeated keys; {seconds}")
+    for reference in REFERENCES:
+        orphans, distance = _orphans(synthetic, *reference), _fan_out(real, synthetic, *reference)
+        print(f"{reference[1]}: {orphans} orphans; KS of the rows for each parent {distance:.4f}")
+    early = "SELECT count(*) FROM lineitem JOIN orders ON l_orderkey = o_orderkey WHERE l_shipdate <= o_orderdate"
+    print(f"{_row(synthetic, early)[0]} lines are not shipped after their order's date")
+    for number, query in QUERIES.items():
+        print(f"query {number}: the worst aggregate is off by {_compare(real, synthetic, query):.1%}")
+
+
+@app.command()
+def flights(data: Path) -> None:
+    folder, tables = harness.fresh_folder("nycflights"), ("flights", "planes", "airlines", "airports")
+    (folder / "nycflights").mkdir()
+    for table in tables:
+        shutil.copy(data / f"{table}.parquet", folder / "nycflights")
+    print(f"{harness.run(Path(shutil.copy(HERE.parent / 'docs/examples/nycflights.yaml', folder))):.0f} s in all")
+    real, synthetic = (_open(folder / name, tables) for name in ("nycflights", "synthetic"))
+    for column, parent, key in (
+        ("tailnum", "planes", "tailnum"),
+        ("carrier", "airlines", "carrier"),
+        ("dest", "airports", "faa"),
+    ):
+        print(f"{column}: {_orphans(synthetic, 'flights', column, parent, key)} orphans")
+    print(
+        f"KS of the flights for each plane {_fan_out(real, synthetic, 'flights', 'tailnum', 'planes', 'tailnum'):.4f}"
+    )
+    print(f"the worst mean distance is off by {_compare(real, synthetic, BY_SEATS):.1%}")
+
+
+@app.command()
+def sdv(data: Path) -> None:
+    """On the planes and their flights of January. SDV takes no orphans, so neither side gets them."""
+    folder, tables = harness.fresh_folder("sdv"), ("planes", "flights")
+    planes, every = (pq.read_table(data / f"{table}.parquet") for table in tables)
+    (folder / "real").mkdir()
+    pq.write_table(planes, folder / "real/planes.parquet")
+    january = every.filter((pc.field("month") == 1) & pc.field("tailnum").isin(planes["tailnum"]))
+    pq.write_table(january, folder / "real/flights.parquet")
+    config = {table: {"source": f"real/{table}.parquet", "target": f"synthouse/{table}"} for table in tables}
+    config["flights"]["columns"] = {"tailnum": {"references": "planes.tailnum"}}
+    (folder / "config.yaml").write_text(json.dumps({"tables": config}))
+    seconds = {
+        "synthouse": harness.run(folder / "config.yaml"),
+        "SDV": peers.synthesize_related(folder / "real", folder / "SDV"),
+    }
+    real, reference = _open(folder / "real", tables), ("flights", "tailnum", "planes", "tailnum")
+    for name, taken in seconds.items():
+        synthetic, scores = _open(folder / name, tables), peers.related_quality(folder / "real", folder / name)
+        print(f"{name}: {taken:.0f} s; {_orphans(synthetic, *reference)} orphans; {scores}")
+        print(
+            f"KS {_fan_out(real, synthetic, *reference):.3f}; distance off by {_compare(real, synthetic, BY_SEATS):.1%}"
+        )
+
+
+def _open(folder: Path, tables: tuple[str, ...]) -> Database:
+    database = duckdb.connect()
+    for table in tables:
+        files = folder / table / "*.parquet" if (folder / table).is_dir() else folder / f"{table}.parquet"
+        database.read_parquet(str(files)).create_view(table)
+    return database
+
+
+def _row(database: Database, query: str) -> tuple[int, ...]:
+    return database.sql(query).fetchall()[0]
+
+
+def _orphans(database: Database, child: str, column: str, parent: str, key: str) -> int:
+    return _row(database, f"SELECT count(c.{column}) FROM {child} c ANTI JOIN {parent} p ON c.{column} = p.{key}")[0]
+
+
+def _fan_out(real: Database, synthetic: Database, child: str, column: str, parent: str, key: str) -> float:
+    query = (
+        f"SELECT count(c.{column}) AS n FROM {parent} p LEFT JOIN {child} c ON c.{column} = p.{key} GROUP BY p.{key}"
+    )
+    return ks_2samp(*(each.sql(query).fetchnumpy()["n"] for each in (real, synthetic)), method="asymp").statistic
+
+
+def _compare(real: Database, synthetic: Database, query: str) -> float:
+    """Prints both answers. A group that one of them lacks is off by 100%."""
+    true, made = (each.sql(query).df() for each in (real, synthetic))
+    true, made = (each.set_index(each.columns[0]).sort_index().astype(float) for each in (true, made))
+    print(true.join(made, how="outer", rsuffix=" (synthetic)").T.sort_index().round(3).to_string())
+    return (made / true - 1).abs().fillna(1).max(axis=None)
+
+
+if __name__ == "__main__":
+    app()

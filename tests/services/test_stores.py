@@ -1,0 +1,153 @@
+"""PostgreSQL, S3, Delta Lake and a Hive catalog, each the real thing."""
+
+import datetime
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable
+
+from tests.dags.airflow import Airflow
+from tests.jobs.published import contents
+from tests.services.processes import spark_connect
+from tests.services.stores import JDBC_JAR, postgres, seaweed
+from tests.tables import QUICK, customers, days, write_orders
+from tests.warehouse import KEYS, shop_tables
+
+COLUMNS = {
+    "countries": "code text",
+    "customers": "id text, tier text, country char(2), joined date",
+    "orders": 'order_id integer, customer_id text, "Ordered On" date, total numeric(8, 2)',
+}
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with seaweed(tmp_path_factory.mktemp("s3")) as store:
+        yield store
+
+
+@pytest.fixture(scope="module")
+def spark_server(tmp_path_factory, s3):
+    """One for all tests, with what an executor needs: the driver's jar, and the store's keys."""
+    folder = tmp_path_factory.mktemp("connect")
+    conf = {"driver.extraClassPath": JDBC_JAR, "sql.catalogImplementation": "hive"}
+    conf["hadoop.hive.exec.dynamic.partition.mode"] = "nonstrict"
+    with spark_connect(folder, conf, **s3.variables) as address:
+        yield address
+
+
+def finished(process, code=0):
+    output = process.communicate()[0]
+    assert process.returncode == code, output[-6000:]
+    return output
+
+
+def in_store(s3, name):
+    return pq.read_table(f"lake/{name}", filesystem=s3.files)
+
+
+def test_postgresql_to_s3_by_airflow_and_by_command(s3, spark_server, synthouse_process, tmp_path):
+    with postgres(tmp_path / "postgres.log") as database:
+        source = shop_tables(500)
+        for name, columns in COLUMNS.items():
+            database.load(name, columns, source[name].select(["code"]) if name == "countries" else source[name])
+        jdbc = {"url": database.url, "partitions": 3, "connection": "shop_db"}
+        tables = {
+            name: {"table": name, "jdbc": jdbc, "target": f"s3://lake/twin/{name}", **KEYS[name]} for name in COLUMNS
+        }
+        for name in "customers", "orders":
+            tables[name]["model"] = QUICK
+        top = {"workdir": "s3://lake/work", "spark": {"remote": spark_server}, "airflow": {"aws_connection": "store"}}
+        config = tmp_path / "dags/configs/shop.yaml"
+        airflow = Airflow.with_configs(tmp_path, {"shop": top | {"tables": tables}})
+        extra = {"endpoint_url": s3.endpoint, "region_name": "us-east-1"}
+        airflow.environment |= {
+            "AIRFLOW_CONN_SHOP_DB": json.dumps(
+                {"conn_type": "postgres", "login": "shop", "password": database.password}
+            ),
+            "AIRFLOW_CONN_STORE": json.dumps(
+                {"conn_type": "aws", "login": "shop", "password": s3.secret, "extra": extra}
+            ),
+        }
+        state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'date': '2026-03-01'}))")
+        assert (state, set(tasks.values())) == ("success", {"success"}), airflow.log[-8000:]
+        first = s3.contents("lake/twin/orders")
+
+        variables = s3.variables | {"SYNTHOUSE_JDBC_USER": "shop", "SYNTHOUSE_JDBC_PASSWORD": database.password}
+        said = airflow.log + finished(synthouse_process("run", config, "--date", "2026-03-02", **variables))
+        assert "countries is up to date" in said
+        assert "orders: train: not needed" in said
+        wrong = variables | {"SYNTHOUSE_JDBC_PASSWORD": "not-" + database.password}
+        said += finished(synthouse_process("run", config, **wrong), code=2)
+        assert "Cannot read countries" in said
+        assert "password authentication failed" in said
+
+    orders, made = in_store(s3, "twin/orders"), in_store(s3, "twin/customers")
+    assert orders.schema.types == [pa.int32(), pa.string(), pa.date32(), pa.decimal128(8, 2)]
+    assert (len(made), len(orders)) == (500, pytest.approx(len(source["orders"]), rel=0.1))
+    assert pc.all(pc.is_in(orders["customer_id"].drop_null(), made["id"])).as_py()
+    assert (tmp_path / "postgres.log").read_text().count('WHERE "order_id"') >= 3  # ranges, side by side
+    stored = s3.contents("lake")
+    assert not [path for path in stored if "/private/" in path or "/rows-" in path]
+    everything = said.encode() + b"".join([*stored.values(), (tmp_path / "airflow.db").read_bytes()])
+    assert not any(secret.encode() in everything for secret in (database.password, s3.secret))
+
+    assert s3.contents("lake/twin/orders") != first
+    finished(synthouse_process("rollback", config, "--table", "customers", **s3.variables))
+    assert s3.contents("lake/twin/orders") == first
+
+
+def test_parquet_to_delta_is_one_transaction_for_each_date(synthouse, spark_server, shop, tmp_path):
+    write_orders(tmp_path / "lake", days("2026-03-01", 3))
+    keys = {"source": "lake", "window": {"column": "ds"}, "partition_by": ["channel"], "target_format": "delta"}
+    top, root = {"spark": {"remote": spark_server}}, tmp_path / "out/customers"
+
+    def state():
+        table = DeltaTable(root)
+        return table.version(), table.to_pandas().groupby("ds").size().tolist()
+
+    synthouse("run", shop(top=top, **keys), "--from", "2026-03-02", "--to", "2026-03-03")
+    assert state() == (1, [300, 300])
+    first = DeltaTable(root).to_pyarrow_table().sort_by("order_id")
+    config = shop(top=top, rows=120, **keys)
+    synthouse("run", config, "--date", "2026-03-03")
+    assert state() == (2, [300, 120])
+    assert "is up to date" in synthouse("run", config, "--date", "2026-03-03").stdout
+    synthouse("rollback", config, "--table", "customers", "--date", "2026-03-03")
+    assert state() == (3, [300, 300])
+    assert DeltaTable(root).to_pyarrow_table().sort_by("order_id") == first
+    assert first.schema.field("ds").type == pa.date32()
+
+
+def test_parquet_on_s3_to_delta_on_s3(s3, spark_server, synthouse_process, shop, tmp_path):
+    table = customers(500).append_column("visits", pa.array([200, 3] * 250, pa.uint8()))
+    pq.write_to_dataset(table, "lake/customers", ["region"], filesystem=s3.files)
+    keys = {"source": "s3://lake/customers", "target": "s3://lake/delta/customers", "target_format": "delta"}
+    finished(synthouse_process("run", shop(top={"spark": {"remote": spark_server}}, **keys), **s3.variables))
+    made = DeltaTable("s3://lake/delta/customers", storage_options=s3.variables)
+    assert (made.version(), made.metadata().partition_columns) == (0, ["region"])
+    rows = made.to_pyarrow_table()
+    assert (len(rows), rows["visits"].type, set(rows["visits"].to_pylist())) == (500, pa.int16(), {3, 200})
+
+
+def test_a_date_of_a_hive_table(synthouse, spark_server, shop, tmp_path):
+    write_orders(tmp_path / "lake", days("2026-02-20", 12))
+    create = f"""SparkSession.builder.remote({spark_server!r}).create().read.parquet({str(tmp_path / "lake")!r})"""
+    create += """.write.format("hive").partitionBy("ds").saveAsTable("default.orders")"""
+    subprocess.run([sys.executable, "-c", f"from pyspark.sql import SparkSession; {create}"], check=True)
+    keys = {"source": None, "window": {"column": "ds", "lookback_days": 3}, "top": {"spark": {"remote": spark_server}}}
+    config = shop(table="default.orders", **keys)
+    assert "from 900 rows in default.orders" in synthouse("run", config, "--date", "2026-03-02").stderr
+    rows = pq.read_table(tmp_path / "out/customers/ds=2026-03-02")
+    assert (len(rows), pc.unique(rows["ordered_at"].cast(pa.date32())).to_pylist()) == (
+        300,
+        [datetime.date(2026, 3, 2)],
+    )
+    assert "is up to date" in synthouse("run", config, "--date", "2026-03-02").stdout
+    assert not contents(tmp_path / "work/customers/snapshots")
+    assert "TABLE_OR_VIEW_NOT_FOUND" in synthouse("run", shop(table="default.nothing", **keys), code=2).stderr
