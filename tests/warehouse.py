@@ -102,7 +102,8 @@ def database(folder):
     """Of the tables in a folder."""
     opened = duckdb.connect()
     for path in folder.glob("[!.]*"):
-        opened.read_parquet(str(path / "**/*.parquet" if path.is_dir() else path)).create_view(path.name)
+        files = path / "**/*.parquet" if path.is_dir() else path
+        opened.read_parquet(str(files), hive_partitioning=path.is_dir()).create_view(path.name)
     return opened
 
 

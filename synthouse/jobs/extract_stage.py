@@ -7,7 +7,7 @@ import re
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
@@ -45,12 +45,14 @@ def extract(spark: SparkSession, table: TableConfig, date: datetime.date) -> Non
         folder = home / f"rows-{uuid.uuid4().hex[:12]}"
         folder.mkdir(parents=True)
         try:
-            snapshot = Snapshot(folder=folder, digest=_write(_open(spark, table, date), folder))
-        except Exception as error:  # of py4j or of Spark Connect
+            with _explained(table, may_quote_rows=False):
+                rows = _open(spark, table, date)
+            with _explained(table, may_quote_rows=True):
+                snapshot = Snapshot(folder=folder, digest=_write(rows, folder))
+        except (InputError, OSError) as error:
             remove_tree(folder)
-            cause = _explained(error, table)
-            Failure.of("extract", cause).write(home / FAILURE)
-            raise cause from None
+            Failure.of("extract", error).write(home / FAILURE)
+            raise
         with suppress(InputError):
             snapshot = earlier if (earlier := Snapshot.of(table, date)).digest == snapshot.digest else snapshot
         snapshot.write(home / RECORD)
@@ -61,6 +63,7 @@ def extract(spark: SparkSession, table: TableConfig, date: datetime.date) -> Non
 
 def _open(spark: SparkSession, table: TableConfig, date: datetime.date) -> DataFrame:
     assert table.table is not None
+    spark.conf.set("spark.sql.pyspark.jvmStacktrace.enabled", "true")  # only there does Spark say why it cannot connect
     rows = _over_jdbc(spark, table, table.jdbc) if table.jdbc else spark.table(table.table)
     if table.window is None:
         return rows
@@ -157,17 +160,21 @@ def _in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.cast(pa.schema(fields))
 
 
-def _explained(error: Exception, table: TableConfig) -> Exception:
-    """The line that names the cause. Spark's whole message can hold the options, and so the password."""
-    if isinstance(error, InputError):
-        return error
-    lines = str(error).splitlines() or [type(error).__name__]
-    cause = next((line for line in lines if re.search(r"Exception: |^\[[A-Z_.]+\]|Error: ", line)), lines[0]).strip(
-        ": "
-    )
-    for variable in table.jdbc.variables.values() if table.jdbc else ():
-        cause = cause.replace(secret, f"${variable}") if (secret := os.environ.get(variable)) else cause
-    return (InputError if re.search(LASTING_FAULTS, cause) else OSError)(f"Cannot read {table.table}: {cause}")
+@contextmanager
+def _explained(table: TableConfig, may_quote_rows: bool) -> Iterator[None]:
+    """Keeps the line that names the first cause. Spark's whole message can hold its options, and so the password."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # of py4j or of Spark Connect
+        causes = re.findall(r"^(?:Caused by)?: (.*)", str(error), re.MULTILINE)
+        cause = causes[-1] if causes else str(error).strip().partition("\n")[0]
+        fault = InputError if re.search(LASTING_FAULTS, cause) else OSError
+        cause = f"{cause.partition(':')[0]}. Spark's log has more." if may_quote_rows else cause
+        for variable in table.jdbc.variables.values() if table.jdbc else ():
+            cause = cause.replace(secret, f"${variable}") if (secret := os.environ.get(variable)) else cause
+        raise fault(f"Cannot read {table.table}: {cause}") from None
 
 
 if __name__ == "__main__":

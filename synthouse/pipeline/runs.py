@@ -23,6 +23,7 @@ from synthouse.synth.gate import Verdict
 from synthouse.synth.places import (
     Place,
     StoredPlace,
+    holds_files,
     info,
     remove_tree,
 )
@@ -301,7 +302,8 @@ class Run:
         """Whether the stage was committed, and what it wrote is still there."""
         if not self._marker(stage).exists():
             return False
-        return self.result(stage).exists() and (stage != "generate" or self.staged().exists())
+        written = [self.result(stage), *([self.staged()] if stage == "generate" else [])]
+        return stage == "publish" or all(map(holds_files, written))
 
     @contextmanager
     def attempt(self, stage: str) -> Iterator[Place]:

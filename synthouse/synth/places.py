@@ -181,12 +181,18 @@ def sizes_in(root: Place) -> dict[str, int]:
 
 
 def remove_tree(root: Place) -> None:
-    if isinstance(root, Path):
-        with suppress(FileNotFoundError):
+    system, path = on_system(root)
+    with suppress(FileNotFoundError):
+        if isinstance(root, Path):
             shutil.rmtree(root)
-    elif root.exists():
-        system, path = on_system(root)
-        system.delete_dir(path)
+        else:
+            system.delete_dir(path)
+
+
+def holds_files(folder: Place) -> bool:
+    """Whether an empty folder exists is up to the store: some keep it, and some drop it after a while."""
+    entries: Iterator[Place] = folder.glob("*")
+    return any(not entry.is_dir() or holds_files(entry) for entry in entries)
 
 
 @contextmanager

@@ -60,7 +60,8 @@ def test_nulls_keep_their_rate_and_orphans_join_them(shop):
 
 @pytest.mark.parametrize("tier", ["basic", "gold"])
 def test_children_follow_their_parents_attributes_in_number_and_in_kind(shop, tier):
-    counts = f"SELECT count(order_id) AS n FROM customers LEFT JOIN orders ON customer_id = id WHERE tier = '{tier}' GROUP BY id"
+    counts = f"""SELECT count(order_id) AS n FROM customers LEFT JOIN orders ON customer_id = id
+        WHERE tier = '{tier}' GROUP BY id"""
     real, made = (database(shop / side).sql(counts).fetchnumpy()["n"] for side in ("lake", "out"))
     assert ks_2samp(real, made, method="asymp").statistic < 0.05
     assert made.max() > 0.6 * real.max()

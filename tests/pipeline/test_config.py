@@ -61,7 +61,7 @@ def test_tables_can_share_settings_by_anchor(load):
         (TABLE + "    rows: 5\n    scale: 2", "rows or scale, not both"),
         (TABLE + "    columns: {x: {kind: categorical, long_tail: true}}", "different kinds"),
         (TABLE.replace("t:\n", "../t:\n"), "letters, digits"),
-        (TABLE.replace(": in", ": s3://bucket/in"), "not URLs"),
+        (TABLE.replace(": in", ": s3://bucket/in").replace(": out", ": s3a://bucket/in/x"), "overlaps the source"),
         (TABLE.replace(": out", ": in/synthetic"), "overlaps the source"),
         (TABLE.replace(": out", ": ."), "overlaps the source"),
         (TABLE + "  u: {source: in, target: out/u}", "targets of t and u overlap"),

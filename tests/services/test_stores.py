@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import subprocess
 import sys
 
@@ -36,7 +37,6 @@ def spark_server(tmp_path_factory, s3):
     """One for all tests, with what an executor needs: the driver's jar, and the store's keys."""
     folder = tmp_path_factory.mktemp("connect")
     conf = {"driver.extraClassPath": JDBC_JAR, "sql.catalogImplementation": "hive"}
-    conf["hadoop.hive.exec.dynamic.partition.mode"] = "nonstrict"
     with spark_connect(folder, conf, **s3.variables) as address:
         yield address
 
@@ -51,7 +51,7 @@ def in_store(s3, name):
     return pq.read_table(f"lake/{name}", filesystem=s3.files)
 
 
-def test_postgresql_to_s3_by_airflow_and_by_command(s3, spark_server, synthouse_process, tmp_path):
+def test_postgresql_to_s3_by_command_and_by_airflow(s3, spark_server, synthouse_process, tmp_path):
     with postgres(tmp_path / "postgres.log") as database:
         source = shop_tables(500)
         for name, columns in COLUMNS.items():
@@ -62,30 +62,25 @@ def test_postgresql_to_s3_by_airflow_and_by_command(s3, spark_server, synthouse_
         }
         for name in "customers", "orders":
             tables[name]["model"] = QUICK
-        top = {"workdir": "s3://lake/work", "spark": {"remote": spark_server}, "airflow": {"aws_connection": "store"}}
+        top = {"workdir": "s3://lake/work", "spark": {"remote": spark_server}, "tables": tables}
+        airflow = Airflow.with_configs(tmp_path, {"shop": top | {"airflow": {"aws_connection": "store", "retries": 0}}})
         config = tmp_path / "dags/configs/shop.yaml"
-        airflow = Airflow.with_configs(tmp_path, {"shop": top | {"tables": tables}})
-        extra = {"endpoint_url": s3.endpoint, "region_name": "us-east-1"}
-        airflow.environment |= {
-            "AIRFLOW_CONN_SHOP_DB": json.dumps(
-                {"conn_type": "postgres", "login": "shop", "password": database.password}
-            ),
-            "AIRFLOW_CONN_STORE": json.dumps(
-                {"conn_type": "aws", "login": "shop", "password": s3.secret, "extra": extra}
-            ),
-        }
-        state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'date': '2026-03-01'}))")
-        assert (state, set(tasks.values())) == ("success", {"success"}), airflow.log[-8000:]
-        first = s3.contents("lake/twin/orders")
 
         variables = s3.variables | {"SYNTHOUSE_JDBC_USER": "shop", "SYNTHOUSE_JDBC_PASSWORD": database.password}
-        said = airflow.log + finished(synthouse_process("run", config, "--date", "2026-03-02", **variables))
-        assert "countries is up to date" in said
-        assert "orders: train: not needed" in said
-        wrong = variables | {"SYNTHOUSE_JDBC_PASSWORD": "not-" + database.password}
-        said += finished(synthouse_process("run", config, **wrong), code=2)
-        assert "Cannot read countries" in said
-        assert "password authentication failed" in said
+        wrong = variables | {"SYNTHOUSE_JDBC_PASSWORD": f"not-{database.password}"}
+        said = finished(synthouse_process("run", config, **wrong), code=2)
+        assert re.search("Cannot read countries: .*password authentication failed", said)
+        said += finished(synthouse_process("run", config, "--date", "2026-03-01", **variables))
+        first = s3.contents("lake/twin/orders")
+
+        extra = {"endpoint_url": s3.endpoint, "region_name": "us-east-1"}
+        connections = {"SHOP_DB": {"password": database.password}, "STORE": {"password": s3.secret, "extra": extra}}
+        for name, keys in connections.items():
+            airflow.environment[f"AIRFLOW_CONN_{name}"] = json.dumps({"conn_type": "generic", "login": "shop", **keys})
+        state, tasks = airflow.evaluate("outcome(dags['shop'].test(run_conf={'date': '2026-03-02'}))")
+        ends = [tasks[name] for name in ("countries.publish", "orders.train", "customers.publish", "orders.publish")]
+        assert (state, ends) == ("success", ["skipped", "skipped", "success", "success"]), airflow.log[-8000:]
+        said += airflow.log
 
     orders, made = in_store(s3, "twin/orders"), in_store(s3, "twin/customers")
     assert orders.schema.types == [pa.int32(), pa.string(), pa.date32(), pa.decimal128(8, 2)]
@@ -109,18 +104,18 @@ def test_parquet_to_delta_is_one_transaction_for_each_date(synthouse, spark_serv
 
     def state():
         table = DeltaTable(root)
-        return table.version(), table.to_pandas().groupby("ds").size().tolist()
+        return table.version(), table.to_pyarrow_dataset().to_table().to_pandas().groupby("ds").size().tolist()
 
     synthouse("run", shop(top=top, **keys), "--from", "2026-03-02", "--to", "2026-03-03")
     assert state() == (1, [300, 300])
-    first = DeltaTable(root).to_pyarrow_table().sort_by("order_id")
+    first = DeltaTable(root).to_pyarrow_dataset().to_table().sort_by("order_id")
     config = shop(top=top, rows=120, **keys)
     synthouse("run", config, "--date", "2026-03-03")
     assert state() == (2, [300, 120])
     assert "is up to date" in synthouse("run", config, "--date", "2026-03-03").stdout
     synthouse("rollback", config, "--table", "customers", "--date", "2026-03-03")
     assert state() == (3, [300, 300])
-    assert DeltaTable(root).to_pyarrow_table().sort_by("order_id") == first
+    assert DeltaTable(root).to_pyarrow_dataset().to_table().sort_by("order_id") == first
     assert first.schema.field("ds").type == pa.date32()
 
 
@@ -131,14 +126,14 @@ def test_parquet_on_s3_to_delta_on_s3(s3, spark_server, synthouse_process, shop,
     finished(synthouse_process("run", shop(top={"spark": {"remote": spark_server}}, **keys), **s3.variables))
     made = DeltaTable("s3://lake/delta/customers", storage_options=s3.variables)
     assert (made.version(), made.metadata().partition_columns) == (0, ["region"])
-    rows = made.to_pyarrow_table()
+    rows = made.to_pyarrow_dataset().to_table()
     assert (len(rows), rows["visits"].type, set(rows["visits"].to_pylist())) == (500, pa.int16(), {3, 200})
 
 
 def test_a_date_of_a_hive_table(synthouse, spark_server, shop, tmp_path):
     write_orders(tmp_path / "lake", days("2026-02-20", 12))
     create = f"""SparkSession.builder.remote({spark_server!r}).create().read.parquet({str(tmp_path / "lake")!r})"""
-    create += """.write.format("hive").partitionBy("ds").saveAsTable("default.orders")"""
+    create += """.write.partitionBy("ds").saveAsTable("default.orders")"""
     subprocess.run([sys.executable, "-c", f"from pyspark.sql import SparkSession; {create}"], check=True)
     keys = {"source": None, "window": {"column": "ds", "lookback_days": 3}, "top": {"spark": {"remote": spark_server}}}
     config = shop(table="default.orders", **keys)

@@ -1,5 +1,7 @@
 """The statistics of a foreign key, on one bucket."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -54,7 +56,7 @@ def test_a_parent_that_has_children_on_one_date_comes_back_as_often_as_in_the_so
     rng = np.random.default_rng(0)
     link, *_ = joined(4000, rng.integers(0, regulars, 2000), np.repeat(np.arange(10), 200), dates=10)
     days = [link.children_of(parents_of(4000), seed=day, day=day) > 0 for day in range(10)]
-    again = np.mean([later[earlier].mean() for earlier, later in zip(days, days[1:], strict=False)])
+    again = np.mean([later[earlier].mean() for earlier, later in pairwise(days)])
     assert again == pytest.approx(1 - np.exp(-200 / regulars), abs=0.05)
 
 

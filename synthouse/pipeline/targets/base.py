@@ -27,7 +27,7 @@ from synthouse.pipeline import hive
 from synthouse.pipeline.locks import holding
 from synthouse.pipeline.manifest import MANIFEST, Manifest
 from synthouse.synth.errors import InputError, SynthouseError
-from synthouse.synth.places import Place, remove_tree, sizes_in
+from synthouse.synth.places import Place, holds_files, remove_tree, sizes_in
 from synthouse.synth.stored import Document
 
 
@@ -206,7 +206,7 @@ class Target(ABC):
         return manifest
 
     def _earlier(self) -> list[Place]:
-        older: list[Place] = list(self._older.glob("*"))
+        older: list[Place] = [folder for folder in self._older.glob("*") if holds_files(folder)]
         return [*self._home.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
 
     @contextmanager
