@@ -9,7 +9,7 @@ RUN apt-get update \
 WORKDIR /opt/synthouse
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY synthouse synthouse
-RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,deploy]"
+RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,delta,deploy]"
 COPY dags dags
 
 RUN useradd --uid 50000 --create-home synthouse \
