@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import Synthesizer
-from synthouse.pipeline.manifest import Batch
+from synthouse.pipeline.manifest import Batch, Manifest
+from synthouse.pipeline.models import Provenance
 from synthouse.pipeline.report import Report
 from synthouse.pipeline.runs import Run
 from synthouse.pipeline.targets.folder import FolderTarget
@@ -55,3 +56,18 @@ def test_format_2_keeps_keys_rules_the_rebalancing_and_the_report():
     assert (rows["renewed"] > rows["joined"]).all()
     assert rows["churned"].sum() == 200
     assert Report.read(FORMATS / "2/run/report.json").verdict == Run(FORMATS / "2/run").verdict()
+
+
+def test_format_3_keeps_a_nightly_child_and_its_growing_parent():
+    folder = FORMATS / "3/family"
+    child = Run(next((folder / "work/payments").glob("2026-03-01-*")))
+    parent, manifests = child.parents["customers"], sorted(folder.rglob("_manifest.json"))
+    customers, payments = map(Manifest.read, manifests)
+    assert (customers.grows, customers.run, payments.run) == (True, parent.order.id, child.order.id)
+    assert payments.builds_on == {"customers": customers.batch}
+    assert (child.order.unit, child.settings.window.column, child.rows) == ("ds=2026-03-01", "ds", 300)
+    [link] = child.card().profile.links
+    assert (link.reference.column, link.reference.role, link.reference.is_daily) == ("customer_id", "main", True)
+    assert link.counts.mean == pytest.approx(1, rel=0.05)
+    assert Provenance.of(child.model).outcome == payments.verdict.outcome
+    assert Synthesizer.load(parent.model).sample(300)["id"].is_unique

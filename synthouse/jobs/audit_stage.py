@@ -30,11 +30,7 @@ from synthouse.synth.metrics.relations import relation_figures
 from synthouse.synth.metrics.results import Figure, Measurements
 from synthouse.synth.metrics.validity import Breaches, unique_keys
 from synthouse.synth.nesting import flat_names
-from synthouse.synth.places import (
-    Place,
-    remove_tree,
-    scratch_in,
-)
+from synthouse.synth.places import Place, remove_tree, scratch_in
 from synthouse.synth.profile import Profile
 from synthouse.synth.sampling import SampleRecord
 

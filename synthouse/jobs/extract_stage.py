@@ -64,13 +64,13 @@ def extract(spark: SparkSession, table: TableConfig, date: datetime.date) -> Non
 def _open(spark: SparkSession, table: TableConfig, date: datetime.date) -> DataFrame:
     assert table.table is not None
     spark.conf.set("spark.sql.pyspark.jvmStacktrace.enabled", "true")  # only there does Spark say why it cannot connect
-    rows = _over_jdbc(spark, table, table.jdbc) if table.jdbc else spark.table(table.table)
+    rows = _over_jdbc(spark, table, table.jdbc, date) if table.jdbc else spark.table(table.table)
     if table.window is None:
         return rows
     return rows.where(_near(rows, table.window, date))
 
 
-def _over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig) -> DataFrame:
+def _over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig, date: datetime.date) -> DataFrame:
     """In ranges of one column, each on a connection of its own."""
     options = {"url": jdbc.url, "driver": jdbc.driver, "fetchsize": str(FETCH_ROWS), "preferTimestampNTZ": "true"}
     options |= {option: os.environ.get(variable) for option, variable in jdbc.variables.items()}
@@ -92,7 +92,11 @@ def _over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig) -> Dat
         return whole
     quote = "`" if re.match("jdbc:(mysql|mariadb):", jdbc.url) else '"'
     quoted = quote + column.replace(quote, quote * 2) + quote
-    bounds = load(query=f"SELECT MIN({quoted}) AS low, MAX({quoted}) AS high FROM {table.table}")
+    if table.window:  # a look-back holds few of the table's keys, and would lie in one range of them all
+        near = whole.where(_near(whole, table.window, date))
+        bounds = near.select(functions.min(_column(column)).alias("low"), functions.max(_column(column)).alias("high"))
+    else:
+        bounds = load(query=f"SELECT MIN({quoted}) AS low, MAX({quoted}) AS high FROM {table.table}")
     [(low, high)] = bounds.select(*(_column(name).cast("string") for name in bounds.columns)).collect()
     if low is None:
         return whole

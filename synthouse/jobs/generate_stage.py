@@ -23,10 +23,7 @@ from synthouse.pipeline.spark import assigned_gpus, gather
 from synthouse.pipeline.targets import as_stored
 from synthouse.pipeline.writer import DataFile, bytes_per_row, cast_to, write_chunk
 from synthouse.synth.model import Model
-from synthouse.synth.places import (
-    Place,
-    created,
-)
+from synthouse.synth.places import Place, created
 from synthouse.synth.window.dating import day_number
 
 LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large

@@ -24,10 +24,7 @@ from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, most_rows
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten
-from synthouse.synth.places import (
-    Place,
-    write_rows,
-)
+from synthouse.synth.places import Place, write_rows
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
 from synthouse.synth.window.dating import day_number

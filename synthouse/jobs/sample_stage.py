@@ -11,12 +11,7 @@ from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import gather
 from synthouse.synth.holdout import Holdout
-from synthouse.synth.places import (
-    Place,
-    read_rows,
-    remove_tree,
-    write_rows,
-)
+from synthouse.synth.places import Place, read_rows, remove_tree, write_rows
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
 from synthouse.synth.related.settings import with_links

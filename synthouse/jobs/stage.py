@@ -10,10 +10,7 @@ from synthouse.jobs.display import Display, Report, exit_on_error
 from synthouse.pipeline.config import CONNECT_SETTINGS, SparkConfig
 from synthouse.pipeline.runs import Run
 from synthouse.synth.errors import InputError
-from synthouse.synth.places import (
-    Place,
-    place,
-)
+from synthouse.synth.places import Place, place
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

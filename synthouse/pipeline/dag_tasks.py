@@ -19,9 +19,7 @@ from synthouse.pipeline.runs import FAILURE, Failure, Run
 from synthouse.pipeline.snapshots import extract_arguments, home_of
 from synthouse.pipeline.windows import missing_marker
 from synthouse.synth.errors import Skipped, SynthouseError
-from synthouse.synth.places import (
-    place,
-)
+from synthouse.synth.places import place
 
 log = logging.getLogger(__name__)
 Begun = dict[str, dict[str, str]]  # by table: the folders of the `runs`, and why others are `skipped`

@@ -4,9 +4,7 @@ import datetime
 
 from synthouse.pipeline.writer import DataFile
 from synthouse.synth.gate import Verdict
-from synthouse.synth.places import (
-    StoredPlace,
-)
+from synthouse.synth.places import StoredPlace
 from synthouse.synth.stored import ArrowField, Document
 
 MANIFEST = "_manifest.json"

@@ -21,9 +21,7 @@ from synthouse.synth.drift import find_drift
 from synthouse.synth.errors import InputError
 from synthouse.synth.gate import Outcome
 from synthouse.synth.metrics.results import Figure
-from synthouse.synth.places import (
-    Place,
-)
+from synthouse.synth.places import Place
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.stored import Document

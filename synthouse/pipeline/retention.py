@@ -9,10 +9,7 @@ from synthouse.pipeline.snapshots import forget_snapshots_before
 from synthouse.pipeline.targets import target_of
 from synthouse.pipeline.together import finish_change
 from synthouse.synth.errors import SynthouseError
-from synthouse.synth.places import (
-    Place,
-    remove_tree,
-)
+from synthouse.synth.places import Place, remove_tree
 
 FIRST_EXPIRING_FORMAT = 3  # earlier runs were stored by a release that deleted none
 

@@ -20,13 +20,7 @@ from synthouse.pipeline.targets import target_of
 from synthouse.synth.card import ModelCard
 from synthouse.synth.errors import InputError, SynthouseError
 from synthouse.synth.gate import Verdict
-from synthouse.synth.places import (
-    Place,
-    StoredPlace,
-    holds_files,
-    info,
-    remove_tree,
-)
+from synthouse.synth.places import Place, StoredPlace, holds_files, info, remove_tree
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
 from synthouse.synth.related.link import Reference

@@ -23,9 +23,7 @@ from synthouse.pipeline.sources import (
 from synthouse.pipeline.table import WindowConfig
 from synthouse.synth import values
 from synthouse.synth.errors import InputError, Skipped, suggest
-from synthouse.synth.places import (
-    Place,
-)
+from synthouse.synth.places import Place
 from synthouse.synth.window.dating import ISO, PACKED, Dating, day_number, may_hold_dates
 
 UNUSUAL_VOLUME = 2  # times more or fewer rows than usual

@@ -10,10 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.pipeline import hive
-from synthouse.synth.places import (
-    Place,
-    created,
-)
+from synthouse.synth.places import Place, created
 from synthouse.synth.stored import Record
 
 

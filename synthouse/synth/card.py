@@ -4,9 +4,7 @@ import hashlib
 from typing import Any
 
 from synthouse.synth.errors import InputError
-from synthouse.synth.places import (
-    Place,
-)
+from synthouse.synth.places import Place
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import RebalanceSettings
 from synthouse.synth.stored import Document, Record

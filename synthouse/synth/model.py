@@ -18,9 +18,7 @@ from synthouse.synth.engines import ENGINES
 from synthouse.synth.engines.base import Engine, OnProgress, Task, cpu_threads
 from synthouse.synth.errors import InputError
 from synthouse.synth.oversampling.top_up import TopUp
-from synthouse.synth.places import (
-    Place,
-)
+from synthouse.synth.places import Place
 from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
 from synthouse.synth.related.drawing import Parents, Seating, told_about, told_bands

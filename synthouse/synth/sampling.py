@@ -11,9 +11,7 @@ from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 from synthouse.synth.errors import InputError
 from synthouse.synth.holdout import Holdout, Rows
-from synthouse.synth.places import (
-    Place,
-)
+from synthouse.synth.places import Place
 from synthouse.synth.profile import Profile
 from synthouse.synth.related.drawing import told_about
 from synthouse.synth.seeds import derive, uniform

@@ -219,6 +219,11 @@ def test_fake_values_are_well_formed_distinct_and_reserved(provider, example, is
     assert len(set(texts)) == 3000
 
 
+@pytest.mark.parametrize(("provider", "rows"), [("address", 7500), ("phone", 60_000), ("ip", 120_000)])
+def test_fake_values_stay_distinct_until_their_range_is_nearly_full(provider, rows):
+    assert len(set(keys_of(plan_for(["(212) 867-5309"] * 9, provider=provider), rows))) == rows
+
+
 def test_free_text_is_about_as_long_as_the_sources_and_never_longer():
     real = made("paragraph")
     lengths = [len(text) for text in keys_of(plan_for(real), 2000)]

@@ -18,6 +18,7 @@ from synthouse.pipeline.spark import map_reduce
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.places import Place
+from synthouse.synth.related.counts import Matches
 from synthouse.synth.related.fit import Families, fit_link, with_matches
 from synthouse.synth.related.keys import present_hashes
 from synthouse.synth.related.link import SUBJECT, Link, Reference
@@ -41,9 +42,7 @@ class Linker:
         parents = self._parents()
         fitted = self._fit_cells(source, [each for each in references if each.role != "listed"], parents)
         links = [fitted.get(each.column) or Link(reference=each) for each in references]
-        matches, joined = self._join(links, parents).beside(
-            joined_fields(self.run.settings, links), self._folder(links)
-        )
+        matches, joined = self._beside(links, parents)
         joined.write(self._folder(links) / "source.json")
         dates = source.look_back.dates if source.look_back else 1
         return [
@@ -57,13 +56,13 @@ class Linker:
             return self.run.source()
         if (kept := self._folder(links) / "source.json").exists():
             return Source.read(kept)
-        return self._join(links, self._parents()).beside(joined_fields(self.run.settings, links), self._folder(links))[
-            1
-        ]
+        _, joined = self._beside(links, self._parents())
+        return joined
 
-    def _join(self, links: list[Link], parents: dict[str, Parent]) -> Join:
+    def _beside(self, links: list[Link], parents: dict[str, Parent]) -> tuple[list[Matches], Source]:
         pairs = [(link, parents[link.reference.table]) for link in links]
-        return Join(self.spark, self.run.source(), pairs, self.run.settings.min_count)
+        join = Join(self.spark, self.run.source(), pairs, self.run.settings.min_count)
+        return join.beside(joined_fields(self.run.settings, links), self._folder(links))
 
     def _folder(self, links: list[Link]) -> Place:
         deciding = [
