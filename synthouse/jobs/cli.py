@@ -88,7 +88,8 @@ def generate(
         given = {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table | {"rows": rows}}}
         config = Config.of(given, Path.cwd())
         begun = begin_from_model(config, date.date() if date else today(), overwrite)
-        runner_for(config).finish([[begun]])
+        with runner_for(config) as runner:
+            runner.finish([[begun]])
 
 
 @app.command()

@@ -16,7 +16,7 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from synthouse.jobs.display import exit_on_error
-from synthouse.jobs.stage import submitted_session
+from synthouse.jobs.stage import submitted_spark
 from synthouse.pipeline.locks import holding
 from synthouse.pipeline.runs import FAILURE, Failure
 from synthouse.pipeline.snapshots import RECORD, Snapshot, extract_arguments, home_of
@@ -182,5 +182,5 @@ def _explained(table: TableConfig, may_quote_rows: bool) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with exit_on_error():
-        extract(submitted_session(), *extract_arguments(sys.argv[1:]))
+    with exit_on_error(), submitted_spark() as spark:
+        extract(spark(), *extract_arguments(sys.argv[1:]))

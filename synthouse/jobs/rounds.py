@@ -1,6 +1,7 @@
 """What `synthouse run` goes through: one round of tables for each date."""
 
 import datetime
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -42,24 +43,25 @@ def backfill(config: Config, tables: list[str] | None, first: datetime.date, las
 
 
 def run_rounds(config: Config, rounds: list[Round], rows: int | None = None, overwrite: bool = False) -> None:
-    runner = cache(lambda: runner_for(config))
-    for families in rounds:
-        begun = []  # every table is checked before any is profiled, so that a typo in the last one costs no training
-        for dates in families:
-            for name, date in dates.items():
-                if config.tables[name].table:
-                    runner().extract(name, config.tables[name], date)
-            family = Family(config, rows, overwrite).begin(dates)
-            for name, reason in family.skipped.items():
-                print(f"{name}: skipped. {reason}")
-            begun.append(list(family.runs.values()))
-        if any(begun):
-            runner().finish(begun)
+    with ExitStack() as stack:
+        runner = cache(lambda: stack.enter_context(runner_for(config)))
+        for families in rounds:
+            begun = []  # every table is checked before any is profiled, so a typo in the last one costs no training
+            for dates in families:
+                for name, date in dates.items():
+                    if config.tables[name].table:
+                        runner().extract(name, config.tables[name], date)
+                family = Family(config, rows, overwrite).begin(dates)
+                for name, reason in family.skipped.items():
+                    print(f"{name}: skipped. {reason}")
+                begun.append(list(family.runs.values()))
+            if any(begun):
+                runner().finish(begun)
 
 
-def runner_for(config: Config) -> "Runner":
+def runner_for(config: Config) -> "closing[Runner]":
     if not config.spark.remote:
         require_java(config.local_folder)
     from synthouse.jobs.runner import Runner
 
-    return Runner(config)
+    return closing(Runner(config))

@@ -48,6 +48,9 @@ class Runner:
             for run in pending:
                 print_summary(run, is_alone=len(family) == 1)
 
+    def close(self) -> None:
+        self._sessions.close()
+
     def _announce(self, run: Run) -> None:
         order, say = run.order, self._display.say
         read = "the model" if order.model else f"{order.source_rows:,} rows"

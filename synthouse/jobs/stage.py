@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from synthouse.jobs.display import Display, Report, exit_on_error
@@ -49,18 +51,28 @@ def perform(
 
 
 def run_as_script(stage: Stage) -> None:
-    with exit_on_error():
+    with exit_on_error(), submitted_spark() as spark:
         if len(sys.argv) < 2:
             raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER [EACH_RUN_FOLDER_OF_ITS_FAMILY...]")
         run, *family = (Run(place(folder)) for folder in sys.argv[1:])
-        perform(stage, run, submitted_session, Display(), family)
+        perform(stage, run, spark, Display(), family)
 
 
-def submitted_session() -> "SparkSession":
-    from pyspark.sql import SparkSession  # only Spark's stages need it installed
+@contextmanager
+def submitted_spark() -> Iterator[Callable[[], "SparkSession"]]:
+    """Gives a script its one session, once it asks."""
 
-    from synthouse.pipeline.spark import connect
+    @cache
+    def session() -> "SparkSession":
+        from pyspark.sql import SparkSession  # only Spark's stages need it installed
 
-    if settings := os.environ.get(CONNECT_SETTINGS):
-        return connect(SparkConfig.model_validate_json(settings))
-    return SparkSession.builder.getOrCreate()
+        from synthouse.pipeline.spark import connect, disconnect
+
+        if not (settings := os.environ.get(CONNECT_SETTINGS)):
+            return SparkSession.builder.getOrCreate()
+        connected = connect(SparkConfig.model_validate_json(settings))
+        stack.callback(disconnect, connected)
+        return connected
+
+    with ExitStack() as stack:
+        yield session

@@ -1,5 +1,6 @@
 """Spark as the stages use it: a quiet session, and one map-reduce built from DataFrame calls alone."""
 
+import gc
 import os
 import pickle
 import re
@@ -7,6 +8,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,6 +66,12 @@ def connect(config: SparkConfig) -> SparkSession:
     return SparkSession.builder.remote(config.remote).config(map=dict(config.conf)).create()
 
 
+def disconnect(session: SparkSession) -> None:
+    """Frees the server's Python workers. A client left open would, at exit, try a lost server for ten minutes."""
+    session.client.set_retry_policies([])
+    session.stop()
+
+
 class Sessions:
     """Starts Spark when a stage first needs it, and again for a stage that has other settings."""
 
@@ -78,6 +86,11 @@ class Sessions:
                 self._running[1].stop()
             self._running = config, start_spark(config, self._log)
         return self._running[1]
+
+    def close(self) -> None:
+        """A JVM of our own ends with this process."""
+        if self._running and self._config.remote:
+            disconnect(self._running[1])
 
 
 @contextmanager
@@ -113,6 +126,7 @@ def map_reduce(
                 yield from (_pack(key, item, part) for key, part in enumerate(mapper(items[item])))
             except SynthouseError as error:
                 yield _pack(FAILED, item, error)
+        _spare_imports(len(sys.modules))
 
     def reduce_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for key, keyed in groupby(_unpack(batches), lambda pair: pair[0]):
@@ -121,6 +135,7 @@ def map_reduce(
                 yield _pack(key, 0, next(parts) if key == FAILED else reducer(key, parts))
             except SynthouseError as error:
                 yield _pack(key, 0, error)
+        _spare_imports(len(sys.modules))
 
     reduced = (
         spark.range(len(items), numPartitions=len(items))
@@ -140,6 +155,16 @@ def map_reduce(
         if isinstance(whole, SynthouseError):
             raise whole
     return wholes
+
+
+@cache
+def _spare_imports(modules: int) -> None:
+    """Spark's worker collects garbage after each task, and walking torch's objects takes longer than a small task.
+
+    So they are set aside, once for each number of imported modules.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 def _pack(key: int, item: int, value: object) -> pa.RecordBatch:

@@ -6,12 +6,17 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
+from synthouse.jobs.extract_stage import extract
+from synthouse.pipeline.config import SparkConfig
+from synthouse.pipeline.spark import connect, disconnect
+from synthouse.pipeline.table import TableConfig
 from tests.dags.airflow import Airflow
 from tests.jobs.published import contents
 from tests.services.processes import spark_connect
@@ -95,6 +100,21 @@ def test_postgresql_to_s3_by_command_and_by_airflow(s3, spark_server, synthouse_
     assert s3.contents("lake/twin/orders") != first
     finished(synthouse_process("rollback", config, "--table", "customers", **s3.variables))
     assert s3.contents("lake/twin/orders") == first
+
+
+def test_a_look_back_in_a_database_is_read_in_ranges_of_its_own_keys(spark_server, tmp_path, monkeypatch):
+    dates = np.datetime64("2026-01-01") + np.arange(10_000) // 100
+    with postgres(tmp_path / "postgres.log") as database:
+        database.load("visits", "id integer, day date", pa.table({"id": range(10_000), "day": dates}))
+        monkeypatch.setenv("SYNTHOUSE_JDBC_USER", "shop")
+        monkeypatch.setenv("SYNTHOUSE_JDBC_PASSWORD", database.password)
+        keys = {"table": "visits", "jdbc": {"url": database.url, "partitions": 3}, "source": tmp_path, "target": "out"}
+        table = TableConfig.parse(keys | {"window": {"column": "day", "lookback_days": 4}}, "")
+        spark = connect(SparkConfig(remote=spark_server))
+        extract(spark, table, datetime.date(2026, 4, 1))
+        disconnect(spark)
+    sizes = [pq.read_metadata(file).num_rows for file in tmp_path.rglob("*.parquet")]
+    assert sizes == pytest.approx([300] * 3, abs=5)  # the look-back and its margins are nine days
 
 
 def test_parquet_to_delta_is_one_transaction_for_each_date(synthouse, spark_server, shop, tmp_path):
