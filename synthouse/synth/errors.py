@@ -1,7 +1,7 @@
 """Errors that a retry cannot mend. Their messages name the cause and never quote a row."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class SynthouseError(Exception):
@@ -27,6 +27,7 @@ class Skipped(Exception):
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else the first few."""
     names = list(known)
-    if nearest := get_close_matches(wrong, names, n=1):
-        return f"Did you mean {nearest[0]!r}?"
+    if close := get_close_matches(wrong, names):
+        nearest = max(close, key=lambda name: SequenceMatcher(None, wrong, name).quick_ratio())  # forgives a swap
+        return f"Did you mean {nearest!r}?"
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

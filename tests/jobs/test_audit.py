@@ -36,8 +36,8 @@ def rewrite(change):
 
 
 def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(synthouse, shop, tmp_path, monkeypatch):
-    root = tmp_path / "out/customers"
-    assert "Audit       passed" in synthouse("run", shop(rows=3000), "--date", "2026-02-28").stdout
+    root, keys = tmp_path / "out/customers", {"rows": 3000, "retrain": "always"}
+    assert "Audit       passed" in synthouse("run", shop(**keys), "--date", "2026-02-28").stdout
     assert manifest(root)["verdict"]["enforced"]
     before = contents(root)
 
@@ -51,7 +51,7 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
     assert contents(root) == before
     assert not list(tmp_path.glob("out/.customers.synthouse/staging/*"))
 
-    result = synthouse("run", shop(rows=3000, audit={"enforce": False}), "--date", "2026-03-01")
+    result = synthouse("run", shop(audit={"enforce": False}, **keys), "--date", "2026-03-01")
     assert "train: already done" in result.stderr
     assert "refused the batch, but audit.enforce is false" in result.stdout
     verdict = manifest(root)["verdict"]

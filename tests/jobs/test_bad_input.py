@@ -2,14 +2,14 @@
 
 import pyarrow as pa
 import pytest
+from pyspark.sql import SparkSession
 
-from synthouse.pipeline import spark
 from tests.tables import customers
 
 
 @pytest.fixture
 def refused(synthouse, tmp_path, monkeypatch):
-    monkeypatch.setattr(spark, "start_spark", lambda *_: pytest.fail("Spark was started"))
+    monkeypatch.setattr(SparkSession.Builder, "getOrCreate", lambda *_: pytest.fail("Spark was started"))
 
     def check(*arguments):
         before = sorted(tmp_path.glob("out/**/*")), (tmp_path / "out").exists()

@@ -179,7 +179,7 @@ def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop
 
 
 def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, shop, tmp_path, monkeypatch):
-    config, root = shop(rows=200, rows_per_file=100), tmp_path / "out/customers"
+    config, root = shop(rows=200, rows_per_file=100, retrain="always"), tmp_path / "out/customers"
     synthouse("run", config, "--date", "2026-02-28")
     before = contents(root)
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("spark")
 @settings(max_examples=8)
 @given(table=tables(rows=150))
 def test_any_schema_is_published_as_it_was_read(table, synthouse, shop, tmp_path):
-    synthouse("run", shop(table))
+    synthouse("run", shop(table, on_schema_change="evolve", retrain="always"))
     rows = published(tmp_path / "out/customers")
     rows.validate(full=True)
     assert (rows.schema, len(rows)) == (pq.read_schema(tmp_path / "customers.parquet"), 150)
