@@ -74,14 +74,20 @@ def runs_of(airflow, dag):
     return airflow.api.get(f"dags/{dag}/dagRuns").raise_for_status().json()["dag_runs"]
 
 
+def change(airflow, method, path, body):
+    """On SQLite, Airflow's API can lock itself out while a task reports to it. It then changes nothing."""
+    answers = (airflow.api.request(method, path, json=body) for _ in range(5))
+    return next(answer for answer in answers if answer.status_code != 500).raise_for_status().json()
+
+
 def unpause(airflow, dag):
-    airflow.api.patch(f"dags/{dag}", json={"is_paused": False}).raise_for_status()
+    change(airflow, "PATCH", f"dags/{dag}", {"is_paused": False})
 
 
 def trigger(airflow, dag, logical_date=None, **conf):
-    asked = airflow.api.post(f"dags/{dag}/dagRuns", json={"logical_date": logical_date, "conf": conf})
+    asked = change(airflow, "POST", f"dags/{dag}/dagRuns", {"logical_date": logical_date, "conf": conf})
     unpause(airflow, dag)
-    return f"dags/{dag}/dagRuns/{asked.raise_for_status().json()['dag_run_id']}"
+    return f"dags/{dag}/dagRuns/{asked['dag_run_id']}"
 
 
 def tasks_of(airflow, run):
