@@ -40,22 +40,22 @@ QUERIES = {
         WHERE l_shipmode IN ('MAIL', 'SHIP') AND l_shipdate < l_commitdate AND l_commitdate < l_receiptdate
             AND year(l_receiptdate) = 1994 GROUP BY ALL""",
 }
-BY_SEATS = """SELECT CASE WHEN seats <= 100 THEN 'up to 100' WHEN seats <= 200 THEN '101 to 200' ELSE 'over 200' END,
-    avg(distance) AS distance FROM flights JOIN planes USING (tailnum) GROUP BY ALL"""
+BY_SEATS = """SELECT CASE WHEN seats <= 100 THEN 'up to 100' WHEN seats <= 200 THEN '101 to 200' ELSE 'over 200' END
+    AS seats, avg(distance) AS distance FROM flights JOIN planes USING (tailnum) GROUP BY 1"""
 Database = duckdb.DuckDBPyConnection
 
 app = typer.Typer()
 
 
 @app.command()
-def tpch(factor: float = 1, again: bool = True) -> None:
+def tpch(factor: float = 1, seed: int = 0, again: bool = True) -> None:
     """With --no-again, it only judges the last run."""
     folder = harness.OUT / "tpch"
     if again:
         options = [f"--scale-factor={factor}", f"--tables={','.join(TPCH)}", f"--output-dir={folder / 'real'}"]
         harness.fresh_folder(folder.name)
         subprocess.run([peers.program("tpchgen-cli"), "parquet", *options], check=True)
-        print(f"{harness.run(Path(shutil.copy(HERE / 'tpch.yaml', folder))):.0f} s in all")
+        _run(HERE / "tpch.yaml", folder, seed)
     real, synthetic = (_open(folder / name, TPCH) for name in ("real", "synthetic"))
     for table, key in KEYS.items():
         rows, repeats = _row(synthetic, f"SELECT count(*), count(*) - count(DISTINCT ({key})) FROM {table}")
@@ -71,12 +71,12 @@ def tpch(factor: float = 1, again: bool = True) -> None:
 
 
 @app.command()
-def flights(data: Path) -> None:
+def flights(data: Path, seed: int = 0) -> None:
     folder, tables = harness.fresh_folder("nycflights"), ("flights", "planes", "airlines", "airports")
     (folder / "nycflights").mkdir()
     for table in tables:
         shutil.copy(data / f"{table}.parquet", folder / "nycflights")
-    print(f"{harness.run(Path(shutil.copy(HERE.parent / 'docs/examples/nycflights.yaml', folder))):.0f} s in all")
+    _run(HERE.parent / "docs/examples/nycflights.yaml", folder, seed)
     real, synthetic = (_open(folder / name, tables) for name in ("nycflights", "synthetic"))
     for column, parent, key in (
         ("tailnum", "planes", "tailnum"),
@@ -113,6 +113,11 @@ def sdv(data: Path) -> None:
         print(
             f"KS {_fan_out(real, synthetic, *reference):.3f}; distance off by {_compare(real, synthetic, BY_SEATS):.1%}"
         )
+
+
+def _run(config: Path, folder: Path, seed: int) -> None:
+    (folder / config.name).write_text(f"{config.read_text()}seed: {seed}\n")
+    print(f"{harness.run(folder / config.name):.0f} s in all")
 
 
 def _open(folder: Path, tables: tuple[str, ...]) -> Database:

@@ -63,12 +63,15 @@ class Holders:
 
     @staticmethod
     def of(keys: Ints, subjects: Subjects) -> "Holders":
-        order = np.lexsort((subjects.hashes, keys))
-        keys, hashes = keys[order], subjects.hashes[order]
-        new = np.r_[True, (keys[1:] != keys[:-1]) | (hashes[1:] != hashes[:-1])][: len(keys)]
-        keys, hashes = keys[new], hashes[new]
-        needed = np.arange(len(keys)) - np.searchsorted(keys, keys) < subjects.enough
-        return Holders(keys[needed], Subjects(hashes[needed], subjects.enough))
+        """Half of a subject's hash is kept, so that a pair is one number, which sorts many times faster.
+
+        Two subjects that it confuses count as one, which errs on the safe side.
+        """
+        (ranks, keys), enough = pd.factorize(keys, sort=True), subjects.enough
+        pairs = np.sort(ranks << 32 | subjects.hashes.astype(np.uint32))
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+        pairs = np.r_[pairs[:enough], pairs[enough:][pairs[enough:] >> 32 != pairs[:-enough] >> 32]]
+        return Holders(keys[pairs >> 32], Subjects(pairs.astype(np.uint32), enough))
 
     def merge(self, other: "Holders") -> "Holders":
         hashes = np.r_[self.subjects.hashes, other.subjects.hashes]
@@ -79,7 +82,7 @@ class Holders:
         return Holders.of(keys, self.subjects)
 
     def only(self, keys: Ints) -> "Holders":
-        kept = np.isin(self.keys, keys)
+        kept = pd.Index(self.keys).isin(keys)
         return Holders(self.keys[kept], self.subjects.filter(kept))
 
     def suffice_for(self, keys: Ints) -> Flags:

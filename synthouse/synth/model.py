@@ -26,6 +26,7 @@ from synthouse.synth.related.keys import as_reference
 from synthouse.synth.rules.base import Columns, Draft, Rule
 from synthouse.synth.rules.combinations import Combinations
 from synthouse.synth.rules.enforce import draw_valid
+from synthouse.synth.rules.orderings import Gap
 from synthouse.synth.sampling import EncodedSample
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings
@@ -211,4 +212,13 @@ def _task(profile: Profile, strata: Strata, label: str | None) -> Task:
     given = dict(zip(strata.columns, strata.widths, strict=True))
     given |= {plan.name: int(told_bands(plan).max()) + 1 for plan in profile.told}
     # An engine needs something to generate, even if every column is given.
-    return Task(list(generated or profile.drawn.values()), given, label)
+    return Task(list(generated or profile.drawn.values()), given, label, _following_a_parent(profile))
+
+
+def _following_a_parent(profile: Profile) -> frozenset[str]:
+    """The columns that gaps lead to from a parent's value."""
+    known = set(profile.supplied)
+    for rule in profile.rules:
+        if isinstance(rule, Gap) and rule.base in known:
+            known.add(rule.column)
+    return frozenset(known - profile.supplied)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -172,7 +173,9 @@ class ColumnSummary:
         if subjects is None:
             return summary
         histogram = summary.histogram and summary.histogram.with_holders(values.to_numbers(plain), subjects)
-        holders = Holders.of(hash_each(plain), subjects).only(hash_values(summary.frequent.values))
+        hashes = hash_each(plain)
+        is_frequent = pd.Index(hashes).isin(hash_values(summary.frequent.values))
+        holders = Holders.of(hashes[is_frequent], subjects.filter(is_frequent))
         return replace(summary, histogram=histogram, holders=holders)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":

@@ -12,10 +12,11 @@ from scipy.stats import ks_2samp
 from synthouse.synth.columns.shapes import Shape
 from synthouse.synth.holdout import Holdout, Rows
 from synthouse.synth.metrics.relations import relation_figures
-from synthouse.synth.related.fit import with_matches
+from synthouse.synth.related.fit import Families, fit_link, with_matches
 from synthouse.synth.related.join import Children, join
 from synthouse.synth.related.keys import present_hashes
 from synthouse.synth.related.link import SIBLINGS, SUBJECT, Link, Reference
+from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries import ColumnSummary
 
 LINK = Link(reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, offered=[]))
@@ -49,6 +50,19 @@ def test_counts_keep_none_the_heavy_tail_and_the_total_but_no_one_parents_count(
     assert ks_2samp(sizes, drawn, method="asymp").statistic < 0.005
     assert drawn.sum() == pytest.approx(sizes.sum(), rel=0.01)
     assert max(link.counts.means) == np.sort(sizes)[-5:].mean()
+
+
+def test_cells_tell_a_small_kind_of_parent_apart_and_quiet_kinds_beside_busy_ones():
+    kinds = np.repeat(np.arange(61), [40] * 60 + [12])
+    means = np.where(kinds < 30, 200, 2) * np.where(kinds == 60, 150, 1) * np.where(kinds == 45, 3, 1)
+    parents = parents_of(len(kinds)).append_column("kind", pa.array(kinds))
+    sizes = np.random.default_rng(0).poisson(means)
+    reference = LINK.reference.changed(offered=[parents.schema.field("kind")])
+    children = pa.record_batch({"parent": parents["id"]})
+    families = Families.of(reference, parents, (present_hashes(parents["id"])[1], sizes), children, kinds)
+    cells = fit_link(reference, families, TableSettings(), is_dated=False, zone=None).cells.find(parents)
+    expected = (np.bincount(cells, sizes) / np.bincount(cells))[cells]
+    assert [expected[kinds == kind].mean() for kind in (0, 45, 60)] == pytest.approx([200, 6, 300], rel=0.15)
 
 
 @pytest.mark.parametrize("regulars", [400, 4000])

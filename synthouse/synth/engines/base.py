@@ -26,6 +26,7 @@ class Task:
     columns: list[Column]  # to generate
     given: dict[str, int]  # each given column's number of bands
     label: str | None
+    late: frozenset[str] = frozenset()  # a rule remakes them from other columns, which should not lean on them
 
 
 class Budget:

@@ -12,8 +12,8 @@ from synthouse.synth.stored import ArrowField, Record
 from synthouse.synth.summaries import ColumnSummary
 
 MOST_CELLS = 64
-FEWEST_PARENTS = 20  # in a cell
-MOST_QUESTIONS = 31  # about one attribute
+FEWEST_PARENTS = 10  # in a cell
+MOST_VALUES, MOST_RUNS = 255, 31  # of one attribute that are asked about
 
 
 class Question(Record):
@@ -27,13 +27,14 @@ class Question(Record):
     def all_about(field: pa.Field, array: pa.Array, summary: ColumnSummary, min_count: int) -> list["Question"]:
         """None holds a value that is too rare to be stored."""
         common, counts = summary.held_by(max(min_count, FEWEST_PARENTS))
+        commonest = common.take(np.argsort(-counts, kind="stable")[:MOST_VALUES])
         questions = [Question(field=field)] * (summary.nulls >= FEWEST_PARENTS)
+        questions += [Question(field=field, category=each) for each in values.to_json(commonest)]
         if not values.is_number(field.type):
-            commonest = common.take(np.argsort(-counts, kind="stable")[:MOST_QUESTIONS])
-            return questions + [Question(field=field, category=each) for each in values.to_json(commonest)]
+            return questions
         numbers = values.on_line(array)
         numbers = np.sort(numbers[np.isfinite(numbers)])
-        runs = np.array_split(numbers, np.clip(len(numbers) // max(min_count, FEWEST_PARENTS), 1, MOST_QUESTIONS))
+        runs = np.array_split(numbers, np.clip(len(numbers) // max(min_count, FEWEST_PARENTS), 1, MOST_RUNS))
         means = np.unique([(run / len(run)).sum() if run[0] < run[-1] else run[0] for run in runs if len(run)])
         return questions + [Question(field=field, at_most=mean) for mean in means[: len(runs) - 1]]
 
@@ -61,16 +62,16 @@ class Cells(Record):
 
         if not (questions and traits.size):
             return Cells()
-        rows, count = traits.shape
-        by_chance = (1 + 3 * np.sqrt(2 / count) + 12 / count) / rows  # the most that noise gains from a split
         limits = {"max_leaf_nodes": MOST_CELLS, "min_samples_leaf": max(min_count, FEWEST_PARENTS)}
-        tree = (
-            DecisionTreeRegressor(min_impurity_decrease=by_chance, random_state=0, **limits).fit(answers, traits).tree_
-        )
-        forks, cell_of = list[Fork](), {0: 0}
+        tree = DecisionTreeRegressor(random_state=0, **limits).fit(answers, traits).tree_
+        # The most that noise gains from a split, in units of the spread among the node's own parents.
+        by_chance = 1 + 3 * np.sqrt(2 / traits.shape[1]) + 12 / traits.shape[1]
+        squares, forks, cell_of = tree.impurity * tree.n_node_samples, list[Fork](), {0: 0}
         for node in np.flatnonzero(tree.children_left >= 0).tolist():  # a node comes before its children
-            forks.append(Fork(cell=cell_of[node], question=questions[tree.feature[node]]))
-            cell_of |= {tree.children_left[node]: cell_of[node], tree.children_right[node]: len(forks)}
+            no, yes = tree.children_left[node], tree.children_right[node]
+            if node in cell_of and squares[node] - squares[no] - squares[yes] > by_chance * tree.impurity[node]:
+                forks.append(Fork(cell=cell_of[node], question=questions[tree.feature[node]]))
+                cell_of |= {no: cell_of[node], yes: len(forks)}
         return Cells(forks=forks)
 
     @cached_property

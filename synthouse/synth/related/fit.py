@@ -1,5 +1,6 @@
 """Chooses a link's attributes and cells, from a bounded draw of parents and their children."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,7 @@ from synthouse.synth.summaries import ColumnSummary
 from synthouse.synth.window.dating import Dating
 
 MOST_ATTRIBUTES = 12
+MOST_ANSWERS = 3_000_000  # about one attribute: parents times questions, of which the most telling are kept
 COMMONEST = 8  # categories of a child's column that the cells look at
 SLIPS = 0.001  # of children may be older than their parent
 
@@ -52,37 +54,25 @@ class Families:
 
 def fit_link(reference: Reference, families: Families, parent: TableSettings, is_dated: bool, zone: str | None) -> Link:
     """`parent` has the parent's settings. If it `is_dated` by a window, its dates say nothing about other windows."""
-    parents, questions = families.parents, dict[str, list[Question]]()
-    for field in reference.offered:
-        array = parents[field.name]
-        summary = ColumnSummary.of(array, subjects=Subjects(families.subjects, parent.min_count))
-        if values.is_text(field.type) and array.null_count < len(array) and parse(array):
-            questions[field.name] = []  # dates or decimals, which the child's profile will read as such
-        elif summary.distinct > 1 and (parent.column(field.name).public or not read(field, summary, parent)):
-            is_passing = is_dated and values.is_date(field.type)
-            questions[field.name] = [] if is_passing else Question.all_about(field, array, summary, parent.min_count)
-    answers = {
-        name: _stacked([each.ask(parents[name]) for each in asked], len(parents)) for name, asked in questions.items()
-    }
-
-    of_size, of_children = (
-        _standardised(_size_traits(families.sizes)),
-        _standardised(_child_traits(families, reference)),
-    )
-    traits = np.hstack([of_size, of_children])
-    relevance = {
-        name: np.abs(_standardised(each).T @ traits).max(initial=0) if each.size else np.inf
-        for name, each in answers.items()
-    }
-    chosen = sorted(relevance, key=lambda name: -relevance[name])[:MOST_ATTRIBUTES]
+    of_size = _standardised(_size_traits(families.sizes))
+    traits = np.hstack([of_size, _standardised(_child_traits(families, reference))])
     # The engine is told the main parent's attributes, so those cells need only tell the counts.
     wanted = of_size if reference.role == "main" else traits
-    asked = np.hstack([np.zeros((len(parents), 0), bool), *(answers[name] for name in chosen)])
+    relevance, best = dict[str, float](), dict[str, list[Question]]()
+    most = MOST_ANSWERS // max(len(families.parents), 1)
+    for name, questions in _questions(reference, families, parent, is_dated):
+        answers = _answers(questions, families.parents)
+        strengths = np.abs(_standardised(answers).T @ traits)
+        relevance[name] = strengths.max(initial=0) if questions else np.inf
+        order = np.argsort(-strengths[:, : wanted.shape[1]].max(1, initial=0), kind="stable")
+        best[name] = [questions[index] for index in np.flatnonzero(_varies(answers))[order[:most]]]
+    chosen = sorted(relevance, key=lambda name: -relevance[name])[:MOST_ATTRIBUTES]
+    asked = [question for name in chosen for question in best[name]]
     attributes = [field for field in reference.offered if field.name in (*chosen, *reference.named)]
     return Link(
         reference=reference,
         attributes=attributes,
-        cells=Cells.fit([each for name in chosen for each in questions[name]], asked, wanted, parent.min_count),
+        cells=Cells.fit(asked, _answers(asked, families.parents), wanted, parent.min_count),
         begins=_beginnings(attributes, families, zone) if reference.is_daily else {},
         numbering=_numbering(families.children[reference.line]) if reference.line else (1, 1),
     )
@@ -105,12 +95,34 @@ def with_matches(link: Link, matches: Matches, rows: int, dates: int) -> Link:
     return link.changed(counts=Counts.fit(matches, dates), **shares)
 
 
+def _questions(
+    reference: Reference, families: Families, parent: TableSettings, is_dated: bool
+) -> Iterator[tuple[str, list[Question]]]:
+    """By attribute. One that comes with none is kept all the same."""
+    for field in reference.offered:
+        array = families.parents[field.name]
+        summary = ColumnSummary.of(array, subjects=Subjects(families.subjects, parent.min_count))
+        if values.is_text(field.type) and array.null_count < len(array) and parse(array):
+            yield field.name, []  # dates or decimals, which the child's profile will read as such
+        elif summary.distinct > 1 and (parent.column(field.name).public or not read(field, summary, parent)):
+            is_passing = is_dated and values.is_date(field.type)
+            yield field.name, [] if is_passing else Question.all_about(field, array, summary, parent.min_count)
+
+
+def _answers(questions: list[Question], parents: pa.RecordBatch) -> np.ndarray:
+    return _stacked([each.ask(parents[each.field.name]) for each in questions], len(parents))
+
+
+def _varies(traits: np.ndarray) -> np.ndarray:
+    return (traits != traits[:1]).any(0)
+
+
 def _stacked(columns: list[np.ndarray], rows: int) -> np.ndarray:
     return np.column_stack(columns) if columns else np.zeros((rows, 0), bool)
 
 
 def _standardised(traits: np.ndarray) -> Floats:
-    traits = traits[:, (traits != traits[:1]).any(0)].astype(np.float32)
+    traits = traits[:, _varies(traits)].astype(np.float32)
     return (traits - traits.mean(0)) / traits.std(0)
 
 

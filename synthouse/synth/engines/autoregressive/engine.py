@@ -62,7 +62,7 @@ class Autoregressive(Engine):
         varying = {index: tokens for index, tokens in enumerate(map(Tokens, task.columns)) if len(tokens) > 1}
         schedule = Schedule.resolve(settings, len(given), len(varying))
         columns = [(tokens, tokens.find(codes.column(index))) for index, tokens in varying.items()]
-        columns = drawing_order(columns, schedule)
+        columns = drawing_order(columns, schedule, task.late)
         given_features = list(map(band_features, given.T, task.given.values()))
         with seeded(seed, budget.device):
             sample = TokenSample(

@@ -11,18 +11,21 @@ from synthouse.synth.engines.autoregressive.tokens import Tokens
 ROWS = 8192
 
 
-def drawing_order(columns: list[tuple[Tokens, Ints]], schedule: Schedule) -> list[tuple[Tokens, Ints]]:
+def drawing_order(
+    columns: list[tuple[Tokens, Ints]], schedule: Schedule, late: frozenset[str]
+) -> list[tuple[Tokens, Ints]]:
     """Sorts columns, each with the tokens of the sample's rows.
 
-    Fine columns come first, because a coarse one is often a function of them. Among equals, the one that is most tied
-    to all others leads: those are easier to draw from it than it is from them.
+    Fine columns come first, because a coarse one is often a function of them. Among equals, `late` ones come last,
+    and the one that is most tied to all others leads: those are easier to draw from it than it is from them.
     """
     bases = [_basis(rows, tokens.features) for tokens, rows in columns]
     everything = torch.cat(bases, dim=1) if bases else torch.empty(0)
     # The sum of squared canonical correlations with the other columns.
     ties = [float((basis.T @ everything).square().sum()) - basis.shape[1] for basis in bases]
     ranks = [
-        (-schedule.hidden_units(len(tokens)), -round(tie, 2)) for (tokens, _), tie in zip(columns, ties, strict=True)
+        (-schedule.hidden_units(len(tokens)), tokens.column.name in late, -round(tie, 2))
+        for (tokens, _), tie in zip(columns, ties, strict=True)
     ]
     return [columns[index] for index in sorted(range(len(columns)), key=ranks.__getitem__)]
 
