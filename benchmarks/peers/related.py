@@ -35,7 +35,7 @@ def synthesize(real: Path, target: Path) -> None:
     model = HMASynthesizer(metadata_of(tables))
     model.fit(tables)
     target.mkdir()
-    for name, rows in model.sample().items():
+    for name, rows in model.sample_scale().items():
         rows.to_parquet(target / f"{name}.parquet", index=False)
     print(json.dumps({"seconds": time.perf_counter() - started}))
 
