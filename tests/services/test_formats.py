@@ -14,7 +14,7 @@ from synthouse.pipeline.targets.folder import FolderTarget
 from synthouse.synth.plan import Plan
 from synthouse.synth.stored import FORMAT
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
