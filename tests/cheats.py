@@ -5,7 +5,8 @@ import pyarrow as pa
 
 from synthouse.synth.api import draw
 from synthouse.synth.gate import AuditSettings, judge
-from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, Comparison, RealRows
+from synthouse.synth.metrics.compare import Comparison, RealRows
+from synthouse.synth.metrics.limits import MOST_SYNTHETIC_ROWS
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings

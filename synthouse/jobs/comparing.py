@@ -22,7 +22,8 @@ from synthouse.pipeline.spark import start_spark
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.gate import AuditSettings, judge
 from synthouse.synth.holders import hash_rows
-from synthouse.synth.metrics.compare import MOST_REAL_ROWS, Comparison, RealRows, most_rows
+from synthouse.synth.metrics.compare import Comparison, RealRows
+from synthouse.synth.metrics.limits import MOST_REAL_ROWS, most_rows
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.validity import ROW_CHECKS, Breaches
 from synthouse.synth.selection import Selection, unmodelled

@@ -20,7 +20,7 @@ from synthouse.pipeline.spark import map_reduce
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError
 from synthouse.synth.metrics import validity
-from synthouse.synth.metrics.compare import MOST_SYNTHETIC_ROWS, most_rows
+from synthouse.synth.metrics.limits import MOST_SYNTHETIC_ROWS, most_rows
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten

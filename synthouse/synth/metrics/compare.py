@@ -14,6 +14,7 @@ from synthouse.synth.metrics import fidelity, learners
 from synthouse.synth.metrics.associations import associations
 from synthouse.synth.metrics.charts import column_charts
 from synthouse.synth.metrics.classes import Shift
+from synthouse.synth.metrics.limits import MOST_REAL_ROWS, most_rows
 from synthouse.synth.metrics.noise import FEWEST_ROWS, unmeasured, worst
 from synthouse.synth.metrics.privacy import ROW_TESTS, Privacy, made_up_values
 from synthouse.synth.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
@@ -23,18 +24,10 @@ from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.strata import NO_STRATUM, Strata, bands_of
 
-MOST_SYNTHETIC_ROWS = 200_000
-MOST_REAL_ROWS = 500_000
-MOST_VALUES = 100_000_000  # of the real rows; the synthetic ones get their part of that
 PAIRED_COLUMNS = 200  # of a wider table, pairs and learners see this many
 PAIRED_ROWS = 40_000
 WORST_PAIRS = 10
 USUAL_WEIGHT = 0.9  # a quantile, because a tiny stratum's weight can be far off
-
-
-def most_rows(rows: int, profile: Profile) -> int:
-    """Fewer of a wide table."""
-    return min(rows, MOST_VALUES * rows // MOST_REAL_ROWS // len(profile.columns))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Two statistics that several metrics share, each with its standard error."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from synthouse.synth.arrays import Floats
 from synthouse.synth.metrics.results import Figure
@@ -23,6 +22,8 @@ def rate_against(name: str, about: str, hits: int, rows: int, real_hits: int, re
 
 def auc(positives: Floats, negatives: Floats) -> tuple[float, float]:
     """With its error if the scores tell nothing."""
+    from sklearn.metrics import roc_auc_score  # slow to import, and every command and task imports this module
+
     m, n = len(positives), len(negatives)
     return roc_auc_score(np.arange(m + n) < m, np.r_[positives, negatives]), np.sqrt((m + n + 1) / (12 * m * n))
 

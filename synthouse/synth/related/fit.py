@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.stats import rankdata
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
@@ -135,7 +134,7 @@ def _child_traits(families: Families, reference: Reference) -> Floats:
     traits: list[np.ndarray] = []
     for array in families.children.drop_columns([reference.column]).columns if len(families.children) else ():
         if values.is_number(array.type):
-            traits += [rankdata(np.nan_to_num(values.on_line(array), nan=-np.inf))]
+            traits += [pd.Series(values.on_line(array)).rank(na_option="top").to_numpy()]
         else:
             _, codes, counts = np.unique(hash_each(array), return_inverse=True, return_counts=True)
             traits += [codes == code for code in np.argsort(-counts, kind="stable")[:COMMONEST] if counts[code] > 1]
