@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
-FIRST_HALF := tests/dags tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py
+FIRST_HALF := tests/dags tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py
 FIRST_SERVICES := $(patsubst %,tests/services/test_%.py,scheduler drift_rates backfill nights)
 PORT ?= 8080
 

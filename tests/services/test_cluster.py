@@ -1,6 +1,7 @@
 """The stages on a standalone master with two workers, and through Spark Connect."""
 
 import datetime
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -45,6 +46,7 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
 
     def submitted(stage, *conf):
         conf = "spark.ui.enabled=false", "spark.driver.host=127.0.0.1", "spark.log.level=INFO", *conf
+        conf = f"spark.executor.extraJavaOptions={os.environ['SPARK_SUBMIT_OPTS']}", *conf
         command = [
             "spark-submit",
             f"--master={master}",
