@@ -21,6 +21,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 SPARK_STAGES: tuple[SparkStage, ...] = get_args(SparkStage)
 
 CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the variable in which a DAG hands a SparkConfig to a stage
+# Tasks exchange large summaries. In batches of Spark's default size, a big table's take 300 MB outside the heap.
+STAGE_DEFAULTS = {"spark.sql.execution.arrow.maxBytesPerBatch": "4m"}
 YEAR_OF_MINUTES = 525_600
 Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
 
@@ -45,7 +47,7 @@ class SparkConfig(Section):
 
     def of_stage(self, stage: str) -> "SparkConfig":
         own = next((conf for name, conf in self.stages.items() if name == stage), {})
-        return self.model_copy(update={"conf": self.conf | own, "stages": {}})
+        return self.model_copy(update={"conf": STAGE_DEFAULTS | self.conf | own, "stages": {}})
 
 
 class AirflowConfig(Section):

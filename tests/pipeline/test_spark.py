@@ -2,15 +2,32 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
 from synthouse import InputError
+from synthouse.pipeline.config import STAGE_DEFAULTS, SparkConfig
 from synthouse.pipeline.spark import assigned_gpus, gather, map_reduce
 
 
 def test_parts_reach_their_reducer_in_the_items_order(spark):
     wholes = map_reduce(spark, "abcde", lambda letter: [letter, letter.upper()], lambda key, parts: (key, *parts))
     assert wholes == [(0, *"abcde"), (1, *"ABCDE")]
+
+
+def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spark):
+    (setting,) = STAGE_DEFAULTS
+    parts = spark.range(6, numPartitions=1).selectExpr("repeat('x', 5000000) as part")  # each is beyond the limit
+
+    def sizes(batches):
+        yield pa.record_batch({"size": [sum(len(part.as_py()) for part in batch["part"]) for batch in batches]})
+
+    def batches_under(config):
+        spark.conf.set(setting, config.of_stage("profile").conf[setting])
+        return parts.mapInArrow(sizes, "size long").toArrow()["size"].to_pylist()
+
+    assert batches_under(SparkConfig(conf={setting: "100m"})) == [30_000_000]
+    assert batches_under(SparkConfig()) == [5_000_000] * 6
 
 
 def test_an_input_error_in_a_task_reaches_the_driver_as_itself(spark):
