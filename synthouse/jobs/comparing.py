@@ -80,7 +80,7 @@ def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_cl
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         require_java(scratch)
-        spark = start_spark(SparkConfig(), scratch / "spark.log")
+        spark = start_spark(SparkConfig().of_stage("profile"), scratch / "spark.log")
         with display.step("profile"):
             profile = profile_source(spark, tables.real, settings)
             sample = settings.sample.model_copy(update={"rows": most_rows(MOST_REAL_ROWS, profile)})

@@ -52,7 +52,7 @@ def starter_config(path: Place) -> str:
     settings = {name: _settings(source) for name, source in sources.items()}  # refuses before Spark starts
     with tempfile.TemporaryDirectory() as scratch:
         require_java(Path(scratch))
-        spark = start_spark(SparkConfig(), Path(scratch, "spark.log"))
+        spark = start_spark(SparkConfig().of_stage("profile"), Path(scratch, "spark.log"))
         profiles = {name: profile_source(spark, source, settings[name]) for name, source in sources.items()}
         proposals = propose(spark, sources, profiles) if len(sources) > 1 else {name: Proposal() for name in sources}
     parents = {parent for proposal in proposals.values() for parent, *_ in proposal.references.values()}
