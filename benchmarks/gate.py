@@ -61,7 +61,8 @@ def engine(data: Path) -> None:
     for name, label in quality.LABELS.items():
         folder, source = harness.fresh_folder(f"gate/{name}"), data / f"{name}.parquet"
         harness.run(harness.write_config(folder, source, label=label, audit={"enforce": False}))
-        verdict = json.loads((folder / "synthetic/_manifest.json").read_text())["verdict"]
+        report = Path(json.loads((folder / "synthetic/_manifest.json").read_text())["verdict"]["report"])
+        verdict = json.loads(report.with_suffix(".json").read_text())["verdict"]
         excess = {check["name"]: f"{check['figure']['excess']:z.3f}" for check in verdict["checks"]}
         seconds = harness.stage_seconds(folder / "synthetic")["audit"]
         harness.print_row(name, verdict["outcome"], *map(excess.get, [*PRIVACY, "detector"]), f"{seconds:.1f}")

@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import BayesianGaussianMixture
 
 from synthouse.synth.arrays import Floats
-from synthouse.synth.bins import Bins, Points
 from synthouse.synth.modes import CONCENTRATION, MAX_MODES, Modes, fit_modes
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.summaries import ColumnSummary
 
 VALUES = 1_000_000
@@ -22,8 +23,8 @@ VALUES = 1_000_000
 
 def from_histogram(numbers: Floats) -> Modes:
     """All that the product does between a column's values and its modes."""
-    summary = ColumnSummary.of(pa.array(numbers))
-    return fit_modes(Bins.of(Points.of(summary, min_count=5), summary.grain, min_count=5))
+    column = ColumnRelease(pa.field("x", pa.float64()), Policy(), ColumnSummary.of(pa.array(numbers)))
+    return fit_modes(column.bins())
 
 
 def main(data: Path) -> None:

@@ -15,10 +15,13 @@ from synthouse.synth.settings import TableSettings
 class Auditor:
     """Validity is judged against the holdout's, as `synthouse audit` does, so that real rows can pass."""
 
-    def __init__(self, table, **settings):
+    def __init__(self, table, given_holdout=None, **settings):
         self.settings = TableSettings.parse(settings, "")
         self.profile, self.strata, self.sample, self.holdout = draw(table, self.settings, 0)
         self.real = RealRows.of(self.profile, self.strata, self.sample, self.holdout)
+        if given_holdout is not None:
+            self.holdout = self.real.strangers(given_holdout, self.profile.policy)
+            self.real = self.real.with_holdout(given_holdout, self.profile, self.strata)
 
     def measure(self, synthetic, **audit):
         synthetic = some(synthetic, MOST_SYNTHETIC_ROWS)

@@ -11,6 +11,8 @@ from synthouse.synth.columns.base import Span
 from synthouse.synth.columns.decide import decide
 from synthouse.synth.metrics.validity import Breaches
 from synthouse.synth.nesting import flatten
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries import ColumnSummary
 
@@ -41,7 +43,12 @@ def plan_for(array, table=None, **column):
     """The profile's decision for one column named x."""
     array = array if isinstance(array, pa.Array) else pa.array(array)
     settings = TableSettings.parse({"columns": {"x": column}, **(table or {})}, "")
-    return decide(pa.field("x", array.type), ColumnSummary.of(array), settings)
+    return decide(released(ColumnSummary.of(array), array.type, Policy.of(settings)), settings)
+
+
+def released(summary, type, policy=None):
+    """What the privacy rules let out of a column named x."""
+    return ColumnRelease.of(pa.field("x", type), summary, policy or Policy())
 
 
 def round_trip(column, array):

@@ -91,7 +91,8 @@ def _measure(attempt: Attempt, card: ModelCard | None) -> Measurements:
         validity = found.validity(Breaches(0, Counter()), exact=True)
         return Measurements(rows={"synthetic": staged.rows}, checked=[*shape, *validity, *(inherited or [])])
     folder = run.result("sample")
-    sample, holdout = (read_parts([folder / f"{name}.parquet"], profile.flat_schema) for name in ("sample", "holdout"))
+    schema = card.profile.flat_schema  # with a subject that is not written
+    sample, holdout = (read_parts([folder / f"{name}.parquet"], schema) for name in ("sample", "holdout"))
     validity = [*shape, *found.validity(Breaches.of(holdout, profile), exact=True)]
     real = RealRows.of(profile, SampleRecord.read(folder / "strata.json").strata, sample, holdout)
     shift = Shift.of(profile, card.strata, card.rebalance) if card.rebalance else None

@@ -161,6 +161,9 @@ def audit(
     holdout: Annotated[Path | None, typer.Option(help="Real rows that it never saw, for the privacy tests.")] = None,
     label: Annotated[str | None, typer.Option(help="The column that people predict.")] = None,
     sensitive: Annotated[list[str] | None, typer.Option(help="A column to try to infer. May be repeated.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(help="The column that says whose each row is. Default: it is found in the rows.")
+    ] = None,
     paper_classifiers: Annotated[
         bool, typer.Option("--paper-classifiers", help="With --label: also train the CTAB-GAN paper's five.")
     ] = False,
@@ -177,7 +180,7 @@ def audit(
         if any(output.is_relative_to(path.resolve()) for path in (real, synthetic, holdout) if path):
             raise InputError(f"The report {output} would lie in a table, and be read as data. Give another --output.")
         report = compare_tables(
-            tables, synthetic.resolve().name, tables.settings(label, sensitive or []), paper_classifiers
+            tables, synthetic.resolve().name, tables.settings(label, sensitive or [], subject), paper_classifiers
         )
         report.changed(verdict=report.verdict.changed(report=output)).save(output)
         result = f"The audit {describe_verdict(report.verdict)}. The report is {output}"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from synthouse.jobs.decisions import decisions_of, describe_protection
+from synthouse.jobs.decisions import decisions_of
 from synthouse.jobs.display import Display
 from synthouse.jobs.inspection import inspect
 from synthouse.jobs.profile_stage import profile_source
@@ -21,7 +21,7 @@ from synthouse.pipeline.sources import Source, pin_source, widened
 from synthouse.pipeline.spark import start_spark
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.gate import AuditSettings, judge
-from synthouse.synth.holders import hash_rows
+from synthouse.synth.hashing import hash_rows
 from synthouse.synth.metrics.compare import Comparison, RealRows
 from synthouse.synth.metrics.limits import MOST_REAL_ROWS, most_rows
 from synthouse.synth.metrics.results import Figure
@@ -63,15 +63,16 @@ class Tables:
         alike = [source.changed(fields=fields, partition_by=[]) for source in sources]
         return Tables(alike[0], alike[1], alike[2] if holdout else None, figure)
 
-    def settings(self, label: str | None, sensitive: list[str]) -> TableSettings:
+    def settings(self, label: str | None, sensitive: list[str], subject: str | None = None) -> TableSettings:
         columns = {name: {"kind": "drop"} for name in unmodelled(self.real.arrow_schema)}
         names = Selection.of(self.real.arrow_schema, TableSettings.parse({"columns": columns}, "")).flat.names
-        for name in [*sensitive, *filter(None, [label])]:
+        for name in [*sensitive, *filter(None, [label, subject])]:
             if name not in names:
                 raise InputError(f"The tables share no column {name!r} that can be compared. {suggest(name, names)}")
-        sample = {"rows": MOST_REAL_ROWS, "stratify_by": [], "holdout_rows": 0 if self.holdout else None}
+        sample = {"rows": MOST_REAL_ROWS, "stratify_by": []}
         marked = {name: {"sensitive": True} for name in sensitive}
-        return TableSettings.parse({"label": label, "columns": columns | marked, "sample": sample}, "")
+        asked = {"label": label, "columns": columns | marked, "sample": sample, "privacy": {"subject": subject}}
+        return TableSettings.parse(asked, "")
 
 
 def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_classifiers: bool) -> Report:
@@ -89,11 +90,12 @@ def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_cl
         profiled = time.monotonic()
         with display.step("audit"):
             found = inspect(spark, tables.synthetic, profile, scratch)
+            real = replace(RealRows.of(profile, strata, rows, holdout), is_unseen=False)
             if tables.holdout:
-                holdout = inspect(spark, tables.holdout, profile, scratch).drawn
-                _check_apart(rows, holdout)
+                given = inspect(spark, tables.holdout, profile, scratch).drawn
+                _check_apart(real.together, given)
+                real, holdout = real.with_holdout(given, profile, strata), real.strangers(given, profile.policy)
             validity = [tables.schema_figure, *found.validity(Breaches.of(holdout, profile), exact=False)]
-            real = replace(RealRows.of(profile, strata, rows, holdout), is_unseen=tables.holdout is not None)
             measured = Comparison(profile, settings, audit, real, found.drawn).measure(validity)
     held = f"{tables.holdout.rows:,} rows" if tables.holdout else "none; some of the real rows stand in for it"
     return Report(
@@ -101,7 +103,7 @@ def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_cl
         facts={
             "Tables": f"{tables.synthetic.rows:,} synthetic rows against {tables.real.rows:,} real ones",
             "Holdout": held,
-            "This report": describe_protection(settings.min_count, None),
+            "This report": profile.policy.describe(),
         },
         verdict=judge(measured.checked, audit),
         measurements=measured,

@@ -6,8 +6,9 @@ from synthouse.pipeline.runs import Run
 from synthouse.synth.card import ModelCard, Training
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.gate import Verdict
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profile import ColumnProfile, Profile
-from synthouse.synth.related.link import SUBJECT, Link
+from synthouse.synth.related.link import Link
 from synthouse.synth.rules.base import Rule, percent
 from synthouse.synth.settings import RebalanceSettings
 from synthouse.synth.window.timeline import ANCHOR
@@ -56,8 +57,7 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
 def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
     """Whether its values were made up to be safe, although they may be codes or names that anyone can know."""
     plan = column.plan
-    is_guess = isinstance(plan, MadeUp) and plan.reason != "declared" and plan.name in profile.drawn
-    return is_guess and column.distinct < column.rows - column.nulls and column.cover > 0
+    return isinstance(plan, MadeUp) and plan.reason != "declared" and plan.name in profile.drawn
 
 
 def describe_rule(rule: Rule) -> str:
@@ -90,20 +90,10 @@ def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
         "Window": window and f"{window.lookback_days} days of {window.column}, shown as if each row were of {ANCHOR}",
         "Model": f"{describe_choice(run)}: {describe_training(card.engine, card.training)}",
         "Privacy": None if run.trains else "The checks are those of the model's first batch.",
-        "Protection": describe_protection(card.min_count, card.subject),
+        "Protection": card.profile.policy.describe(),
         "Rebalanced": card.rebalance and f"{describe_rebalance(card.rebalance)}. {BY_CLASS}",
     }
     return {name: fact for name, fact in facts.items() if fact}
-
-
-def describe_protection(min_count: int, subject: str | None) -> str:
-    if min_count == 1:
-        return "off"
-    if subject == SUBJECT:
-        return f"values held by fewer than {min_count} subjects are left out; a row is its topmost parent's"
-    if subject is not None:
-        return f"values held by fewer than {min_count} subjects of {subject} are left out"
-    return f"values held by fewer than {min_count} rows are left out; rows were counted, not people (privacy.subject)"
 
 
 def describe_rebalance(asked: RebalanceSettings) -> str:
@@ -128,4 +118,9 @@ def describe_verdict(verdict: Verdict) -> str:
         "refused": "refused the batch" + ", but audit.enforce is false" * (not verdict.enforced),
     }
     reasons = "; ".join(f"{check.name}: {check.detail}" for check in verdict.reasons)
-    return ". ".join(filter(None, [outcome[verdict.outcome], reasons]))
+    has_people = any(check.name == "real_combinations" and check.failed for check in verdict.checks)
+    advice = (
+        "If these columns describe people, name the one that identifies them in privacy.subject. "
+        "If they describe nobody, give them public: true"
+    )
+    return ". ".join(filter(None, [outcome[verdict.outcome], reasons, advice * has_people]))

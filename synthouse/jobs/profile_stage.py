@@ -1,4 +1,4 @@
-"""Profile: one pass over the source decides each column's plan, and one verifies the rules between columns.
+"""Profile: three passes over the source find its subjects, decide each column's plan and verify the rules.
 
 The profile then decides whether the current model still serves.
 """
@@ -10,10 +10,13 @@ from synthouse.jobs.scanning import SparkScan
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.models import choose_model, with_enduring_keys
 from synthouse.pipeline.sources import Source
+from synthouse.synth.privacy.capping import Caps
+from synthouse.synth.privacy.discovery import find_policy
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
 from synthouse.synth.related.settings import with_links
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.window.find import find_timeline
 
 
 def profile(attempt: Attempt) -> None:
@@ -29,10 +32,14 @@ def profile(attempt: Attempt) -> None:
 
 
 def profile_source(spark: SparkSession, source: Source, settings: TableSettings) -> Profile:
-    scan = SparkScan.of(spark, source, settings)
-    profiler = Profiler(scan.selection, source.rows, settings)
-    timeline = profiler.timeline(scan, source.look_back.dating) if source.look_back else None
-    return profiler.profile(SparkScan.of(spark, source, settings, timeline)).changed(timeline=timeline)
+    scan, timeline = SparkScan.of(spark, source, settings), None
+    flat = scan.selection.flat
+    if source.look_back:
+        timeline = find_timeline(scan, flat, source.rows, source.look_back.dating, settings)
+        scan = SparkScan.of(spark, source, settings, timeline)
+    policy = find_policy(scan, flat, source.rows, settings)
+    capped = Caps.find(scan, flat, source.rows, policy).over(scan)
+    return Profiler(scan.selection, source.rows, settings, policy).profile(capped).changed(timeline=timeline)
 
 
 if __name__ == "__main__":

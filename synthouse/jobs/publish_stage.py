@@ -32,9 +32,8 @@ def _step(run: Run) -> Step:
         if batch.builds_on[name] != now[name]:
             raise SynthouseError(f"{name} has a new batch since {order.table} was generated. Run again.")
     kept = published.files if published and order.kept_rows else []
-    schema = (
-        Fitted(run.settings, run.source(), []).output if run.settings.is_copied else run.card().profile.arrow_schema
-    )
+    card = None if run.settings.is_copied else run.card()
+    schema = card.profile.arrow_schema if card else Fitted(run.settings, run.source(), []).output
     manifest = Manifest(
         table=order.table,
         date=order.date,
@@ -42,12 +41,13 @@ def _step(run: Run) -> Step:
         batch=run.staged().name,
         published_at=datetime.datetime.now(datetime.UTC),
         rows=order.kept_rows + run.rows,
-        seed=order.seed,
-        config_hash=order.config_hash,
-        model=None if run.settings.is_copied else run.model,
+        model=run.model if card else None,
         trained=run.trains,
-        why="it is a copy" if run.settings.is_copied else run.choice().reason,
-        verdict=verdict,
+        # What follows a colon can be a figure about the real rows, such as how far a category has drifted.
+        why=run.choice().reason.partition(":")[0] if card else "it is a copy",
+        model_format=card.format if card else None,
+        kept_format=published.oldest_format if published and kept else None,
+        verdict=verdict.changed(checks=[]),
         partition_by=run.settings.partitions,
         columns=list(as_stored(schema, run.settings)),
         source_fields=order.source_fields,

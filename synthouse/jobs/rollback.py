@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from synthouse.pipeline.config import Config
 from synthouse.pipeline.manifest import Manifest
+from synthouse.pipeline.older_models import older_rows_warning
 from synthouse.pipeline.relations import outlasts_dates
 from synthouse.pipeline.table import TableConfig
 from synthouse.pipeline.targets import Target, target_of
@@ -40,6 +41,8 @@ def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
             f"{manifest.table}: {target.root} holds the {manifest.rows:,} rows of run {manifest.run} again. "
             f"What it held is in {target.withdrawn} until it is next replaced."
         )
+        if warning := older_rows_warning([manifest], is_windowed=False):
+            print(f"{manifest.table}: warning: {warning}")
 
 
 def _joining(name: str, version: Manifest, versions: dict[str, list[Manifest]]) -> dict[str, Manifest]:

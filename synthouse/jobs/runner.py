@@ -43,6 +43,7 @@ class Runner:
                     self._perform(run, profile, sample, train, generate, audit)
                 else:
                     print(f"{run.order.table}: {run.target.root} is up to date for {run.order.date}.")
+                    self._warn(run)
             for run in pending:
                 self._perform(run, publish, family=family)
             for run in pending:
@@ -56,8 +57,11 @@ class Runner:
         read = "the model" if order.model else f"{order.source_rows:,} rows"
         rows = f"{'about ' * order.follows_parent}{run.rows:,}{' more' * bool(order.kept_rows)} rows"
         say(f"{order.table}: {rows} for {order.date}, from {read} in {run.settings.origin}")
-        for warning in order.warnings:
-            say(f"{order.table}: warning: {warning}")
+        self._warn(run)
+
+    def _warn(self, run: Run) -> None:
+        for warning in run.order.warnings:
+            self._display.say(f"{run.order.table}: warning: {warning}")
 
     def _perform(self, run: Run, *stages: Stage, family: Sequence[Run] = ()) -> None:
         for stage in stages:

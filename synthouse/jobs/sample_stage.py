@@ -10,8 +10,8 @@ from synthouse.jobs.scanning import SparkScan, read_parts
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.sources import Split
 from synthouse.pipeline.spark import gather
-from synthouse.synth.holdout import Holdout
 from synthouse.synth.places import Place, read_rows, remove_tree, write_rows
+from synthouse.synth.privacy.capping import Caps
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
 from synthouse.synth.related.settings import with_links
@@ -40,15 +40,14 @@ def draw_sample(
 ) -> tuple[Strata, pa.Table, pa.Table]:
     """The strata, the sample and the holdout."""
     source, read, schema = scan.source, scan.read, profile.flat_schema
-    strata, holdout = (
-        Profiler(scan.selection, source.rows, settings).strata(scan, profile),
-        Holdout.of(source.rows, settings),
-    )
+    caps = Caps.find(scan, schema, source.rows, profile.policy)
+    profiler = Profiler(scan.selection, source.rows, settings, profile.policy)
+    strata, holdout = profiler.strata(caps.over(scan), profile), profiler.holdout
     lottery = Lottery(profile.select(settings.given), strata, holdout, settings.sample, seed)
 
     def draw(split: Split) -> list[Place]:
         """Rows go by file: a wide sample would not fit the JVM's default heap."""
-        shortlist, tickets, held = zip(*map(lottery.shortlist, read(split, schema)), strict=True)
+        shortlist, tickets, held = zip(*map(lottery.shortlist, map(caps.apply, read(split, schema))), strict=True)
         part = scratch / uuid.uuid4().hex
         part.mkdir(parents=True)
         write_rows(pa.Table.from_batches(shortlist), part / "shortlist.parquet")

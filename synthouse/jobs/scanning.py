@@ -11,9 +11,9 @@ from pyspark.sql import SparkSession
 from synthouse.pipeline.sources import LookBack, Source, Split
 from synthouse.pipeline.spark import map_reduce
 from synthouse.synth.errors import InputError
-from synthouse.synth.holdout import Rows
 from synthouse.synth.nesting import flatten
 from synthouse.synth.places import Place, read_rows
+from synthouse.synth.rows import Rows
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.window.timeline import Timeline

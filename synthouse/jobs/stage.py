@@ -45,6 +45,7 @@ def perform(
             display.say(f"{title}: already done")
         elif run.needs(name):
             with display.step(title) as report, run.attempt(name) as folder:
+                run.check_release()
                 stage(Attempt(run, folder, spark, report, family))
         else:
             display.say(f"{title}: not needed")

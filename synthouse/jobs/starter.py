@@ -15,6 +15,7 @@ from synthouse.pipeline.spark import start_spark
 from synthouse.synth.columns import Fake, Numeric
 from synthouse.synth.errors import InputError
 from synthouse.synth.places import Place
+from synthouse.synth.privacy.policy import policy_for_a_look
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.related.link import MOST_LISTED_ROWS
 from synthouse.synth.rules.base import percent
@@ -35,7 +36,8 @@ HINTS = """\
     # label: COLUMN  # the column that people predict: its shares are kept exactly, and its relations favoured
     # rebalance: {{column: COLUMN, shares: balanced}}  # or shares: {{CLASS: 0.3}}
     # partition_by: [COLUMN]  # by default, as the source is
-    # privacy: {{subject: COLUMN}}  # whose row each is; without it, rare values are counted in rows and not in people
+    # privacy: {{subject: COLUMN}}  # whose row each is, or false for nobody's; by default, it is found in the data
+    # locale: en_US  # the language of made-up names and addresses
     # model: {{max_minutes: 30, device: auto}}
 """
 COPY = "    # copy: true  # only if it is public: its {rows:,} real rows are then published as they are\n"
@@ -65,6 +67,7 @@ def starter_config(path: Place) -> str:
         text += (HINTS * (len(sources) == 1) + COPY * (name in parents and source.rows <= MOST_LISTED_ROWS)).format(
             rows=source.rows
         )
+        text += f"    # Protection: {' '.join(profiles[name].policy.describe().split())}.\n"
         text += _decisions(settings[name], profiles[name], proposals[name])
     return text
 
@@ -90,7 +93,7 @@ def _tables_in(path: Place) -> dict[str, Place]:
 
 def _settings(source: Source) -> TableSettings:
     dropped = {name: {"kind": "drop"} for name in unmodelled(source.arrow_schema)}
-    privacy = {"min_count": min(source.rows, TableSettings().min_count)}  # a lookup table may have three rows
+    privacy = policy_for_a_look(source.rows)  # a lookup table may have three rows
     settings = TableSettings.parse({"partition_by": source.partition_by, "columns": dropped, "privacy": privacy}, "")
     Selection.of(source.arrow_schema, settings)
     return settings

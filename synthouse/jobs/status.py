@@ -8,6 +8,7 @@ from rich.table import Table
 from synthouse.pipeline.config import Config
 from synthouse.pipeline.manifest import Manifest
 from synthouse.pipeline.models import Provenance
+from synthouse.pipeline.older_models import older_rows_warning
 from synthouse.pipeline.runs import Run
 from synthouse.pipeline.targets import target_of
 from synthouse.synth.errors import InputError
@@ -48,7 +49,9 @@ def _facts(published: list[Manifest], is_windowed: bool) -> dict[str, str]:
         )
     facts["Audit"] = f"{latest.verdict.outcome}; {latest.verdict.report or 'no report'}"
     current = next((manifest for manifest in reversed(published) if manifest.verdict.outcome != "refused"), None)
-    return facts | {"Model": _describe_model(current) if current else "none has passed the audit"}
+    facts["Model"] = _describe_model(current) if current else "none has passed the audit"
+    warning = older_rows_warning(published, is_windowed)
+    return facts | ({"Warning": warning} if warning else {})
 
 
 def _describe_model(manifest: Manifest) -> str:

@@ -7,7 +7,6 @@ from rich.table import Table
 from synthouse.jobs.decisions import (
     describe_choice,
     describe_column,
-    describe_protection,
     describe_rebalance,
     describe_rule,
     describe_training,
@@ -37,9 +36,9 @@ def print_summary(run: Run, is_alone: bool) -> None:
     lines = {
         **({"Warning": " ".join(run.order.warnings)} if run.order.warnings else {}),
         **({"Trained": describe_training(card.engine, card.training)} if run.trains else {}),
-        "Protection": describe_protection(card.min_count, card.subject),
+        "Protection": card.profile.policy.describe(),
         **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
-        "Audit": describe_verdict(manifest.verdict),
+        "Audit": describe_verdict(run.verdict()),
         "Report": str(run.report),
         "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.seconds().items()),
         "Model": f"{manifest.model}, {describe_choice(run)}",

@@ -13,7 +13,7 @@ from synthouse.pipeline.table import TableConfig
 from synthouse.pipeline.yaml_file import read_yaml
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.places import Place, StoredPlace, lies_in
-from synthouse.synth.settings import Section
+from synthouse.synth.settings import Locale, Section
 
 Stage = Literal["profile", "sample", "train", "generate", "audit", "publish"]
 SparkStage = Literal["extract", "profile", "sample", "generate", "audit"]
@@ -74,6 +74,7 @@ class Config(Section):
     workdir: StoredPlace = Path(".synthouse")
     seed: int = 0
     scale: PositiveFloat | None = None
+    locale: Locale | None = None  # of every table that names none
     schedule: str | Annotated[list[str], Field(min_length=1)] | None = None  # a list names assets
     retention: RetentionConfig = RetentionConfig()
     spark: SparkConfig = SparkConfig()
@@ -101,7 +102,10 @@ class Config(Section):
             if table.table and "source" in table.model_fields_set:
                 raise InputError(f"tables.{name}: give source or table, not both.")
             source = workdir / name / "snapshots" if table.table else anchored(table.source)
-            tables[name] = table.model_copy(update={"source": source, "target": anchored(table.target)})
+            locale = None if table.is_copied else table.locale or config.locale
+            tables[name] = table.model_copy(
+                update={"source": source, "target": anchored(table.target), "locale": locale}
+            )
         config = config.model_copy(update={"workdir": workdir, "tables": resolved(tables, config.scale)})
         config._check_paths()
         return config

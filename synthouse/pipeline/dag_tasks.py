@@ -83,10 +83,10 @@ def picker(name: str) -> Callable[[Begun], str]:
         if name in family["skipped"]:
             raise AirflowSkipException(family["skipped"][name])
         run = Run(place(family["runs"][name]))
-        if run.is_published:
-            raise AirflowSkipException("The target already holds this batch.")
         for warning in run.order.warnings:
             log.warning("%s", warning)
+        if run.is_published:
+            raise AirflowSkipException("The target already holds this batch.")
         return str(run.folder)
 
     return begin

@@ -16,7 +16,6 @@ from synthouse.pipeline.schemas import differences
 from synthouse.pipeline.table import TableConfig
 from synthouse.synth.card import ModelCard
 from synthouse.synth.columns import Key
-from synthouse.synth.columns.shapes import Shape
 from synthouse.synth.drift import find_drift
 from synthouse.synth.errors import InputError
 from synthouse.synth.gate import Outcome
@@ -24,6 +23,7 @@ from synthouse.synth.metrics.results import Figure
 from synthouse.synth.places import Place
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.shapes import Shape
 from synthouse.synth.stored import Document
 
 PROVENANCE = "provenance.json"
@@ -80,6 +80,8 @@ def _why_unusable(model: Place, run: Run, profile: Profile) -> str | None:
         return f"the current model cannot be used: {str(error).rstrip('.')}"
     if provenance is None:
         return "the current model has no audit stored with it"
+    if card.may_hold_people and run.settings.retrain != "never":
+        return "the current model is from an older release, and may hold real people"
     then, now = _shaping(provenance.settings, provenance.seed), _shaping(run.settings, run.order.seed)
     if changed := sorted(key for key in then | now if then.get(key) != now.get(key)):
         return f"the config has changed in {', '.join(changed)}"

@@ -1,7 +1,6 @@
 """Begins runs. All that can be checked without Spark is checked here."""
 
 import datetime
-import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,9 +10,11 @@ from synthouse.pipeline import hive
 from synthouse.pipeline.config import Config
 from synthouse.pipeline.fitting import fitted
 from synthouse.pipeline.models import Provenance
+from synthouse.pipeline.older_models import older_model_warning, run_warnings
 from synthouse.pipeline.references import Fitted
 from synthouse.pipeline.relations import ancestors, outlasts_dates
 from synthouse.pipeline.retention import tidy
+from synthouse.pipeline.run_ids import digest, salted
 from synthouse.pipeline.runs import Order, Run
 from synthouse.pipeline.schemas import admitted, differences
 from synthouse.pipeline.snapshots import Snapshot, forget_snapshot
@@ -114,14 +115,24 @@ class Family:
             grows=outlasts_dates(config.tables, name) and not table.is_copied,
         )
         content = (
-            snapshot.digest if snapshot else _digest(*(file.model_dump_json(exclude={"kept"}) for file in source.files))
+            snapshot.digest if snapshot else digest(*(file.model_dump_json(exclude={"kept"}) for file in source.files))
         )
         ignored = [field.name for field in found if field.name not in source.arrow_schema.names]
         inputs = list(order.parents) if order.grows else order.bound_to
-        digest = _digest(name, order.config_hash, content, *ignored, *(order.parents[each].id for each in inputs))
+        order = self._with_id(
+            order, digest(name, order.config_hash, content, *ignored, *(order.parents[each].id for each in inputs))
+        )
+        order = self._as_addition(order, target, own.output) if order.grows else order
+        return order.changed(warnings=order.warnings + run_warnings(table, target, date, order.kept_rows > 0))
+
+    def _with_id(self, order: Order, inputs: str) -> Order:
+        """Ids had no salt before format 4. So an older release's run is never taken up, and its batch is outdated."""
         # Neither a copy nor a growing table changes with the date alone.
-        order = order.changed(id=digest if table.is_copied or order.grows else f"{date}-{digest}")
-        return self._as_addition(order, target, own.output) if order.grows else order
+        prefix, workdir = "" if order.settings.is_copied or order.grows else f"{order.date}-", self.config.workdir
+        older = order.changed(id=prefix + inputs)
+        if order.settings.retrain == "never" and Run(workdir / order.table / older.id, older).is_published:
+            return older
+        return order.changed(id=prefix + salted(workdir, order.table, inputs))
 
     def _as_addition(self, order: Order, target: Target, output: pa.Schema) -> Order:
         """With nothing to add, it is the order of the run that is published."""
@@ -152,8 +163,9 @@ def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Ru
     places = {"source": asked.source, "table": None, "jdbc": None, "target": asked.target, "target_format": "parquet"}
     settings = trained.model_copy(update=places).as_asked(asked.rows)
     unit, config_hash = _unit(timeline.dating if timeline else None, date), _config_hash(config.seed, settings)
+    target = _writable(target_of(settings, unit), overwrite)
     order = Order(
-        id=f"{date}-{_digest(name, config_hash, card.model_dump_json())}",
+        id=f"{date}-{salted(config.workdir, name, digest(name, config_hash, card.model_dump_json()))}",
         table=name,
         date=date,
         seed=config.seed,
@@ -163,7 +175,8 @@ def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Ru
         model=asked.source,
         unit=unit,
         overwrite=overwrite,
-        replaces=_writable(target_of(settings, unit), overwrite).batch(),
+        replaces=target.batch(),
+        warnings=[older_model_warning("Train a new one.")] * card.may_hold_people,
     )
     return Run.take_up(config.workdir, order, sources={})
 
@@ -180,8 +193,4 @@ def _writable(target: Target, overwrite: bool) -> Target:
 
 def _config_hash(seed: int, settings: TableConfig) -> str:
     # Without the defaults, a release that adds a key does not change every hash.
-    return _digest(str(seed), settings.model_dump_json(exclude_defaults=True, exclude=NO_PART_OF_A_RUN))
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+    return digest(str(seed), settings.model_dump_json(exclude_defaults=True, exclude=NO_PART_OF_A_RUN))

@@ -10,8 +10,9 @@ from synthouse.pipeline.table import TableConfig
 from synthouse.synth import values
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.nesting import flat_field, flat_names
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.related.keys import can_join
-from synthouse.synth.related.link import MOST_LISTED_ROWS, SUBJECT, Link, Reference
+from synthouse.synth.related.link import MOST_LISTED_ROWS, Link, Reference
 from synthouse.synth.related.settings import with_links
 from synthouse.synth.rules.sql import Expression
 from synthouse.synth.selection import Selection

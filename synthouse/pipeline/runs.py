@@ -25,7 +25,7 @@ from synthouse.synth.plan import Plan
 from synthouse.synth.profile import Profile
 from synthouse.synth.related.link import Reference
 from synthouse.synth.seeds import derive
-from synthouse.synth.stored import ArrowField, Document
+from synthouse.synth.stored import FIRST_SAFE_FORMAT, ArrowField, Document
 
 FULL_BELOW_BYTES = 2**16
 FAILURE = "failure.json"
@@ -103,6 +103,15 @@ class Failure(Document):
         return Failure(stage=stage, message=message, is_final=isinstance(cause, SynthouseError))
 
 
+@contextmanager
+def writing_to(workdir: Place) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fault = OSError if error.errno in (errno.ENOSPC, None) else InputError  # a full disk or a store may mend
+        raise fault(f"Cannot write to the workdir {workdir}: {error.strerror or error}.") from None
+
+
 class Run:
     """One table's run. The same table, date, config and source files give the same folder."""
 
@@ -121,13 +130,10 @@ class Run:
     def take_up(workdir: Place, order: Order, sources: dict[str, Source]) -> "Run":
         """`sources` are the table's own and its ancestors'."""
         run = Run(workdir / order.table / order.id, order)
-        try:
+        with writing_to(workdir):
             run.folder.mkdir(parents=True, exist_ok=True)
             with run.locked():
                 run._set_up(sources)
-        except OSError as error:
-            fault = OSError if error.errno in (errno.ENOSPC, None) else InputError  # a full disk or a store may mend
-            raise fault(f"Cannot write to the workdir {workdir}: {error.strerror or error}.") from None
         return run
 
     @staticmethod
@@ -164,6 +170,15 @@ class Run:
             print(f"{self.order.table}: starting afresh. {error}", file=sys.stderr)
             return STAGES
         return ("publish",)
+
+    def check_release(self) -> None:
+        """A scheduler can go on with a run that an older release began. Its profile may hold real people."""
+        if self.order.format >= FIRST_SAFE_FORMAT or self.settings.retrain == "never" or not self.needs("profile"):
+            return
+        raise SynthouseError(
+            f"An older release began {self.folder}, and what it learned may hold real people. "
+            "Run again from the first task, which starts afresh."
+        )
 
     def locked(self) -> AbstractContextManager[None]:
         """Held for a stage at a time, so two processes with the same run share its work."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import feather
 
 from synthouse.synth import values
-from synthouse.synth.holdout import Rows
 from synthouse.synth.places import StoredPlace, opened
+from synthouse.synth.rows import Rows
 from synthouse.synth.stored import Record
 
 

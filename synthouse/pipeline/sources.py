@@ -21,8 +21,8 @@ from synthouse.pipeline import hive
 from synthouse.pipeline.sides import Side
 from synthouse.synth.arrays import Ints
 from synthouse.synth.errors import InputError
-from synthouse.synth.holdout import Rows
 from synthouse.synth.places import Place, StoredPlace, Url, info, opened
+from synthouse.synth.rows import Rows
 from synthouse.synth.stored import ArrowField, Document, Record
 from synthouse.synth.window.dating import Dating
 

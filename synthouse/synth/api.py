@@ -9,11 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from synthouse.synth.errors import InputError
-from synthouse.synth.holdout import Holdout, Rows
 from synthouse.synth.nesting import flatten
 from synthouse.synth.places import place
+from synthouse.synth.privacy.capping import Caps
+from synthouse.synth.privacy.discovery import find_policy
 from synthouse.synth.profile import Profile
 from synthouse.synth.profiling import Profiler
+from synthouse.synth.rows import Rows
 from synthouse.synth.sampling import EncodedSample, Lottery
 from synthouse.synth.seeds import derive
 from synthouse.synth.selection import Selection
@@ -104,9 +106,13 @@ def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, 
     def scan(schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
         return [settle(*part) for part in enumerate(tally(Rows(flatten(stored, schema))))]
 
-    profiler = Profiler(selection, len(table), settings)
-    profile = profiler.profile(scan)
-    strata, rows = profiler.strata(scan, profile), Rows(flatten(stored, profile.flat_schema))
-    lottery = Lottery(profile.select(settings.given), strata, Holdout.of(len(table), settings), settings.sample, seed)
+    policy = find_policy(scan, selection.flat, len(table), settings)
+    profiler, caps = (
+        Profiler(selection, len(table), settings, policy),
+        Caps.find(scan, selection.flat, len(table), policy),
+    )
+    profile = profiler.profile(caps.over(scan))
+    strata, rows = profiler.strata(caps.over(scan), profile), caps.apply(Rows(flatten(stored, profile.flat_schema)))
+    lottery = Lottery(profile.select(settings.given), strata, profiler.holdout, settings.sample, seed)
     listed, tickets, held = lottery.shortlist(rows)
     return profile, strata, lottery.winners(pa.table(listed), tickets), pa.table(held)

@@ -3,11 +3,14 @@
 import hashlib
 from typing import Any
 
+from pydantic import model_validator
+
 from synthouse.synth.errors import InputError
 from synthouse.synth.places import Place
+from synthouse.synth.privacy.policy import with_policy_in_profile
 from synthouse.synth.profile import Profile
 from synthouse.synth.settings import RebalanceSettings
-from synthouse.synth.stored import Document, Record
+from synthouse.synth.stored import FIRST_SAFE_FORMAT, Document, Record
 from synthouse.synth.strata import Strata
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
@@ -29,13 +32,20 @@ class ModelCard(Document):
     recipe: dict[str, Any]  # the engine's settings, resolved
     label: str | None
     partition_by: list[str]
-    min_count: int
-    subject: str | None = None
     rebalance: RebalanceSettings | None = None
     training: Training
     strata: Strata
     profile: Profile
     weights_sha256: str | None = None  # None before format 3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        return with_policy_in_profile(stored) if isinstance(stored, dict) else stored
+
+    @property
+    def may_hold_people(self) -> bool:
+        return self.format < FIRST_SAFE_FORMAT
 
     @staticmethod
     def of(folder: Place) -> "ModelCard":

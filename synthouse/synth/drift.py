@@ -16,8 +16,9 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Floats
 from synthouse.synth.columns import Categorical, MadeUp, Numeric
 from synthouse.synth.gate import FALSE_ALARMS
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profile import ColumnProfile, Profile
-from synthouse.synth.related.link import SUBJECT, Link
+from synthouse.synth.related.link import Link
 from synthouse.synth.settings import Section, TableSettings
 
 QUANTILES = np.arange(1, 20) / 20
@@ -43,7 +44,7 @@ def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: 
         filter(None, (_reshaped(*each, settings) for each in pairs)), None
     ):
         return reshaped
-    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, settings.min_count)]
+    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.most_hidden_rows)]
     for was_linked, link in zip(before.links, after.links, strict=True):
         if moved := link.reference.column not in ignored and _new_counts(was_linked, link, asked):
             return moved
@@ -103,14 +104,14 @@ def _reshaped(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -
     return None
 
 
-def _shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> Iterator[Shares]:
+def _shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
     one, other = old.plan, new.plan
     yield Shares("nulls", *(np.array([each.nulls / each.rows]) for each in (old, new)))
     if isinstance(one, MadeUp) or isinstance(other, MadeUp):
         if isinstance(one, MadeUp) != isinstance(other, MadeUp):
             yield Shares("common values", np.array([old.cover]), np.array([new.cover]))
     elif isinstance(one, Categorical) and isinstance(other, Categorical):
-        yield from _category_shares(old, new, min_count)
+        yield from _category_shares(old, new, hidden_rows)
     elif values.is_number(one.field.type):
         tops, shares = _spans(one)[1:]
         if len(tops):
@@ -119,7 +120,7 @@ def _shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> Iterator[
             yield Shares("the numbers up to one level", _share_up_to(one, edges), _share_up_to(other, edges))
 
 
-def _category_shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> Iterator[Shares]:
+def _category_shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
     one, other = _true_shares(old), _true_shares(new)
     names = list(one | other)
     if not names:
@@ -127,7 +128,7 @@ def _category_shares(old: ColumnProfile, new: ColumnProfile, min_count: int) -> 
     was, now = (np.array([shares.get(name, 0) for name in names]) for shares in (one, other))
     # A profile hides a category that is too rare, so one that it lacks may have had a few rows.
     was, now = (
-        np.where(own > 0, own, np.minimum(theirs, (min_count - 1) / profile.rows))
+        np.where(own > 0, own, np.minimum(theirs, hidden_rows / profile.rows))
         for own, theirs, profile in ((was, now, old), (now, was, new))
     )
     yield Shares("one category", was, now)

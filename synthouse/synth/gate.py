@@ -44,6 +44,7 @@ STANDARDS = {
     "outlier_membership": Standard("privacy", "The same among the most isolated real rows", 0.2, 0.3, False),
     "attribute_inference": Standard("privacy", "Training rows whose sensitive value can be guessed", 0.1, 0.2),
     "made_up_values": Standard("privacy", "Identifiers and personal data of training rows that come out", 0.02),
+    "real_combinations": Standard("privacy", "Rows with a combination of values that few real subjects have", 0.02),
     "columns": Standard("fidelity", "Total variation distance of the worst column", 0.1, 0.15),
     "pairs": Standard("fidelity", "Total variation distance of the worst pair of columns", 0.15, 0.2),
     "fan_out": Standard("fidelity", "Kolmogorov-Smirnov distance of the children per parent", 0.05, 0.15),

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.holders import hash_values
-from synthouse.synth.related.link import SUBJECT
+from synthouse.synth.hashing import hash_values
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.subjects import Subject
+from synthouse.synth.rows import Rows
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import TableSettings
 
@@ -16,42 +15,33 @@ MAX_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some rows of a source, and where they stand in it."""
-
-    batch: pa.RecordBatch
-    file: str = ""
-    first: int = 0
-    places: Ints | None = None  # from the first, if rows between them were left out
-    days: Ints | None = None  # in a window: each row's own date
-
-    @property
-    def identities(self) -> Ints:
-        places = np.arange(len(self.batch)) if self.places is None else self.places
-        return (self.first + places).astype(np.uint64) + np.uint64(derive(self.file))
-
-
-@dataclass(frozen=True)
 class Holdout:
     limit: int
-    share: float
-    key: str | None
+    share: float  # of the source that is set aside
+    key: str | None = None
+    subject: Subject | None = None
+    drawn: float = 1  # the share of those rows that the audit gets
 
     @staticmethod
-    def of(rows: int, settings: TableSettings) -> "Holdout":
-        limit = min(int(rows * MAX_SHARE), settings.sample.holdout_rows)
+    def of(rows: int, settings: TableSettings, policy: Policy) -> "Holdout":
+        """Subjects are held out whole, and their rows are then drawn at the sample's rate, so that both are alike."""
+        drawn = min(1.0, settings.sample.rows / (rows * (1 - MAX_SHARE))) if policy.subjects else 1.0
+        limit = min(int(rows * drawn * MAX_SHARE), settings.sample.holdout_rows)
         # A hash picks a random number of rows, so aim four standard deviations below the limit.
         expected = ((limit + 4) ** 0.5 - 2) ** 2
-        return Holdout(limit, expected / rows, settings.privacy.subject or settings.key)
+        return Holdout(limit, expected / (rows * drawn), settings.key, policy.main_subject, drawn)
 
     def holds(self, rows: Rows) -> Flags:
         """Neither seed nor date enters, so a row that is held out today is not trained on tomorrow."""
-        identities = rows.identities
+        return uniform(self.units(rows), derive("holdout")) < self.share
+
+    def units(self, rows: Rows) -> Ints:
+        """What each row is held out with: its subject, or else its key, or else itself.
+
+        A child has the hash of its topmost parent's unit, so both are held out together.
+        """
+        units = rows.identities
         if self.key is not None:
             keys = values.to_plain(rows.batch[self.key])
-            # A child has the hash of its root's key, so both are held out together.
-            hashes = (
-                keys.drop_null().to_numpy().view(np.uint64) if self.key == SUBJECT else hash_values(keys.drop_null())
-            )
-            identities[~values.nulls(keys)] = hashes
-        return uniform(identities, derive("holdout")) < self.share
+            units[~values.nulls(keys)] = hash_values(keys.drop_null())
+        return self.subject.hashes(rows.batch, units) if self.subject else units

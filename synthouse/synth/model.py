@@ -65,7 +65,14 @@ class Model:
         codes = Codes.stack([sample.codes.column(names.index(column.name)) for column in task.columns])
         with cpu_threads(settings.model.threads):
             engine, training = ENGINES[settings.model.chosen_engine].fit(
-                task, codes, sample.given, sample.weights, settings.model, derive(seed, "fit"), on_progress
+                task,
+                codes,
+                sample.given,
+                sample.weights,
+                settings.model,
+                derive(seed, "fit"),
+                on_progress,
+                sample.subjects,
             )
             engine.to(training.device)
             if not settings.model.paper:
@@ -82,8 +89,6 @@ class Model:
             recipe=engine.recipe.model_dump(),
             label=settings.label,
             partition_by=settings.partitions,
-            min_count=settings.min_count,
-            subject=settings.privacy.subject,
             rebalance=settings.rebalance,
             training=training,
             strata=strata,

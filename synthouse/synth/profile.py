@@ -9,9 +9,10 @@ from pydantic import Field
 from synthouse.synth import values
 from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.columns.base import Column
-from synthouse.synth.columns.decide import decide, read
-from synthouse.synth.errors import InputError
+from synthouse.synth.columns.decide import decide
 from synthouse.synth.nesting import nest
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.related.link import Link
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.settings import TableSettings
@@ -34,22 +35,19 @@ class ColumnProfile(Record):
     plan: AnyColumn
 
     @staticmethod
-    def of(field: pa.Field, summary: ColumnSummary, settings: TableSettings) -> "ColumnProfile":
-        if summary.rows < settings.min_count:
-            raise InputError(
-                f"The source has {summary.rows} rows to learn from, fewer than privacy.min_count "
-                f"({settings.min_count}), so none of its values may be reproduced."
-            )
-        distinct = 2**31 - 1 if settings.column(field.name).derive else summary.distinct
-        plan = decide(field.with_type(values.with_room_for(distinct, field.type)), summary, settings)
-        cover, is_private = summary.cover(settings.min_count_of(field.name)), not settings.column(field.name).public
+    def of(field: pa.Field, summary: ColumnSummary, settings: TableSettings, policy: Policy) -> "ColumnProfile":
+        policy.check_rows(summary.rows)
+        asked = settings.column(field.name)
+        roomy = values.with_room_for(2**31 - 1 if asked.derive else summary.distinct, field.type)
+        column = ColumnRelease.of(field.with_type(roomy), summary, policy)
+        plan = decide(column, settings)
         return ColumnProfile(
-            rows=summary.rows,
-            nulls=summary.nulls,
-            distinct=summary.distinct,
-            cover=cover,
-            replaced=0 if isinstance(plan, Numeric) else round((1 - cover) * summary.present),
-            exposed=is_private and field.name in settings.fixed and read(field, summary, settings) is not None,
+            rows=column.rows,
+            nulls=column.nulls,
+            distinct=column.distinct,
+            cover=column.cover,
+            replaced=0 if isinstance(plan, Numeric) else round((1 - column.cover) * column.present),
+            exposed=not asked.public and field.name in settings.fixed and column.reading(asked) is not None,
             plan=plan,
         )
 
@@ -61,6 +59,7 @@ class Profile(Document):
     output: list[ArrowField] | None = None  # with structs and blank columns; None in format 1, which had neither
     timeline: Timeline | None = None  # of a windowed table; all else then describes its rows at the anchor
     links: list[Link] = Field(default_factory=list)
+    policy: Policy = Policy()  # under which all of this was released
 
     @cached_property
     def supplied(self) -> set[str]:

@@ -1,9 +1,7 @@
-"""Profiles a table in two passes: one summarises each column, and one verifies the rules that a probe suggested."""
+"""Profiles a table in two passes, once its subjects are known: one summarises each column, and one verifies rules."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,35 +9,26 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.columns.made_up import FanOut
-from synthouse.synth.errors import InputError
-from synthouse.synth.holders import Subjects, hash_each
-from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.hashing import hash_each
+from synthouse.synth.holdout import Holdout
 from synthouse.synth.nesting import retyped
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
+from synthouse.synth.probe import Probe
 from synthouse.synth.profile import ColumnProfile, Profile
+from synthouse.synth.rows import Rows, Scan
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.rules.base import Columns, Evidence, Plans
 from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.rules.find_entities import find_entities
-from synthouse.synth.rules.probe import Probe
 from synthouse.synth.rules.propose import propose
-from synthouse.synth.seeds import derive, mix, uniform
+from synthouse.synth.seeds import mix
 from synthouse.synth.selection import Selection
 from synthouse.synth.settings import ColumnSettings, TableSettings
 from synthouse.synth.shares import Tally
 from synthouse.synth.spelling import TextSummary, parse
 from synthouse.synth.strata import Census, Strata
 from synthouse.synth.summaries import ColumnSummary
-from synthouse.synth.window.dating import Dating
-from synthouse.synth.window.find import find_timeline
-from synthouse.synth.window.timeline import Timeline
-
-
-class Scan(Protocol):
-    """One pass over some flat columns. Each batch gives a list of parts that merge, and each merged part is settled."""
-
-    def __call__(
-        self, schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]
-    ) -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -47,46 +36,41 @@ class Profiler:
     selection: Selection
     rows: int
     settings: TableSettings
+    policy: Policy
 
     def profile(self, scan: Scan) -> Profile:
         *columns, probe = scan(self.selection.flat, self._summarise, self._decide)
         profiles: dict[str, ColumnProfile] = {column.plan.name: column for column in columns}
-        self._check_subjects(profiles)
+        self.policy.check_subjects({name: column.distinct for name, column in profiles.items()})
         probe |= {
             name: probe[name].cast(column.plan.field.type) for name, column in profiles.items() if column.spelled_with
         }
-        proposed = propose(probe, self._probed, profiles, self.settings)
+        proposed = propose(probe, self._probed, profiles, self.settings, self.policy)
         rules, fan_outs = self._verify(scan, proposed, {name: column.plan for name, column in profiles.items()})
         for name, entities in find_entities(probe, profiles, fan_outs).items():
             plan = profiles[name].plan.changed(entities=entities)
             profiles[name] = profiles[name].changed(plan=plan)
         flat = {name: column.plan.field for name, column in profiles.items()}
         output = [retyped(field, flat) for field in self.selection.output]
-        return Profile(rows=self.rows, columns=list(profiles.values()), rules=rules, output=output)
-
-    def timeline(self, scan: Scan, dating: Dating) -> Timeline:
-        """Of a windowed table. It takes a pass of its own, because all other passes read rows that it has moved."""
-
-        def probe(rows: Rows) -> list[Probe]:
-            tickets = uniform(rows.identities, derive("probe"))
-            return [Probe.of(rows.batch.filter(tickets < self._probed), tickets[tickets < self._probed])]
-
-        [probed] = scan(self.selection.flat, probe, lambda _, whole: whole.shuffled())
-        return find_timeline(probed, self.selection.flat, dating, self.settings)
+        return Profile(rows=self.rows, columns=list(profiles.values()), rules=rules, output=output, policy=self.policy)
 
     def strata(self, scan: Scan, profile: Profile) -> Strata:
         given, settings = profile.select(self.settings.given), self.settings
         if not given:
-            return Strata.of(Census(np.zeros(1, np.int64), np.array([self.rows])), given, settings)
+            return Strata.of(Census(np.zeros(1, np.int64), np.array([self.rows])), given, settings, self.policy)
 
         def count(rows: Rows) -> list[Census]:
-            return [Census.of(rows.batch, given, Subjects.of(rows.batch, settings))]
+            return [Census.of(rows.batch, given, self.policy.owners(rows))]
 
         schema = self._needed(settings.given, profile.plans)
-        [strata] = scan(schema, count, lambda _, census: Strata.of(census, given, settings))
+        [strata] = scan(schema, count, lambda _, census: Strata.of(census, given, settings, self.policy))
         if settings.rebalance:
             Tally(strata, profile.plans).wanted_shares(settings.rebalance)  # refuses a wrong class before training
         return strata
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        return Holdout.of(self.rows, self.settings, self.policy)
 
     @property
     def _probed(self) -> float:
@@ -94,18 +78,18 @@ class Profiler:
 
     def _needed(self, names: list[str], plans: Plans) -> pa.Schema:
         """With the columns that tell whose a row is."""
-        wanted = {*names, self.settings.privacy.subject or self.settings.key}
+        wanted = {*names, *self.policy.subject_columns, self.settings.key}
         return pa.schema(plan.field for name, plan in plans.items() if name in wanted)
 
     def _summarise(self, rows: Rows) -> list[ColumnSummary | TextSummary | Probe]:
-        settings, fitted = self.settings, ~Holdout.of(self.rows, self.settings).holds(rows)
-        batch, tickets = rows.batch.filter(fitted), uniform(rows.identities, derive("probe"))[fitted]
-        subjects, probed = Subjects.of(batch, settings), tickets < self._probed
+        settings, fitted = self.settings, ~self.holdout.holds(rows)
+        learned = rows.filter(fitted)
+        batch, owners = learned.batch, self.policy.owners(learned)
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
             asked, whole = settings.column(name), rows.batch[name]
             is_listed = asked.asks_for_categories or asked.public or name in settings.listed
-            summary = ColumnSummary.of(batch[name], is_listed, None if asked.public else subjects)
+            summary = ColumnSummary.of(batch[name], is_listed, None if asked.public else owners)
             if name not in self._may_be_spelled:
                 return summary
             if whole.null_count == len(whole):
@@ -113,16 +97,16 @@ class Profiler:
             if (parsed := parse(whole)) is None:
                 return TextSummary(summary, frozenset([None]), None)
             return TextSummary(
-                summary, frozenset(parsed[:1]), ColumnSummary.of(parsed[1].filter(fitted), subjects=subjects)
+                summary, frozenset(parsed[:1]), ColumnSummary.of(parsed[1].filter(fitted), owners=owners)
             )
 
-        return [*map(summarise, batch.schema.names), Probe.of(batch.filter(probed), tickets[probed])]
+        return [*map(summarise, batch.schema.names), Probe.of(learned, self._probed)]
 
     @cached_property
     def _may_be_spelled(self) -> set[str]:
         """Text that the config says nothing about."""
         flat, settings = self.selection.flat, self.settings
-        named = {*settings.fixed, settings.privacy.subject}
+        named = {*settings.fixed, *(each.columns[0] for each in self.policy.subjects if each.is_identifier)}
         named |= {
             name for name, asked in settings.columns.items() if asked != ColumnSettings(sensitive=asked.sensitive)
         }
@@ -133,17 +117,16 @@ class Profiler:
         if isinstance(whole, Probe):
             return whole.shuffled()
         field = self.selection.flat.field(index)
-        summary, spelling = whole.best(self.settings.min_count) if isinstance(whole, TextSummary) else (whole, None)
+        summary, spelling = (
+            whole.best(lambda text: ColumnRelease.of(field, text, self.policy).cover)
+            if isinstance(whole, TextSummary)
+            else (whole, None)
+        )
         if spelling is None:
-            return ColumnProfile.of(field, summary, self.settings)
-        return ColumnProfile.of(field.with_type(spelling.type), summary, self.settings).changed(
+            return ColumnProfile.of(field, summary, self.settings, self.policy)
+        return ColumnProfile.of(field.with_type(spelling.type), summary, self.settings, self.policy).changed(
             spelled_with=spelling.separator
         )
-
-    def _check_subjects(self, profiles: Mapping[str, ColumnProfile]) -> None:
-        name, min_count = self.settings.privacy.subject, self.settings.min_count
-        if name is not None and profiles[name].distinct < min_count:
-            raise InputError(f"privacy.subject: {name!r} has fewer subjects than privacy.min_count ({min_count}).")
 
     def _verify(self, scan: Scan, proposed: list[AnyRule], plans: Plans) -> tuple[list[AnyRule], dict[str, FanOut]]:
         """The same pass counts fan-outs, which the holdout would thin."""
@@ -156,23 +139,21 @@ class Profiler:
 
         def tally(rows: Rows) -> list[Evidence | ColumnSummary]:
             columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
-            fitted = ~Holdout.of(self.rows, settings).holds(rows)
-            subjects = Subjects.of(rows.batch, settings)
+            fitted = ~self.holdout.holds(rows)
+            owners = self.policy.owners(rows)
+            owners = owners and owners[fitted]
 
             def evidence(rule: AnyRule) -> Evidence:
                 observed = rule.observe(columns, plans).items()
-                tallies = {
-                    name: rule.tally(array.filter(fitted), subjects and subjects.filter(fitted))
-                    for name, array in observed
-                }
+                tallies = {name: rule.tally(array.filter(fitted), owners) for name, array in observed}
                 return Evidence(len(fitted), rule.breaches(columns), tallies)
 
             return [*map(evidence, proposed), *(ColumnSummary.of(_by_day(columns[name], rows)) for name in repeating)]
 
         def settle(index: int, whole: Evidence | ColumnSummary) -> AnyRule | FanOut | None:
             if isinstance(whole, Evidence):
-                return proposed[index].settle(whole, plans, settings)
-            return FanOut.fit(whole, settings.min_count)
+                return proposed[index].settle(whole, plans, settings, self.policy)
+            return FanOut.fit(whole, self.policy)
 
         settled = scan(schema, tally, settle) if proposed or repeating else []
         rules = [rule for rule in settled[: len(proposed)] if rule]

@@ -10,14 +10,17 @@ from safetensors.numpy import load, save
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 from synthouse.synth.errors import InputError
-from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.holdout import Holdout
 from synthouse.synth.places import Place
 from synthouse.synth.profile import Profile
 from synthouse.synth.related.drawing import told_about
+from synthouse.synth.rows import Rows
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import SampleSettings
 from synthouse.synth.stored import Document
 from synthouse.synth.strata import NO_STRATUM, Strata, bands_of
+
+FEWEST_WHOLE_SUBJECTS = 1000  # a stratum with room for fewer is drawn by rows, so that it sees more subjects
 
 
 def allot_sample(rows: Ints, settings: SampleSettings) -> Ints:
@@ -30,7 +33,10 @@ def allot_sample(rows: Ints, settings: SampleSettings) -> Ints:
 
 @dataclass(frozen=True)
 class Lottery:
-    """Every row has a fixed ticket, and a stratum's lowest tickets win, so the split into tasks does not matter."""
+    """Every row has a fixed ticket, and a stratum's lowest tickets win, so the split into tasks does not matter.
+
+    The rows of one subject share a ticket, so that the sample holds whole subjects.
+    """
 
     given: list[Column]
     strata: Strata
@@ -44,13 +50,17 @@ class Lottery:
 
     def shortlist(self, rows: Rows) -> tuple[pa.RecordBatch, Floats, pa.RecordBatch]:
         """The rows whose tickets are low enough to have a chance, those tickets, and the holdout's rows."""
-        quotas = self.quotas
-        odds = (quotas + 5 * np.sqrt(quotas) + 5) / (np.array(self.strata.rows) * (1 - self.holdout.share))
-        strata = self.strata.find(bands_of(rows.batch, self.given))
-        tickets = uniform(rows.identities, derive(self.seed, "sample"))
-        held = self.holdout.holds(rows)
+        quotas, subject = self.quotas, self.holdout.subject
+        strata, units = self.strata.find(bands_of(rows.batch, self.given)), rows.identities
+        together = np.ones(len(quotas))  # about how many rows share a ticket
+        if subject:
+            is_whole = quotas >= FEWEST_WHOLE_SUBJECTS * subject.rows_each
+            units = np.where(is_whole[strata], self.holdout.units(rows), units)
+            together[is_whole] = subject.rows_each
+        odds = (quotas + 5 * np.sqrt(quotas * together) + 5) / (np.array(self.strata.rows) * (1 - self.holdout.share))
+        tickets, held = uniform(units, derive(self.seed, "sample")), self.holdout.holds(rows)
         listed = (strata != NO_STRATUM) & (tickets < odds[strata]) & ~held
-        return rows.batch.filter(listed), tickets[listed], rows.batch.filter(held)
+        return rows.batch.filter(listed), tickets[listed], rows.batch.filter(held & (tickets < self.holdout.drawn))
 
     def winners(self, shortlisted: pa.Table, tickets: Floats) -> pa.Table:
         strata = self.strata.find(bands_of(shortlisted, self.given))
@@ -72,6 +82,7 @@ class EncodedSample:
     codes: Codes  # [drawn columns, rows]
     given: Ints  # [rows, given columns]
     weights: Floats  # how many of the source's rows each row stands for
+    subjects: Ints | None = None  # a number for each row's subject, if the table has any
 
     @staticmethod
     def of(sample: pa.Table, profile: Profile, strata: Strata, seed: int) -> "EncodedSample":
@@ -85,15 +96,18 @@ class EncodedSample:
             codes=Codes(slots.astype(np.min_scalar_type(slots.max())), ranks.astype(np.float32)),
             given=told_about(sample, profile.told) if profile.told else strata.fill(bands, rng),
             weights=np.array(strata.rows)[members] / np.bincount(members)[members],
+            subjects=profile.policy.subject_numbers(sample),
         )
 
     def save(self, folder: Place) -> None:
         SampleRecord(strata=self.strata).write(folder / "strata.json")
         arrays = {**self.codes._asdict(), "given": self.given, "weights": self.weights}
+        arrays |= {} if self.subjects is None else {"subjects": self.subjects}
         (folder / "codes.safetensors").write_bytes(save(arrays))
 
     @staticmethod
     def load(folder: Place) -> "EncodedSample":
         strata = SampleRecord.read(folder / "strata.json").strata
         arrays = load((folder / "codes.safetensors").read_bytes())
-        return EncodedSample(strata, Codes(arrays["slots"], arrays["ranks"]), arrays["given"], arrays["weights"])
+        codes = Codes(arrays["slots"], arrays["ranks"])
+        return EncodedSample(strata, codes, arrays["given"], arrays["weights"], arrays.get("subjects"))

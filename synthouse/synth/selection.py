@@ -113,7 +113,7 @@ def _check_roles(settings: TableSettings, seen: list[str], flat: pa.Schema, outp
         ("partition_by", settings.partitions),
         ("rebalance.column", [settings.rebalance.column] if settings.rebalance else []),
         ("sample.stratify_by", settings.sample.stratify_by or []),
-        ("privacy.subject", [] if settings.privacy.subject is None else [settings.privacy.subject]),
+        ("privacy.subject", [settings.privacy.subject] if settings.privacy.subject else []),
         *(("combinations", names) for names in settings.combinations),
     ]
     for role, names in roles:

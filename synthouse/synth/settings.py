@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -18,13 +19,26 @@ from synthouse.synth.errors import InputError, suggest
 
 Encoding = Literal["auto", "onehot", "uniform"]
 Kind = Literal["categorical", "continuous", "mixed", "constant", "key", "surrogate", "fake", "blank", "drop"]
-Provider = Literal["email", "phone", "name", "first_name", "last_name", "card", "address", "ip", "company", "text"]
+Provider = Literal[
+    "email", "username", "phone", "name", "first_name", "last_name", "card", "address", "ip", "company", "text", "json"
+]
 Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
 
 MADE_UP = ("key", "surrogate", "fake")
 LEFT_OUT = ("blank", "drop")
 NULL_CLASS = "null"
 SHARE_TOLERANCE = 1e-6
+
+
+def _known_locale(locale: str) -> str:
+    from faker.config import AVAILABLE_LOCALES  # slow to import, and most configs name no locale
+
+    if (spelled := locale.replace("-", "_")) not in AVAILABLE_LOCALES:
+        raise ValueError(f"unknown locale {locale!r}. {suggest(spelled, AVAILABLE_LOCALES)}")
+    return spelled
+
+
+Locale = Annotated[str, AfterValidator(_known_locale)]
 
 
 class Section(BaseModel):
@@ -121,7 +135,15 @@ class SampleSettings(Section):
 
 class PrivacySettings(Section):
     min_count: PositiveInt | None = None
-    subject: str | None = None
+    subject: str | Literal[False] | None = None  # false says that there is none; by default it is found
+
+    @field_validator("subject", mode="before")
+    @classmethod
+    def _may_be_false(cls, given: Any) -> Any:
+        """A config's values arrive as text."""
+        if given is True:
+            raise ValueError("give a column's name, or false")
+        return False if given in ("false", "False", "FALSE") else given
 
 
 class RuleSettings(Section):
@@ -231,25 +253,13 @@ class TableSettings(Section):
     combinations: list[Annotated[list[str], Field(min_length=2)]] = Field(default_factory=list)
     rules: RuleSettings = RuleSettings()
     rebalance: RebalanceSettings | None = None
+    locale: Locale | None = None
 
     @model_validator(mode="after")
     def _can_be_told_the_class(self) -> Self:
         if self.rebalance and self.model.paper:
             raise ValueError("rebalance does not go with preset: paper, whose generator is told no class")
         return self
-
-    @property
-    def min_count(self) -> int:
-        return self.privacy.min_count or (1 if self.model.paper else 5)
-
-    def min_count_of(self, *names: str) -> int:
-        """For a value of one column, or a combination of several."""
-        return 1 if names and all(self.column(name).public for name in names) else self.min_count
-
-    @property
-    def holders(self) -> str:
-        """What min_count counts."""
-        return "rows" if self.privacy.subject is None else "subjects"
 
     @property
     def finds_rules(self) -> bool:
@@ -292,6 +302,11 @@ class TableSettings(Section):
     def supplied(self) -> list[str]:
         """The columns whose values a generated row gets from its parents."""
         return []
+
+    @property
+    def main_reference(self) -> str | None:
+        """The column that refers to the parent for which the rows are made."""
+        return None
 
     @property
     def key(self) -> str | None:

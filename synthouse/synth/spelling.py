@@ -1,6 +1,7 @@
 """Dates, timestamps and decimals that a table keeps as text. They are modelled as what they are, and spelled back."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -59,10 +60,9 @@ class TextSummary:
             parsed = self.parsed.merge(other.parsed)
         return TextSummary(self.text.merge(other.text), spellings, parsed)
 
-    def best(self, min_count: int) -> tuple[ColumnSummary, Spelling | None]:
+    def best(self, cover: Callable[[ColumnSummary], float]) -> tuple[ColumnSummary, Spelling | None]:
+        """`cover` gives the share of a summary's rows whose values may be stored."""
         spelling = next(iter(self.spellings), None)
-        if not (self.parsed and spelling) or (
-            pa.types.is_decimal(spelling.type) and self.text.cover(min_count) >= LISTED_CODES
-        ):
+        if not (self.parsed and spelling) or (pa.types.is_decimal(spelling.type) and cover(self.text) >= LISTED_CODES):
             return self.text, None
         return replace(self.parsed, rows=self.text.rows, nulls=self.text.nulls), spelling

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from synthouse.synth.errors import InputError
 from synthouse.synth.places import Place, write_whole
 
-FORMAT = 3
+FORMAT = 4
+FIRST_SAFE_FORMAT = 4  # earlier releases did not look for subjects, so their models and rows may hold real people
 
 
 def _field_from_json(field: Any) -> pa.Field:

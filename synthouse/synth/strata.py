@@ -10,7 +10,8 @@ import pyarrow as pa
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns.base import PROTECTED, Column
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import Holders, Subjects
+from synthouse.synth.privacy.counting import Owners, SubjectCounter
+from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.stored import Record
 from synthouse.synth.summaries import add_up
@@ -57,22 +58,26 @@ class Census:
 
     combinations: Ints
     counts: Ints
-    holders: Holders | None = None
+    subjects: SubjectCounter | None = None
 
     @staticmethod
-    def of(rows: pa.RecordBatch, given: list[Column], subjects: Subjects | None) -> "Census":
+    def of(rows: pa.RecordBatch, given: list[Column], owners: Owners | None) -> "Census":
         numbers = Numbering(widths_of(given)).number(bands_of(rows, given))
-        return Census(*np.unique(numbers, return_counts=True), Holders.if_counted(numbers, subjects))
+        combinations, counts = np.unique(numbers, return_counts=True)
+        subjects = SubjectCounter.of(np.searchsorted(combinations, numbers), len(counts), owners) if owners else None
+        return Census(combinations, counts, subjects)
 
-    def in_common_groups(self, groups: Ints, min_count: int) -> Flags:
+    def in_common_groups(self, groups: Ints, policy: Policy) -> Flags:
         """Given each combination's group: whether enough rows, or subjects, are in it."""
-        if self.holders is None or min_count == 1:
-            return np.bincount(groups, self.counts)[groups] >= min_count
-        return self.holders.rekeyed(groups[np.searchsorted(self.combinations, self.holders.keys)]).suffice_for(groups)
+        rows = np.bincount(groups, self.counts).astype(np.int64)
+        return policy.allows(rows, self.subjects and self.subjects.regrouped(groups, len(rows)))[groups]
 
     def merge(self, other: "Census") -> "Census":
-        totals = add_up(np.r_[self.combinations, other.combinations], np.r_[self.counts, other.counts])
-        merged = Census(*totals, self.holders and other.holders and self.holders.merge(other.holders))
+        both = np.r_[self.combinations, other.combinations]
+        combinations, counts = add_up(both, np.r_[self.counts, other.counts])
+        subjects = self.subjects and other.subjects and self.subjects + other.subjects
+        places: Ints = np.asarray(np.searchsorted(combinations, both))
+        merged = Census(combinations, counts, subjects and subjects.regrouped(places, len(counts)))
         if len(merged.counts) > MAX_COMBINATIONS:
             raise InputError(
                 f"partition_by and sample.stratify_by make over {MAX_COMBINATIONS:,} combinations. Name fewer columns."
@@ -95,21 +100,19 @@ class Strata(Record):
     pool_shares: list[list[float]]  # for each column, its bands' shares among the pooled rows
 
     @staticmethod
-    def of(census: Census, given: list[Column], settings: TableSettings) -> "Strata":
+    def of(census: Census, given: list[Column], settings: TableSettings, policy: Policy) -> "Strata":
         widths = widths_of(given)
         numbering, split = Numbering(widths), min(len(settings.partitions), len(given))
         bands, counts = numbering.bands(census.combinations), census.counts
 
         partition = np.unique(numbering.number(_pooled(bands, split)), return_inverse=True)[1]
-        placed = census.in_common_groups(partition, settings.min_count_of(*settings.partitions))
+        placed = census.in_common_groups(partition, policy.for_columns(*settings.partitions))
         placed &= (bands[:, :split] >= 0).all(axis=1)
         if not placed.any():
-            raise InputError(
-                f"partition_by: no partition has privacy.min_count ({settings.min_count}) {settings.holders}."
-            )
+            raise InputError(f"partition_by: no partition has {policy.threshold}.")
         if len(np.unique(partition[placed])) > MAX_PARTITIONS:
             raise InputError(f"partition_by makes over {MAX_PARTITIONS:,} partitions.")
-        common = census.in_common_groups(np.arange(len(counts)), settings.min_count_of(*settings.given))
+        common = census.in_common_groups(np.arange(len(counts)), policy.for_columns(*settings.given))
         bands, counts = bands[placed], counts[placed]
 
         own = common[placed] & (bands >= 0).all(axis=1)

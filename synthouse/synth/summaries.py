@@ -1,16 +1,19 @@
-"""Summaries of a column that stay bounded however many rows they have seen, and that merge."""
+"""Summaries of a column that stay bounded however many rows they have seen, and that merge.
+
+They hold real values, rare ones too. Only what `privacy.release` hands out of them may be stored or shown.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.grain import EXACT_IN_FLOAT, Grain, find_grain
-from synthouse.synth.holders import Holders, Subjects, hash_each, hash_values
+from synthouse.synth.hashing import hash_values
+from synthouse.synth.privacy.counting import Owners, SubjectCounter
 
 MAX_CATEGORIES = 500_000
 MAX_FREQUENT_NUMBERS = 8192
@@ -38,6 +41,17 @@ def _count(plain: pa.Array) -> tuple[pa.Array, Ints]:
     return distinct, tally.to_numpy()
 
 
+def _place(plain: pa.Array) -> tuple[pa.Array, Ints]:
+    """The distinct ones of some non-null values, and each value's place among them. Numbers come ascending."""
+    encoded = plain.dictionary_encode()
+    distinct, places = encoded.dictionary, encoded.indices.to_numpy()
+    if not (pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)):
+        return distinct, places
+    order, ranks = np.argsort(distinct.to_numpy()), np.empty(len(distinct), np.int32)
+    ranks[order] = np.arange(len(order))
+    return distinct.take(order), ranks[places]
+
+
 @dataclass(frozen=True)
 class FrequentValues:
     """Misra-Gries counts: exact up to `capacity` distinct values, then too low by at most rows / capacity."""
@@ -46,18 +60,22 @@ class FrequentValues:
     counts: Ints
     capacity: int
     exact: bool = True
+    subjects: SubjectCounter | None = None
 
     def bounded(self) -> "FrequentValues":
         if len(self.counts) <= self.capacity:
             return self
         toll = np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
         kept = self.counts > toll
-        return FrequentValues(self.values.filter(kept), self.counts[kept] - toll, self.capacity, exact=False)
+        subjects = self.subjects and self.subjects.filter(kept)
+        return FrequentValues(self.values.filter(kept), self.counts[kept] - toll, self.capacity, False, subjects)
 
     def merge(self, other: "FrequentValues") -> "FrequentValues":
         both = pa.concat_arrays([self.values, other.values]).dictionary_encode()
-        counts = np.bincount(both.indices.to_numpy(), np.r_[self.counts, other.counts]).astype(np.int64)
-        return FrequentValues(both.dictionary, counts, self.capacity, self.exact and other.exact).bounded()
+        places = both.indices.to_numpy()
+        counts = np.bincount(places, np.r_[self.counts, other.counts]).astype(np.int64)
+        subjects = self.subjects and other.subjects and (self.subjects + other.subjects).regrouped(places, len(counts))
+        return FrequentValues(both.dictionary, counts, self.capacity, self.exact and other.exact, subjects).bounded()
 
 
 @dataclass(frozen=True)
@@ -67,18 +85,20 @@ class Examples:
     hashes: Ints
     values: pa.Array
     counts: Ints
+    owners: Owners | None = None  # of one row that has each value
 
-    @staticmethod
-    def of(hashes: Ints, values: pa.Array, counts: Ints) -> "Examples":
-        """A value may come twice."""
-        lowest = np.argpartition(hashes, min(2 * KEPT_HASHES, len(hashes)) - 1)[: 2 * KEPT_HASHES]
-        kept, first, where = np.unique(hashes[lowest], return_index=True, return_inverse=True)
-        totals = np.bincount(where, counts[lowest]).astype(np.int64)
-        return Examples(kept[:KEPT_HASHES], values.take(lowest[first[:KEPT_HASHES]]), totals[:KEPT_HASHES])
+    def bounded(self) -> "Examples":
+        """A value may be listed twice beforehand."""
+        lowest = np.argpartition(self.hashes, min(2 * KEPT_HASHES, len(self.hashes)) - 1)[: 2 * KEPT_HASHES]
+        hashes, first, where = np.unique(self.hashes[lowest], return_index=True, return_inverse=True)
+        totals, kept = np.bincount(where, self.counts[lowest]).astype(np.int64), lowest[first[:KEPT_HASHES]]
+        owners = self.owners and self.owners[kept]
+        return Examples(hashes[:KEPT_HASHES], self.values.take(kept), totals[:KEPT_HASHES], owners)
 
     def merge(self, other: "Examples") -> "Examples":
         both = pa.concat_arrays([self.values, other.values])
-        return Examples.of(np.r_[self.hashes, other.hashes], both, np.r_[self.counts, other.counts])
+        owners = self.owners and other.owners and self.owners + other.owners
+        return Examples(np.r_[self.hashes, other.hashes], both, np.r_[self.counts, other.counts], owners).bounded()
 
 
 @dataclass(frozen=True)
@@ -93,7 +113,7 @@ class Histogram:
     dropped_bits: int
     low: float
     high: float
-    holders: Holders | None = None  # by cell
+    subjects: SubjectCounter | None = None
 
     @staticmethod
     def of(numbers: Floats, counts: Ints) -> "Histogram":
@@ -107,18 +127,15 @@ class Histogram:
         cells = np.concatenate([each.cells >> np.uint64(bits - each.dropped_bits) for each in (self, other)])
         low, high = min(self.low, other.low), max(self.high, other.high)
         merged = Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
-        if self.holders is None or other.holders is None:
+        if self.subjects is None or other.subjects is None:
             return merged
-        mine, theirs = (
-            holders.rekeyed(holders.keys >> np.uint64(merged.dropped_bits - dropped))
-            for holders, dropped in ((self.holders, self.dropped_bits), (other.holders, other.dropped_bits))
-        )
-        return replace(merged, holders=mine.merge(theirs))
+        places = np.searchsorted(merged.cells, cells >> np.uint64(merged.dropped_bits - bits))
+        return replace(merged, subjects=(self.subjects + other.subjects).regrouped(places, len(merged.cells)))
 
-    def with_holders(self, numbers: Floats, subjects: Subjects) -> "Histogram":
-        """From each row's number and subject."""
+    def with_subjects(self, numbers: Floats, subjects: SubjectCounter) -> "Histogram":
+        """`subjects` counts those of the distinct numbers that this histogram was made of."""
         finite = np.isfinite(numbers)
-        return replace(self, holders=Holders.of(self.cells[self.cell_of(numbers[finite])], subjects.filter(finite)))
+        return replace(self, subjects=subjects.filter(finite).regrouped(self.cell_of(numbers[finite]), len(self.cells)))
 
     def _bounded(self) -> "Histogram":
         if len(self.cells) <= MAX_CELLS:
@@ -133,7 +150,13 @@ class Histogram:
         return np.searchsorted(self.cells, _sortable_bits(numbers) >> np.uint64(self.dropped_bits))
 
     def centres(self) -> Floats:
-        bits = (self.cells << np.uint64(self.dropped_bits)) | np.uint64((1 << self.dropped_bits) >> 1)
+        return self._numbers((1 << self.dropped_bits) >> 1)
+
+    def cell_bounds(self) -> tuple[Floats, Floats]:
+        return self._numbers(0), self._numbers((1 << self.dropped_bits) - 1)
+
+    def _numbers(self, low_bits: int) -> Floats:
+        bits = (self.cells << np.uint64(self.dropped_bits)) | np.uint64(low_bits)
         return np.where(bits & SIGN, bits ^ SIGN, ~bits).view(np.float64).clip(self.low, self.high)
 
 
@@ -141,6 +164,12 @@ def _sortable_bits(numbers: Floats) -> Ints:
     """Each float's bits, rearranged to sort as the floats do."""
     bits = numbers.view(np.uint64)
     return np.where(bits & SIGN, ~bits, bits | SIGN)
+
+
+def _histogram(distinct: pa.Array, counts: Ints, subjects: SubjectCounter | None) -> Histogram:
+    numbers = values.to_numbers(distinct)
+    histogram = Histogram.of(numbers, counts)
+    return histogram.with_subjects(numbers, subjects) if subjects else histogram
 
 
 @dataclass(frozen=True)
@@ -152,46 +181,42 @@ class ColumnSummary:
     histogram: Histogram | None
     grain: Grain | None
     declared_order: pa.Array | None  # of an ordered dictionary
-    holders: Holders | None = None  # by the hash of each frequent value
 
     @staticmethod
-    def of(array: pa.Array, categorical: bool = False, subjects: Subjects | None = None) -> "ColumnSummary":
-        plain = values.to_plain(array)
-        distinct, counts = _count(plain.drop_null())
+    def of(array: pa.Array, categorical: bool = False, owners: Owners | None = None) -> "ColumnSummary":
+        plain, subjects = values.to_plain(array), None
+        if owners is None:
+            distinct, counts = _count(plain.drop_null())
+        else:
+            owners = owners[~values.nulls(plain)] if plain.null_count else owners
+            distinct, places = _place(plain.drop_null())
+            counts, subjects = np.bincount(places), SubjectCounter.of(places, len(distinct), owners)
+            one_row_each = np.empty(len(distinct), np.int64)
+            one_row_each[places] = np.arange(len(places))
+            owners = owners[one_row_each]
         is_number = values.is_number(array.type)
         is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
         capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES
-        summary = ColumnSummary(
+        return ColumnSummary(
             rows=len(plain),
             nulls=plain.null_count,
-            frequent=FrequentValues(distinct, counts, capacity).bounded(),
-            examples=Examples.of(hash_values(distinct), distinct, counts),
-            histogram=Histogram.of(values.to_numbers(distinct), counts) if is_number else None,
+            frequent=FrequentValues(distinct, counts, capacity, subjects=subjects).bounded(),
+            examples=Examples(hash_values(distinct), distinct, counts, owners).bounded(),
+            histogram=_histogram(distinct, counts, subjects) if is_number else None,
             grain=find_grain(distinct, array.type) if is_number else None,
             declared_order=values.to_plain(array.dictionary) if is_ordered else None,
         )
-        if subjects is None:
-            return summary
-        histogram = summary.histogram and summary.histogram.with_holders(values.to_numbers(plain), subjects)
-        hashes = hash_each(plain)
-        is_frequent = pd.Index(hashes).isin(hash_values(summary.frequent.values))
-        holders = Holders.of(hashes[is_frequent], subjects.filter(is_frequent))
-        return replace(summary, histogram=histogram, holders=holders)
 
     def merge(self, other: "ColumnSummary") -> "ColumnSummary":
         orders = [each.declared_order for each in (self, other) if each.declared_order is not None]
-        frequent = self.frequent.merge(other.frequent)
         return ColumnSummary(
             rows=self.rows + other.rows,
             nulls=self.nulls + other.nulls,
-            frequent=frequent,
+            frequent=self.frequent.merge(other.frequent),
             examples=self.examples.merge(other.examples),
             histogram=self.histogram and other.histogram and self.histogram.merge(other.histogram),
             grain=self.grain and other.grain and self.grain.merge(other.grain),
             declared_order=pa.concat_arrays(orders).unique() if orders else None,
-            holders=self.holders
-            and other.holders
-            and self.holders.merge(other.holders).only(hash_values(frequent.values)),
         )
 
     @property
@@ -209,37 +234,18 @@ class ColumnSummary:
     def has_repeats(self) -> bool:
         return bool((self.frequent.counts > 1).any() or (self.examples.counts > 1).any())
 
-    def held_by(self, rows: float) -> tuple[pa.Array, Ints]:
-        """The values that at least this many rows hold, in their natural order, and their counts.
-
-        Where subjects are counted, enough of those must hold them too.
-        """
-        common = self.frequent.counts >= rows
-        if self.holders:
-            common &= self.holders.suffice_for(hash_values(self.frequent.values))
-        found, counts = self.frequent.values.filter(common), self.frequent.counts[common]
-        order = pc.sort_indices(found if self.declared_order is None else pc.index_in(found, self.declared_order))
-        return found.take(order), counts[order.to_numpy()]
-
-    def cover(self, min_count: int) -> float:
-        """The share of non-null rows whose value may be stored."""
-        return float(self.held_by(min_count)[1].sum() / max(self.present, 1))
-
     def without_nulls(self) -> "ColumnSummary":
         return replace(self, rows=self.present, nulls=0) if self.present else self
 
     def from_origin(self) -> tuple["ColumnSummary", int]:
         """Huge integers that lie too close for floats, counted from a round number below them; and that number."""
         distinct, counts = self.frequent.values, self.frequent.counts
-        if (
-            not (self.histogram and self.frequent.exact and len(counts) and pa.types.is_integer(distinct.type))
-            or self.holders
-        ):
+        if not (self.histogram and self.frequent.exact and len(counts) and pa.types.is_integer(distinct.type)):
             return self, 0
         low, high = (each.as_py() for each in pc.min_max(distinct).values())
         if max(-low, high) < EXACT_IN_FLOAT or high - low > ORIGIN_STEP:
             return self, 0
         origin = max(low - low % ORIGIN_STEP, -(2**63))
         shifted = pc.subtract(distinct, pa.scalar(origin, distinct.type))
-        histogram, grain = Histogram.of(values.to_numbers(shifted), counts), find_grain(shifted, shifted.type)
+        histogram, grain = _histogram(shifted, counts, self.frequent.subjects), find_grain(shifted, shifted.type)
         return replace(self, frequent=replace(self.frequent, values=shifted), histogram=histogram, grain=grain), origin

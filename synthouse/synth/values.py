@@ -121,7 +121,12 @@ def to_numbers(plain: pa.Array) -> Floats:
 
 def on_line(array: pa.Array) -> Floats:
     """As numbers that compare across types: decimals at their value, and dates and timestamps in seconds."""
-    numbers, type = to_numbers(to_plain(array)), held(array.type)
+    return numbers_on_line(to_numbers(to_plain(array)), array.type)
+
+
+def numbers_on_line(numbers: Floats, type: pa.DataType) -> Floats:
+    """The same for the plain numbers of a column of this type."""
+    type = held(type)
     if is_date(type):
         return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
     return numbers / 10**type.scale if pa.types.is_decimal(type) and type.precision <= INT64_DIGITS else numbers

@@ -1,6 +1,7 @@
 """Looks into a run, and reads what it left."""
 
 import json
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -15,6 +16,11 @@ def published(root):
 
 def manifest(root):
     return json.loads((root / "_manifest.json").read_text())
+
+
+def report_of(listed):
+    """The report that a manifest points to."""
+    return json.loads(Path(listed["verdict"]["report"]).with_suffix(".json").read_text())
 
 
 def contents(root):

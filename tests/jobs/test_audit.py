@@ -10,7 +10,7 @@ import pytest
 from synthouse.jobs import inspection
 from synthouse.pipeline import sources
 from tests.cheats import shuffled
-from tests.jobs.published import contents, manifest, with_stage
+from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.tables import customers
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -109,7 +109,7 @@ def test_partitions_of_any_type_and_a_dropped_subject_are_no_breach(synthouse, s
     }
     keys = {"privacy": {"subject": "person"}, "columns": {"person": {"kind": "drop"}}, "partition_by": ["code", "at"]}
     synthouse("run", shop(pa.table(table), **keys))
-    checks = manifest(tmp_path / "out/customers")["verdict"]["checks"]
+    checks = report_of(manifest(tmp_path / "out/customers"))["verdict"]["checks"]
     assert all(check["passed"] for check in checks if check["level"] == "error")
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from synthouse import Synthesizer
-from tests.jobs.published import contents, manifest, published, with_stage
+from tests.jobs.published import contents, manifest, published, report_of, with_stage
 from tests.tables import QUICK, customers
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -37,7 +37,7 @@ def drifted():
 
 
 def checks(listed):
-    return {check["name"]: check["figure"] for check in listed["verdict"]["checks"]}
+    return {check["name"]: check["figure"] for check in report_of(listed)["verdict"]["checks"]}
 
 
 def test_a_model_is_reused_until_the_data_the_config_or_its_age_say_otherwise(refresh):
@@ -49,8 +49,8 @@ def test_a_model_is_reused_until_the_data_the_config_or_its_age_say_otherwise(re
 
     assert refresh(3, drifted(), retrain="never")["model"] == first["model"]
     moved = refresh(4)
-    assert moved["why"].startswith("drift: in 'region', one category went from")
-    assert moved["why"] in Path(moved["verdict"]["report"]).read_text().replace("&#39;", "'")
+    assert moved["why"] == "drift"
+    assert "drift: in 'region', one category went from" in str(report_of(moved)["facts"])
     assert refresh(5, label="churned")["why"] == "the config has changed in label"
     assert "is 3 days old" in refresh(8, label="churned", max_model_age_days=2)["why"]
     assert refresh(9, label="churned", retrain="always")["trained"]
@@ -108,7 +108,7 @@ def test_a_damaged_or_newer_model_is_named_and_replaced(refresh, synthouse, shop
         error = synthouse("run", shop(), "--date", "2026-03-02", code=2).stderr
     assert "weights.safetensors is missing, is damaged" in error
     assert contents(root) == before
-    assert "has format 99" in refresh(2)["why"]
+    assert "has format 99" in str(report_of(refresh(2))["facts"])
     assert len(published(root)) == 4000
 
 

@@ -14,7 +14,7 @@ from synthouse.jobs.cli import app
 from synthouse.jobs.related import brood, joining
 from synthouse.pipeline import sources
 from synthouse.pipeline.targets.base import Target
-from tests.jobs.published import contents, manifest, with_stage
+from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.warehouse import KEYS, database, orphans, people, shop_tables, value, write_warehouse
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -80,7 +80,7 @@ def test_another_parent_fits_the_child_and_constraints_reach_both(shop):
 
 
 def test_the_audit_covers_the_join_and_no_real_key_is_stored(shop):
-    checks = {check["name"]: check["passed"] for check in manifest(shop / "out/orders")["verdict"]["checks"]}
+    checks = {check["name"]: check["passed"] for check in report_of(manifest(shop / "out/orders"))["verdict"]["checks"]}
     assert [checks[name] for name in ("references", "fan_out", "associations")] == [True] * 3
     assert not list(shop.glob("work/*/*/private"))
     stored = b"".join(contents(shop / "work").values())

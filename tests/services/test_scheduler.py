@@ -125,7 +125,7 @@ def test_the_demo_trains_then_reuses_its_model_then_retrains_on_drift(airflow, c
     pq.write_table(drifted.cast(airflow.flights.schema), airflow.home / "synthouse-demo/flights.parquet")
     state, tasks = finish(airflow, trigger(airflow, DEMO, date="2026-03-03"))
     assert (state, tasks["train"]) == ("success", "success")
-    assert manifest(airflow.target)["why"].startswith("drift: in 'origin'")
+    assert manifest(airflow.target)["why"] == "drift"
 
     events = airflow.api.get("assets/events", params={"order_by": "timestamp"}).json()["asset_events"]
     assert {event["uri"] for event in events} == {airflow.target.as_uri()}

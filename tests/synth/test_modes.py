@@ -4,14 +4,13 @@ import pytest
 from scipy.special import logsumexp
 from sklearn.mixture import BayesianGaussianMixture
 
-from synthouse.synth.bins import Bins, Points
 from synthouse.synth.modes import fit_modes
 from synthouse.synth.summaries import ColumnSummary
+from tests.tables import released
 
 
 def modes_of(numbers):
-    summary = ColumnSummary.of(pa.array(numbers))
-    return fit_modes(Bins.of(Points.of(summary, 5), summary.grain, 5))
+    return fit_modes(released(ColumnSummary.of(pa.array(numbers)), pa.float64()).bins())
 
 
 def test_two_peaks_are_found_and_the_other_modes_fade():

@@ -9,14 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
-from synthouse.synth.columns.shapes import Shape
-from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.holdout import Holdout
 from synthouse.synth.metrics.relations import relation_figures
 from synthouse.synth.related.fit import Families, fit_link, with_matches
 from synthouse.synth.related.join import Children, join
 from synthouse.synth.related.keys import present_hashes
 from synthouse.synth.related.link import SIBLINGS, SUBJECT, Link, Reference
+from synthouse.synth.rows import Rows
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.shapes import Shape
 from synthouse.synth.summaries import ColumnSummary
 
 LINK = Link(reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, offered=[]))

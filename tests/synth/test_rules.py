@@ -10,8 +10,8 @@ import pytest
 
 from synthouse import InputError, Synthesizer
 from synthouse.jobs.demo import read_flights
+from synthouse.synth import probe
 from synthouse.synth.api import prepare
-from synthouse.synth.rules import probe
 from synthouse.synth.settings import TableSettings
 from tests.tables import QUICK, customers, valid
 

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from synthouse.synth import strata as strata_module
 from synthouse.synth.api import prepare
-from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.holdout import Holdout
 from synthouse.synth.plan import Plan
+from synthouse.synth.rows import Rows
 from synthouse.synth.sampling import EncodedSample, allot_sample
 from synthouse.synth.settings import SampleSettings, TableSettings
 from synthouse.synth.strata import Strata

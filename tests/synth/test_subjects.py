@@ -8,11 +8,13 @@ import pyarrow as pa
 import pytest
 
 from synthouse import InputError, Synthesizer
-from synthouse.synth.holders import Subjects
-from synthouse.synth.holdout import Holdout, Rows
+from synthouse.synth.holdout import Holdout
+from synthouse.synth.privacy.counting import Owners
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.rows import Rows
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries import ColumnSummary
-from tests.tables import QUICK
+from tests.tables import QUICK, released
 
 SUBJECT = {"subject": "who"}
 
@@ -46,11 +48,12 @@ def traces(real, tmp_path, **keys):
 
 
 def test_counting_rows_keeps_what_two_people_repeat(visits, tmp_path):
-    assert all(traces(visits, tmp_path).values())
+    assert all(traces(visits, tmp_path, privacy={"subject": False}).values())
 
 
-def test_counting_subjects_leaves_it_out(visits, tmp_path):
-    assert not any(traces(visits, tmp_path, privacy=SUBJECT).values())
+@pytest.mark.parametrize(("name", "privacy"), [("who", SUBJECT), ("patient_no", {})])
+def test_counting_subjects_leaves_it_out(visits, tmp_path, name, privacy):
+    assert not any(traces(visits.rename(columns={"who": name}), tmp_path, privacy=privacy).values())
 
 
 def test_a_public_column_is_exempt_and_the_subject_may_be_dropped(visits, tmp_path):
@@ -65,7 +68,7 @@ def test_the_subject_gets_surrogates_whatever_its_name(visits):
 
 def test_a_subject_is_held_out_whole(visits):
     settings = TableSettings.parse({"privacy": SUBJECT}, "")
-    held = Holdout.of(len(visits), settings).holds(Rows(pa.record_batch(visits)))
+    held = Holdout.of(len(visits), settings, Policy.of(settings)).holds(Rows(pa.record_batch(visits)))
     assert held.any()
     assert not set(visits["who"][held]) & set(visits["who"][~held])
 
@@ -73,12 +76,12 @@ def test_a_subject_is_held_out_whole(visits):
 def test_subjects_are_counted_across_batches_and_only_once():
     def part(people):
         numbers = np.r_[np.tile([1.0, 2.0], 3), np.random.default_rng(people[0]).random(9000)]
-        return ColumnSummary.of(pa.array(numbers), subjects=Subjects(np.resize(np.uint64(people), len(numbers)), 5))
+        return ColumnSummary.of(pa.array(numbers), owners=Owners(np.resize(np.uint64(people), (1, len(numbers))), 5))
 
     summary = reduce(ColumnSummary.merge, (part([10 + batch, 7]) for batch in range(12)))
-    assert summary.held_by(5)[0].to_pylist() == [1.0]
+    assert released(summary, pa.float64()).common[0].to_pylist() == [1.0]
     assert summary.histogram.dropped_bits
-    assert set(summary.histogram.holders.keys) == set(summary.histogram.cells)
+    assert len(summary.histogram.subjects.full) == len(summary.histogram.cells)
 
 
 @pytest.mark.parametrize(

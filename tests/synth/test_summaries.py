@@ -5,7 +5,9 @@ import pyarrow as pa
 import pytest
 
 from synthouse.synth.grain import Grain
+from synthouse.synth.privacy.policy import NO_PROTECTION
 from synthouse.synth.summaries import MAX_CELLS, MAX_FREQUENT_NUMBERS, ColumnSummary
+from tests.tables import released
 
 
 def in_parts(numbers, parts):
@@ -14,7 +16,7 @@ def in_parts(numbers, parts):
 
 def test_small_columns_are_counted_exactly():
     summary = ColumnSummary.of(pa.array(["b", None, "a"])).merge(ColumnSummary.of(pa.array(["b", "c", None, "b"])))
-    found, counts = summary.held_by(1)
+    found, counts = released(summary, pa.string(), NO_PROTECTION).common
     assert (summary.rows, summary.nulls, summary.distinct) == (7, 2, 3)
     assert dict(zip(found.to_pylist(), counts, strict=True)) == {"a": 1, "b": 3, "c": 1}
 
@@ -35,7 +37,7 @@ def test_summaries_stay_bounded_and_accurate(offset):
     assert len(histogram.cells) <= MAX_CELLS
     assert len(summary.frequent.counts) <= MAX_FREQUENT_NUMBERS
     assert summary.distinct == pytest.approx(len(np.unique(numbers)), rel=0.05)
-    found, counts = summary.held_by(1000)
+    found, counts = released(summary, pa.float64()).held_by(1000)
     assert found.to_pylist() == [-999]
     assert 0 <= (numbers == -999).sum() - counts[0] <= len(numbers) / MAX_FREQUENT_NUMBERS
     for level in 0.2, 0.5, 0.99:

@@ -11,7 +11,7 @@ from synthouse.jobs.related.joining import Join
 from synthouse.jobs.related.reading import Parent
 from synthouse.pipeline.sources import Source
 from synthouse.synth import values
-from synthouse.synth.columns.recognise import words_of
+from synthouse.synth.privacy.recognition import words_of
 from synthouse.synth.profile import ColumnProfile, Profile
 from synthouse.synth.related.keys import can_join
 from synthouse.synth.related.link import Link, Reference

@@ -18,6 +18,7 @@ from synthouse.pipeline.sources import Source, Split
 from synthouse.pipeline.spark import gather, map_reduce
 from synthouse.synth.arrays import Ints
 from synthouse.synth.places import Place, created, opened, scratch_in
+from synthouse.synth.privacy.policy import NO_PROTECTION, Policy
 from synthouse.synth.related.counts import Matches
 from synthouse.synth.related.join import Children, join
 from synthouse.synth.related.keys import present_hashes
@@ -36,7 +37,7 @@ class _Joiner:
     read: ParentReader
     buckets: int
     dates: int
-    min_count: int
+    policy: Policy
 
     def of_parents(self, split: Split) -> Iterator[pa.RecordBatch]:
         rows = pa.concat_batches(self.read(split))
@@ -52,7 +53,7 @@ class _Joiner:
         parents = pa.concat_batches(part for part in parts if isinstance(part, pa.RecordBatch))
         hashes, days, places = zip(*(part for part in parts if isinstance(part, tuple)), strict=True)
         children = Children(np.concatenate(hashes), np.concatenate(days))
-        matches, columns = join(self.link, parents, children, self.dates, self.min_count)
+        matches, columns = join(self.link, parents, children, self.dates, self.policy)
         if scratch is None:
             return matches, None
         rows, path = pa.record_batch(columns | {PLACE: np.concatenate(places)}), scratch / uuid.uuid4().hex
@@ -76,7 +77,7 @@ class Join:
     spark: SparkSession
     child: Source
     links: Sequence[tuple[Link, Parent]]
-    min_count: int = 1
+    policy: Policy = NO_PROTECTION
 
     def matches(self) -> list[Matches]:
         return [matches for matches, _ in self._shuffle(None)]
@@ -139,7 +140,7 @@ class Join:
         buckets = math.ceil(max(parent.rows / PARENTS_A_BUCKET, self.child.rows / CHILDREN_A_BUCKET))
         dates = self.child.look_back.dates if self.child.look_back and link.reference.is_daily else 1
         read = parent.reader(link.reference.key, link.attributes)
-        return _Joiner(link, read, min(buckets, MOST_BUCKETS), dates, self.min_count)
+        return _Joiner(link, read, min(buckets, MOST_BUCKETS), dates, self.policy)
 
 
 def _in_order(buckets: list[Place], split: int, rows: int) -> Mapping[str, pa.Array]:

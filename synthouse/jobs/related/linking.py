@@ -11,17 +11,23 @@ from pyspark.sql import SparkSession
 
 from synthouse.jobs.related.joining import Join
 from synthouse.jobs.related.reading import Columns, Parent
-from synthouse.pipeline.references import joined_fields
+from synthouse.jobs.scanning import Reader, SparkScan
+from synthouse.pipeline.references import Fitted, joined_fields
 from synthouse.pipeline.runs import Order, Run
 from synthouse.pipeline.sources import Source, Split
 from synthouse.pipeline.spark import map_reduce
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.nesting import flat_names
 from synthouse.synth.places import Place
+from synthouse.synth.privacy.discovery import find_policy
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.subjects import SUBJECT, Subject
 from synthouse.synth.related.counts import Matches
 from synthouse.synth.related.fit import Families, fit_link, with_matches
 from synthouse.synth.related.keys import present_hashes
-from synthouse.synth.related.link import SUBJECT, Link, Reference
+from synthouse.synth.related.link import Link, Reference
+from synthouse.synth.related.settings import with_links
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import LEFT_OUT
 
@@ -61,7 +67,7 @@ class Linker:
 
     def _beside(self, links: list[Link], parents: dict[str, Parent]) -> tuple[list[Matches], Source]:
         pairs = [(link, parents[link.reference.table]) for link in links]
-        join = Join(self.spark, self.run.source(), pairs, self.run.settings.min_count)
+        join = Join(self.spark, self.run.source(), pairs, Policy.of(self.run.settings))
         return join.beside(joined_fields(self.run.settings, links), self._folder(links))
 
     def _folder(self, links: list[Link]) -> Place:
@@ -77,16 +83,28 @@ class Linker:
     def _with_subject(self, order: Order) -> Parent:
         """A row belongs to the root of its chain of main parents."""
         source, main = self.run.source(order.table), order.main
-        if order.settings.privacy.subject or main is None:
-            return Parent([source], order.settings.privacy.subject)
+        if order.settings.privacy.subject is not None or main is None:
+            return Parent([source], self._own_subject(order))
         above = self._with_subject(order.parents[main.table])
         key_types = (
             each.arrow_schema.field(name).type for each, name in ((source, main.column), (above.sources[0], main.key))
         )
         if above.subject is None and len(set(map(values.plain_type, key_types))) == 1:
-            return Parent([source], main.column)  # it holds the root's key
+            return Parent([source], Subject(columns=[main.column]))  # it holds the root's key
         join = Join(self.spark, source, [(Link(reference=main.changed(named=[])), above)])
-        return Parent([join.beside([pa.field(SUBJECT, pa.int64())], self.run.private / "subjects")[1]], SUBJECT)
+        _, joined = join.beside([pa.field(SUBJECT, pa.int64())], self.run.private / "subjects")
+        return Parent([joined], Subject(columns=[SUBJECT]))
+
+    def _own_subject(self, order: Order) -> Subject | None:
+        """A parent's profile may not have run yet, so its subject is looked for here in the same way."""
+        if order.settings.is_copied:
+            return None
+        source = self.run.source(order.table)
+        selection = Fitted(order.settings, source, order.references).selection
+        settings = with_links(order.settings, [Link(reference=each) for each in order.references])
+        own = pa.schema(field for field in selection.flat if field.name in flat_names(source.fields))
+        scan = SparkScan(self.spark, source, Reader(selection, source.look_back, None))
+        return find_policy(scan, own, source.rows, settings).main_subject
 
     def _fit_cells(self, child: Source, references: list[Reference], parents: dict[str, Parent]) -> dict[str, Link]:
         if not references:

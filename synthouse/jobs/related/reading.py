@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from synthouse.pipeline.sources import LookBack, Source, Split
 from synthouse.synth import values
-from synthouse.synth.holders import hash_each
-from synthouse.synth.holdout import Rows
+from synthouse.synth.hashing import hash_each
 from synthouse.synth.nesting import flat_field, flatten
+from synthouse.synth.privacy.subjects import SUBJECT, Subject
 from synthouse.synth.related.keys import comparable
-from synthouse.synth.related.link import SUBJECT
+from synthouse.synth.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Columns:
 @dataclass(frozen=True)
 class Parent:
     sources: list[Source]  # a growing table has two: what it keeps, and what is added
-    subject: str | None = None  # the column that tells whose a row is, if its key does not
+    subject: Subject | None = None  # whose a row is, if its key does not tell
 
     @property
     def rows(self) -> int:
@@ -61,23 +61,21 @@ class Parent:
         return [split for source in self.sources for split in source.splits(split_rows)]
 
     def reader(self, key: str, attributes: list[pa.Field]) -> "ParentReader":
-        subject = self.subject or key
-        return ParentReader(
-            Columns.of(self.sources[0], [key, subject, *(each.name for each in attributes)]), key, subject
-        )
+        names = [key, *(self.subject.columns if self.subject else []), *(each.name for each in attributes)]
+        return ParentReader(Columns.of(self.sources[0], names), key, self.subject)
 
 
 @dataclass(frozen=True)
 class ParentReader:
     columns: Columns
     key: str
-    subject: str
+    subject: Subject | None
 
     def __call__(self, split: Split) -> Iterator[pa.RecordBatch]:
         """The rows that have a key, each with the hash of its subject."""
         for rows in self.columns.read(split):
             batch = rows.batch.filter(comparable(rows.batch[self.key]).is_valid())
-            if self.subject == SUBJECT:
-                yield batch.drop_columns(SUBJECT).append_column(SUBJECT, batch[SUBJECT].fill_null(0))
-            else:
-                yield batch.append_column(SUBJECT, pa.array(hash_each(batch[self.subject]).view(np.int64)))
+            hashes = hash_each(batch[self.key])
+            hashes = self.subject.hashes(batch, hashes) if self.subject else hashes
+            others = [name for name in batch.schema.names if name != SUBJECT]
+            yield batch.select(others).append_column(SUBJECT, pa.array(hashes.view(np.int64)))

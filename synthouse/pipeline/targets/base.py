@@ -77,8 +77,13 @@ class Target(ABC):
 
     def source_fields(self, date: datetime.date) -> list[pa.Field] | None:
         """The source's columns when this or the nearest date was published."""
+        manifest = self.nearest_manifest(date)
+        return manifest.source_fields if manifest else None
+
+    def nearest_manifest(self, date: datetime.date) -> Manifest | None:
+        """Its own, or else that of the nearest published date."""
         manifests = (target.manifest() for targets in self.around(date) for target in targets)
-        return next((manifest.source_fields for manifest in manifests if manifest), None)
+        return next(filter(None, manifests), None)
 
     def manifest(self) -> Manifest | None:
         """None if there is none that this release can read."""

@@ -11,8 +11,8 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns.base import PROTECTED, Codes, Column, Span, shares_beside_nulls
 from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import Encoding
-from synthouse.synth.summaries import ColumnSummary
 
 WIDEST_ONE_HOT = 128
 OWN_SLOT_SHARE = 0.001  # in a wider column, the commonest values keep a slot of their own if they have this share
@@ -58,20 +58,17 @@ class Categorical(Choice):
     categories: list[str | None]  # in their natural order
 
     @staticmethod
-    def fit(
-        field: pa.Field, summary: ColumnSummary, min_count: int, encoding: Encoding = "onehot", pool_below: float = 0
-    ) -> "Categorical":
-        found, counts = summary.held_by(min_count)
-        categories = values.to_json(found) + [None] * bool(summary.nulls)
+    def fit(column: ColumnRelease, encoding: Encoding = "onehot", pool_below: float = 0) -> "Categorical":
+        field, (found, counts) = column.field, column.common
+        categories = values.to_json(found) + [None] * bool(column.nulls)
         if not categories:
-            holders = "subjects" if summary.holders else "rows"
             raise InputError(
-                f"No value of column {field.name!r} is held by {min_count} {holders}, so "
-                "none may be reproduced. Drop the column, declare it public: true, or lower privacy.min_count."
+                f"No value of column {field.name!r} is held by {column.policy.threshold}, so none may be reproduced. "
+                "Drop the column, declare it public: true, or change privacy."
             )
-        shares = np.array(shares_beside_nulls(counts, summary.nulls, summary.rows))
+        shares = np.array(shares_beside_nulls(counts, column.nulls, column.rows))
         is_null = np.arange(len(shares)) == len(counts)
-        slots, pool = assign_slots(shares, (shares * summary.rows < pool_below) & ~is_null, is_null, encoding)
+        slots, pool = assign_slots(shares, (shares * column.rows < pool_below) & ~is_null, is_null, encoding)
         return Categorical(
             kind="categorical" if len(categories) > 1 else "constant",
             field=field,

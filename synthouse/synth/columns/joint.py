@@ -10,7 +10,7 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import PROTECTED, Codes, Span
 from synthouse.synth.columns.categorical import Choice, assign_slots
-from synthouse.synth.holders import hash_rows
+from synthouse.synth.hashing import hash_rows
 from synthouse.synth.stored import ArrowField, Record
 
 

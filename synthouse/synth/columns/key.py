@@ -7,33 +7,33 @@ import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Ints
+from synthouse.synth.check_digits import SCHEMES
 from synthouse.synth.columns.base import Span
 from synthouse.synth.columns.made_up import MadeUp
-from synthouse.synth.columns.recognise import Reading
-from synthouse.synth.columns.shapes import DATED_DAYS, Shape
 from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.recognition import Reading
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.seeds import derive, permute
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.shapes import DATED_DAYS, Shape
 
 
 class Key(MadeUp):
     kind: Literal["key", "surrogate"] = "key"
     shape: Shape | None = None  # None in format 1, whose keys count from 1, as text after the column's name
+    scheme: str | None = None  # of its check digits
     is_dated: bool = False  # unique through all dates of a windowed table
     is_lasting: bool = False  # a row's number alone decides it, in a table that only grows
 
     @staticmethod
-    def fit(field: pa.Field, summary: ColumnSummary, reading: Reading, min_count: int) -> "Key":
-        repeats = reading.repeats and summary.has_repeats
-        shape = Shape.fit(field.type, summary, min_count)
-        if reading.counts_rows and summary.histogram:
-            shape = shape.changed(counts_from=int(summary.histogram.low))
+    def fit(column: ColumnRelease, reading: Reading) -> "Key":
+        repeats = reading.repeats and column.has_repeats
         return Key(
             kind="surrogate" if repeats else "key",
             reason=reading.reason,
-            shape=shape,
+            shape=column.shape(reading),
+            scheme=reading.scheme,
             repeats=repeats,
-            **MadeUp.basics(field, summary),
+            **MadeUp.basics(column),
         )
 
     def make(self, entities: Ints, span: Span) -> pa.Array:
@@ -50,11 +50,12 @@ class Key(MadeUp):
         return self._as_plain(self.shape.spell(numbers, room))
 
     def _as_plain(self, keys: pa.Array) -> pa.Array:
-        plain = values.plain_type(self.field.type)
+        plain, keys = values.plain_type(self.field.type), SCHEMES[self.scheme].completed(keys) if self.scheme else keys
         return (keys.cast(pa.string()) if pa.types.is_decimal(plain) else keys).cast(plain)
 
     def describe(self) -> str:
-        return f"{self.kind}, fresh values{self.describe_repeats()}"
+        check_digits = f" with {self.scheme} check digits" * bool(self.scheme)
+        return f"{self.kind}, fresh values{check_digits}{self.describe_repeats()}"
 
 
 def check_room_for_keys(field: pa.Field, count: int, is_dated: bool = False) -> None:

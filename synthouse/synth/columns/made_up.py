@@ -9,13 +9,14 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
+from synthouse.synth.privacy.sizes import fan_out_classes
 from synthouse.synth.seeds import derive, permute
 from synthouse.synth.stored import Record
 from synthouse.synth.summaries import ColumnSummary
 
 NULL = 1  # the piece and the slot of null
-CLASS_RATIO = 1.04  # of the largest group in a class to the smallest
-HEAVY_SHARE = 0.001  # a value with this share of rows is counted well by the frequent values
 
 
 class FanOut(Record):
@@ -25,20 +26,8 @@ class FanOut(Record):
     shares: list[float]  # of the rows in each class
 
     @staticmethod
-    def fit(summary: ColumnSummary, min_count: int) -> "FanOut":
-        """Each class averages `min_count` groups or more, so that no size is one customer's."""
-        sizes, groups = _group_sizes(summary)
-        classes: list[list[float]] = []  # groups and rows
-        largest = np.inf
-        for size, count in zip(sizes[::-1], groups[::-1], strict=True):
-            if not classes or (classes[-1][0] >= min_count and size * CLASS_RATIO < largest):
-                classes.append([0, 0])
-                largest = size
-            classes[-1][0] += count
-            classes[-1][1] += count * size
-        if len(classes) > 1 and classes[-1][0] < min_count:
-            classes[-2:] = [np.sum(classes[-2:], axis=0).tolist()]
-        groups, rows = np.array(classes).T
+    def fit(summary: ColumnSummary, policy: Policy) -> "FanOut":
+        groups, rows = fan_out_classes(summary, policy)
         return FanOut(
             sizes=(rows / groups * summary.rows / summary.present).tolist(), shares=(rows / rows.sum()).tolist()
         )
@@ -55,20 +44,6 @@ class FanOut(Record):
     def _line(self, total: int) -> tuple[Floats, Floats]:
         rows = np.array(self.shares) * total
         return np.r_[0, rows.cumsum()], np.r_[0, (rows / self.sizes).cumsum()]
-
-
-def _group_sizes(summary: ColumnSummary) -> tuple[Ints, Floats]:
-    """The sizes, ascending, and about how many groups have each."""
-    if summary.frequent.exact:
-        sizes, weights = summary.frequent.counts, np.ones(summary.distinct)
-    else:
-        least = HEAVY_SHARE * summary.present
-        heavy, light = summary.frequent.counts, summary.examples.counts
-        heavy, light = heavy[heavy >= least], light[light < least]
-        stands_for = (summary.present - heavy.sum()) / light.sum()
-        sizes, weights = np.r_[heavy, light], np.r_[np.ones(len(heavy)), np.full(len(light), stands_for)]
-    distinct, where = np.unique(sizes, return_inverse=True)
-    return distinct, np.bincount(where, weights).astype(float)
 
 
 class Entities(Record):
@@ -90,10 +65,10 @@ class MadeUp(Column):
     entities: Entities | None = None  # None if every row has a value of its own
 
     @staticmethod
-    def basics(field: pa.Field, summary: ColumnSummary) -> dict[str, Any]:
-        shares = shares_beside_nulls(np.ones(1), summary.nulls if summary.present else 0, summary.rows)
+    def basics(column: ColumnRelease) -> dict[str, Any]:
+        shares = shares_beside_nulls(np.ones(1), column.nulls if column.present else 0, column.rows)
         return {
-            "field": field.with_type(values.with_room_for(2**31 - 1, field.type)),
+            "field": column.field.with_type(values.with_room_for(2**31 - 1, column.field.type)),
             "shares": shares,
             "slots": list(range(len(shares))),
         }

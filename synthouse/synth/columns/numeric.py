@@ -13,8 +13,8 @@ from synthouse.synth.bins import Bins, nearest_bin
 from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, Span, shares_beside_nulls
 from synthouse.synth.grain import Grain, numbers_to_plain, with_last_digits
 from synthouse.synth.modes import fit_modes
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.stored import Record
-from synthouse.synth.summaries import ColumnSummary
 
 LIGHTEST_MODE = 0.005
 QUANTILE_BANDS = 10
@@ -67,32 +67,25 @@ class Numeric(Column):
 
     @staticmethod
     def fit(
-        field: pa.Field,
-        summary: ColumnSummary,
-        bins: Bins,
-        specials: tuple[pa.Array, Ints],
-        *,
-        min_count: int,
-        long_tail: bool,
-        single_peak: bool,
+        column: ColumnRelease, bins: Bins, specials: tuple[pa.Array, Ints], *, long_tail: bool, single_peak: bool
     ) -> "Numeric":
         logarithm = Logarithm.fit(bins) if long_tail else None
         scaled = logarithm.of_bins(bins) if logarithm else bins
         slots, centres, spreads = _min_max(scaled) if single_peak else _by_mode(scaled)
         special_values, special_counts = specials
-        spelled = values.to_json(special_values) + [None] * bool(summary.nulls)
+        spelled = values.to_json(special_values) + [None] * bool(column.nulls)
         # Protected rows count as ordinary numbers, so that special values keep their rates.
-        ordinary = bins.counts / bins.counts.sum() * (summary.present - special_counts.sum())
+        ordinary = bins.counts / bins.counts.sum() * (column.present - special_counts.sum())
         return Numeric(
             kind="mixed" if spelled else "continuous",
-            field=field,
-            shares=shares_beside_nulls(np.r_[ordinary, special_counts], summary.nulls, summary.rows),
+            field=column.field,
+            shares=shares_beside_nulls(np.r_[ordinary, special_counts], column.nulls, column.rows),
             slots=[*slots.tolist(), *range(len(centres), len(centres) + len(spelled))],
             lows=bins.lows.tolist(),
             highs=bins.highs.tolist(),
             specials=spelled,
-            long_values=_long_values(summary, bins, min_count),
-            grain=summary.grain,
+            long_values=_long_values(column, bins),
+            grain=column.grain,
             logarithm=logarithm,
             single_peak=single_peak,
             centres=centres.tolist(),
@@ -272,12 +265,12 @@ class Numeric(Column):
         return np.minimum(lows + fractions * (highs - lows), highs)
 
 
-def _long_values(summary: ColumnSummary, bins: Bins, min_count: int) -> dict[int, str | None]:
-    common = summary.held_by(min_count)[0]
+def _long_values(column: ColumnRelease, bins: Bins) -> dict[int, str | None]:
+    common = column.common[0]
     numbers = values.to_numbers(common)
     nearest = nearest_bin(bins.lows, bins.highs, numbers)
     has_own_bin = (bins.lows == bins.highs)[nearest] & (bins.lows[nearest] == numbers)
-    decoded = numbers_to_plain(bins.lows[nearest], summary.grain, common.type)
+    decoded = numbers_to_plain(bins.lows[nearest], column.grain, common.type)
     lost = has_own_bin & pc.not_equal(decoded, common).to_numpy(zero_copy_only=False)
     return dict(zip(nearest[lost].tolist(), values.to_json(common.filter(lost)), strict=True))
 

@@ -77,7 +77,9 @@ class Engine(nn.Module, ABC):
         settings: ModelSettings,
         seed: int,
         on_progress: OnProgress,
-    ) -> tuple[Self, Training]: ...
+        subjects: Ints | None = None,
+    ) -> tuple[Self, Training]:
+        """`subjects` numbers each row's subject. An engine that stops early must validate on unseen ones."""
 
     @abstractmethod
     def calibrate(self, given: Ints, seed: int) -> None:

@@ -14,11 +14,13 @@ from synthouse.synth.metrics import fidelity, learners
 from synthouse.synth.metrics.associations import associations
 from synthouse.synth.metrics.charts import column_charts
 from synthouse.synth.metrics.classes import Shift
+from synthouse.synth.metrics.combinations import Combinations
 from synthouse.synth.metrics.limits import MOST_REAL_ROWS, most_rows
 from synthouse.synth.metrics.noise import FEWEST_ROWS, unmeasured, worst
 from synthouse.synth.metrics.privacy import ROW_TESTS, Privacy, made_up_values
 from synthouse.synth.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
 from synthouse.synth.metrics.sheets import Axis, Sheet, Trio
+from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.profile import Profile
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
@@ -49,6 +51,19 @@ class RealRows:
         rates = np.bincount(own, minlength=len(strata.rows)) / strata.rows
         weights, rates = 1 / rates[own], rates[np.r_[own, held]]
         return RealRows(sample, holdout, weights, rates / (rates + len(held) / sum(strata.rows)))
+
+    @property
+    def together(self) -> pa.Table:
+        return pa.concat_tables([self.sample, self.holdout.cast(self.sample.schema)])
+
+    def with_holdout(self, given: pa.Table, profile: Profile, strata: Strata) -> "RealRows":
+        """For another tool's table: it learned from our sample and our holdout alike, and `given` is its holdout."""
+        return RealRows.of(profile, strata, self.together, given)
+
+    def strangers(self, given: pa.Table, policy: Policy) -> pa.Table:
+        """Rows of subjects that the profile has not seen. A holdout that was cut by rows holds no such subjects."""
+        is_known = np.isin(policy.subjects_of(given, "holdout"), policy.subjects_of(self.sample, "real"))
+        return self.holdout if is_known.any() else given
 
     @cached_property
     def fair(self) -> Ints:
@@ -117,19 +132,23 @@ class Comparison:
             return []
         real = self.real.sample.take(self.real.fair[:PAIRED_ROWS])
         tables = real, self.real.holdout[:PAIRED_ROWS], self.synthetic[:PAIRED_ROWS]
-        trio = Trio(*(Sheet.of(rows, theirs + self._paired.real.axes) for rows in tables))
+        sides = zip(tables, Trio._fields, strict=True)
+        trio = Trio(*(self._sheet(rows, side, theirs + self._paired.real.axes) for rows, side in sides))
         pairs = zip(combinations(trio.real.names, 2), fidelity.pair_figures(trio), strict=True)
         across = [figure for names, figure in pairs if len(self.profile.beside.intersection(names)) == 1]
         return [worst(across).changed(name="associations")]
 
+    def _sheet(self, rows: pa.Table, side: str, axes: list[Axis]) -> Sheet:
+        return Sheet.of(rows, axes, self.profile.policy.subjects_of(rows, side))
+
     @cached_property
     def _sample(self) -> Sheet:
-        return Sheet.of(self.real.sample, self._axes)
+        return self._sheet(self.real.sample, "real", self._axes)
 
     @cached_property
     def _as_made(self) -> Trio:
-        holdout, synthetic = (Sheet.of(rows, self._axes) for rows in (self.real.holdout, self.synthetic))
-        return Trio(self._sample[self.real.fair], holdout, synthetic)
+        holdout = self._sheet(self.real.holdout, "holdout", self._axes)
+        return Trio(self._sample[self.real.fair], holdout, self._sheet(self.synthetic, "synthetic", self._axes))
 
     @cached_property
     def _trio(self) -> Trio:
@@ -171,7 +190,7 @@ class Comparison:
 
     @cached_property
     def _privacy(self) -> Privacy:
-        return Privacy(self._as_made, self._sample, self.real.odds)
+        return Privacy(self._as_made, self._sample, self.real.odds, self.profile.policy.for_audit())
 
     @cached_property
     def _distances(self) -> tuple[list[Figure], Chart | None]:
@@ -189,7 +208,12 @@ class Comparison:
         return unmeasured(*checks) if self.real.is_unseen else unmeasured(*checks, why="no holdout was given")
 
     def _privacy_figures(self) -> list[Figure]:
-        return [*self._copying(), *self._made_up()] if self.inherited is None else self.inherited
+        return [*self._copying(), *self._made_up(), *self._real_people()] if self.inherited is None else self.inherited
+
+    def _real_people(self) -> list[Figure]:
+        if not self._wants("real_combinations"):
+            return []
+        return Combinations(self.profile, self.settings, self.real.together, self.synthetic).figures()
 
     def _copying(self) -> list[Figure]:
         if all(self.settings.column(axis.name).public for axis in self._axes):
@@ -202,10 +226,10 @@ class Comparison:
     def _made_up(self) -> list[Figure]:
         names = [name for name, plan in self.profile.plans.items() if isinstance(plan, MadeUp)]
         names = [name for name in names if name not in self.profile.supplied]
-        if not self._can_test_privacy:
+        if not (names and self._can_test_privacy):
             return self._untested("made_up_values") if names else []
-        tables = self.real.sample.select(names).take(self.real.fair), self.real.holdout, self.synthetic
-        figures = [figure for name in names if (figure := made_up_values(name, *tables))]
+        tables = self.real.sample.take(self.real.fair), self.real.holdout, self.synthetic
+        figures = [figure for name in names if (figure := made_up_values(name, self.profile.policy, *tables))]
         return [worst(figures)] if figures else []
 
     @cached_property

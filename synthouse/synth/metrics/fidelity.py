@@ -15,12 +15,15 @@ ROWS_AT_ONCE = 4096
 
 def column_figures(trio: Trio) -> list[Figure]:
     counts = (_counts(sheet.codes) for sheet in trio)
-    return _variations("columns", trio.real.names, *counts)
+    effects = trio.real.design_effects, trio.synthetic.design_effects
+    return _variations("columns", trio.real.names, *counts, design_effects=effects)
 
 
 def pair_figures(trio: Trio) -> list[Figure]:
     names = [f"{one} and {other}" for one, other in combinations(trio.real.names, 2)]
-    return _variations("pairs", names, *map(_pair_counts, trio)) if names else []
+    one, other = np.triu_indices(len(trio.real.axes), 1)
+    real, made = (np.maximum(each.design_effects[one], each.design_effects[other]) for each in trio[::2])
+    return _variations("pairs", names, *map(_pair_counts, trio), design_effects=(real, made)) if names else []
 
 
 def share_figure(column: str, wanted: Floats, counts: Ints) -> Figure:
@@ -63,15 +66,17 @@ def _pair_counts(sheet: Sheet) -> Floats:
     return together.reshape(columns, width, columns, width)[one, :, other].reshape(len(one), -1).astype(float)
 
 
-def _variations(name: str, subjects: list[str], *counts: Floats | Ints) -> list[Figure]:
+def _variations(
+    name: str, abouts: list[str], *counts: Floats | Ints, design_effects: tuple[Floats | float, Floats | float] = (1, 1)
+) -> list[Figure]:
     """The total variation distance of each row of counts. Its excess is over that of two fair draws of these sizes."""
     real, holdout, synthetic = (each / max(each[0].sum(), 1) for each in counts)
     rows, held, made = (each[0].sum() for each in counts)
     pooled = (counts[0] + counts[2]) / (rows + made)
-    variances = pooled * (1 - pooled) * (1 / rows + 1 / made)
+    variances = pooled * (1 - pooled) * np.reshape(design_effects[0] / rows + design_effects[1] / made, (-1, 1))
     by_chance, errors = np.sqrt(2 / np.pi * variances).sum(1) / 2, np.sqrt(variances.sum(1)) / 2
     distances, baselines = (np.abs(each - real).sum(1) / 2 for each in (synthetic, holdout))
     return [
         Figure(name=name, about=about, value=value, real=baseline if held else None, excess=value - chance, error=error)
-        for about, value, baseline, chance, error in zip(subjects, distances, baselines, by_chance, errors, strict=True)
+        for about, value, baseline, chance, error in zip(abouts, distances, baselines, by_chance, errors, strict=True)
     ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -16,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.metrics.neighbours import Space
-from synthouse.synth.metrics.noise import FEWEST_ROWS, auc, unmeasured
+from synthouse.synth.metrics.noise import FEWEST_ROWS, auc, auc_by_subject, unmeasured
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.metrics.sheets import Sheet, Trio, moments, standardised
 
@@ -112,11 +113,15 @@ def _features(taught: Sheet, tested: Sheet) -> tuple[Floats, Floats]:
 
 def _tell_apart(real: Sheet, other: Sheet) -> tuple[float, float]:
     features, is_other = np.vstack(_features(real, other)), np.arange(2 * len(real)) >= len(real)
-    scores, half = np.empty(len(features)), np.arange(len(features)) % len(real) < len(real) // 2
+    # Trees that were taught some of a subject's rows would know the others by heart.
+    subjects = np.r_[real.subjects, other.subjects]
+    scores, half = np.empty(len(features)), pd.factorize(subjects)[0] % 2 == 0
+    if any(len(np.unique(is_other[taught])) < 2 for taught in (half, ~half)):  # a side has only one subject
+        half = np.arange(len(features)) % 2 == 0
     for taught in half, ~half:
         trees = _trees(HistGradientBoostingClassifier, real).fit(features[taught], is_other[taught])
         scores[~taught] = trees.decision_function(features[~taught])
-    return auc(scores[is_other], scores[~is_other])
+    return auc_by_subject(scores, is_other, subjects)
 
 
 def _labelled(trio: Trio, label: str) -> Trio:

@@ -57,6 +57,11 @@ class Cells:
     def mean(self, of_rows: Floats) -> Floats:
         return np.bincount(self.of_rows, of_rows) / self.sizes
 
+    def count(self, subjects: Ints) -> Ints:
+        """How many different subjects each cell has."""
+        is_first = ~pd.DataFrame({"cell": self.of_rows, "subject": subjects}).duplicated().to_numpy()
+        return np.bincount(self.of_rows[is_first], minlength=len(self.sizes))
+
 
 class Neighbourhood:
     def __init__(self, points: Floats) -> None:

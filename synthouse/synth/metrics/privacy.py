@@ -1,29 +1,30 @@
 """Whether the synthetic rows know more of the rows that were trained on than of the holdout's.
 
-Chance alone decided which real rows are in the holdout. So an honest table leans to neither, whatever duplicates or
+Chance alone decided which real subjects are in the holdout. So an honest table leans to neither, whatever duplicates or
 clusters the source has, and each test measures that lean.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.holders import hash_values
+from synthouse.synth.hashing import hash_each, hash_values
 from synthouse.synth.metrics.neighbours import Cells, Neighbourhood, Space
-from synthouse.synth.metrics.noise import FEWEST_ROWS, auc, rate_against, unmeasured
+from synthouse.synth.metrics.noise import FEWEST_ROWS, auc_by_subject, rate_against, rows_each, unmeasured
 from synthouse.synth.metrics.results import Chart, Figure
 from synthouse.synth.metrics.sheets import Sheet, Trio
+from synthouse.synth.privacy.policy import Policy
 
 ROW_TESTS = ("exact_copies", "near_copies", "nearest_share", "membership", "outlier_membership")
 PROBES = 10_000  # synthetic rows, each compared with every real one
 TARGETS = 2500  # real rows on each side of an inference
 PAPER_PROBES = 1500
-RARE = 5  # a row that this many real ones equal is nobody's own
 NEAR = 0.2  # of the distance to the second nearest row
 OUTLIERS = 0.2
 BINS = 30
@@ -34,6 +35,7 @@ class Privacy:
     trio: Trio
     sample: Sheet  # all that was trained on, of which `trio.real` is a fair draw
     odds: Floats  # for the sample's rows and then the holdout's: the chance of being in the sample, given its stratum
+    policy: Policy = field(default_factory=Policy)  # says which rows are so common that they are nobody's own
 
     def figures(self) -> Iterator[Figure]:
         yield self._exact_copies()
@@ -51,7 +53,10 @@ class Privacy:
             return (truth.synthetic.codes[0, search.cells.first[cells]] == answers.codes[0, :TARGETS]).sum(), len(cells)
 
         trained_on, held_out = hits(known.real, truth.real), hits(known.holdout, truth.holdout)
-        return rate_against("attribute_inference", name, *trained_on, *held_out)
+        design_effect = (
+            max(rows_each(sheet.subjects[:TARGETS]) for sheet in truth[:2]) if self._is_cut_by_subject else 1
+        )
+        return rate_against("attribute_inference", name, *trained_on, *held_out, design_effect)
 
     def distances(self) -> tuple[list[Figure], Chart]:
         """The paper's fifth percentiles of the distance to the closest record, and of its ratio to the next."""
@@ -85,10 +90,19 @@ class Privacy:
     def _synthetic(self) -> Neighbourhood:
         return Neighbourhood(self._space.place(self.trio.synthetic))
 
+    @cached_property
+    def _subjects(self) -> Ints:
+        return np.r_[self.sample.subjects, self.trio.holdout.subjects]
+
+    @cached_property
+    def _is_cut_by_subject(self) -> bool:
+        """Another tool's holdout may have been cut by rows. Chance then chose each row on its own."""
+        return not np.isin(self.trio.holdout.subjects, self.sample.subjects).any()
+
     def _exact_copies(self) -> Figure:
         cells, hashes = Cells(np.r_[self.sample.hashes, self.trio.holdout.hashes]), self.trio.synthetic.hashes
         found = np.searchsorted(cells.hashes, hashes).clip(max=len(cells.hashes) - 1)
-        is_copy = (cells.hashes[found] == hashes) & (cells.sizes[found] < RARE)
+        is_copy = (cells.hashes[found] == hashes) & ~self.policy.allows(cells.count(self._subjects), None)[found]
         return self._lean("exact_copies", cells, found[is_copy], len(hashes))
 
     def _near_copies(self) -> Iterator[Figure]:
@@ -106,8 +120,11 @@ class Privacy:
         weights, odds = np.bincount(hit, minlength=len(cells.sizes)) / rows, cells.mean(self.odds)
         value, held = weights @ cells.mean(trained.astype(float)), 1 - trained.mean()
         excess = (value - weights @ odds) / held
+        spreads = (weights * np.sqrt(odds * (1 - odds)) / cells.sizes)[cells.of_rows]
+        if self._is_cut_by_subject:
+            spreads = pd.Series(spreads).groupby(self._subjects, sort=False).sum().to_numpy()
         # One hit more, so that finding none among few rows is not taken for certainty.
-        variance = weights**2 @ (odds * (1 - odds) / cells.sizes) + held * (1 - held) / min(rows, len(self.odds)) ** 2
+        variance = spreads @ spreads + held * (1 - held) / min(rows, len(spreads)) ** 2
         return Figure(
             name=name, value=value, real=max(0, value - excess), excess=excess, error=np.sqrt(variance) / held
         )
@@ -119,6 +136,7 @@ class Privacy:
         to_synthetic, isolation = self._synthetic.nearest(points, 1)[0][:, 0], self._real.nearest(points, 2)[0][:, 1]
         both = to_synthetic + isolation
         scores = np.divide(isolation, both, out=np.full(len(both), 0.5), where=both > 0)
+        subjects = np.r_[members.subjects, others.subjects]
         is_member = np.arange(len(points)) < len(members)
         is_outlier = isolation >= np.quantile(isolation, 1 - OUTLIERS)
         for name, among in ("membership", np.ones(len(points), bool)), ("outlier_membership", is_outlier):
@@ -126,16 +144,18 @@ class Privacy:
             if min(map(len, sides)) < FEWEST_ROWS * OUTLIERS:
                 yield from unmeasured(name)
                 continue
-            value, error = auc(*sides)
+            value, error = auc_by_subject(scores[among], is_member[among], subjects[among])
             yield Figure(name=name, value=value, real=0.5, excess=value - 0.5, error=error)
 
 
-def made_up_values(name: str, real: pa.Table, holdout: pa.Table, synthetic: pa.Table) -> Figure | None:
-    """Of the values that one real row alone has: whether the training rows' come out more often than the holdout's."""
-    own, held, made = (hash_values(values.to_plain(rows[name]).drop_null()) for rows in (real, holdout, synthetic))
-    cells = Cells(np.r_[own, held])
-    is_single, is_own = cells.sizes == 1, cells.first < len(own)
-    trained_on, held_out = (np.isin(cells.hashes[is_single & side], made) for side in (is_own, ~is_own))
+def made_up_values(name: str, policy: Policy, real: pa.Table, holdout: pa.Table, synthetic: pa.Table) -> Figure | None:
+    """Of the values that one real subject alone has: whether training rows' come out more often than the holdout's."""
+    made = hash_values(values.to_plain(synthetic[name]).drop_null())
+    real, holdout = (rows.filter(~values.nulls(values.to_plain(rows[name]))) for rows in (real, holdout))
+    cells = Cells(np.r_[hash_each(real[name]), hash_each(holdout[name])])
+    is_single = cells.count(np.r_[policy.subjects_of(real, "real"), policy.subjects_of(holdout, "holdout")]) == 1
+    own_share = cells.mean((np.arange(len(cells.of_rows)) < len(real)).astype(float))
+    trained_on, held_out = (np.isin(cells.hashes[is_single & (own_share == side)], made) for side in (1, 0))
     if min(len(trained_on), len(held_out)) < FEWEST_ROWS:
         return None
     return rate_against("made_up_values", name, trained_on.sum(), len(trained_on), held_out.sum(), len(held_out))

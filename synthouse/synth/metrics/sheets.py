@@ -1,6 +1,6 @@
 """Tables as the metrics read them: each column both as numbers and as a few codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,9 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns import Categorical, Numeric
-from synthouse.synth.holders import hash_rows
+from synthouse.synth.hashing import hash_rows
+from synthouse.synth.metrics.noise import rows_each
+from synthouse.synth.privacy.subjects import row_numbers
 from synthouse.synth.profile import Profile
 
 QUANTILES = 20
@@ -82,24 +84,39 @@ class Sheet:
     numbers: Floats  # [columns, rows]
     codes: Ints  # [columns, rows]
     hashes: Ints  # of each row's exact values
+    subjects: Ints  # the hash of each row's subject
 
     @staticmethod
-    def of(table: pa.Table, axes: list[Axis]) -> "Sheet":
+    def of(table: pa.Table, axes: list[Axis], subjects: Ints | None = None) -> "Sheet":
         arrays = [table[axis.name].combine_chunks() for axis in axes]
         numbers, codes = np.empty((len(axes), len(table))), np.empty((len(axes), len(table)), np.uint8)
         for place, (axis, array) in enumerate(zip(axes, arrays, strict=True)):
             numbers[place], codes[place] = axis.read(array)
-        return Sheet(axes, numbers, codes, hash_rows(arrays))
+        return Sheet(axes, numbers, codes, hash_rows(arrays), row_numbers(len(table)) if subjects is None else subjects)
 
     def __len__(self) -> int:
         return len(self.hashes)
 
     def __getitem__(self, rows: slice | Flags | Ints) -> "Sheet":
-        return Sheet(self.axes, self.numbers[:, rows], self.codes[:, rows], self.hashes[rows])
+        return Sheet(self.axes, self.numbers[:, rows], self.codes[:, rows], self.hashes[rows], self.subjects[rows])
 
     def only(self, names: set[str]) -> "Sheet":
         kept = [place for place, axis in enumerate(self.axes) if axis.name in names]
-        return Sheet([self.axes[place] for place in kept], self.numbers[kept], self.codes[kept], self.hashes)
+        return replace(
+            self, axes=[self.axes[place] for place in kept], numbers=self.numbers[kept], codes=self.codes[kept]
+        )
+
+    @cached_property
+    def design_effects(self) -> Floats:
+        """For each column, how many of the rows tell as much as one independent row. A subject's rows are alike."""
+        order = np.argsort(self.subjects, kind="stable")
+        is_same = np.diff(self.subjects[order]) == 0
+        if not is_same.any():
+            return np.ones(len(self.axes))
+        same = (self.codes[:, order[1:][is_same]] == self.codes[:, order[:-1][is_same]]).mean(1)
+        by_chance = np.array([np.sum((np.bincount(codes) / len(self)) ** 2) for codes in self.codes])
+        likeness = ((same - by_chance) / np.maximum(1 - by_chance, 1e-9)).clip(0, 1)
+        return np.asarray(1 + (rows_each(self.subjects) - 1) * likeness)
 
     @property
     def names(self) -> list[str]:

@@ -12,8 +12,8 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Flags
 from synthouse.synth.columns import Categorical, Key, Numeric
 from synthouse.synth.columns.base import PROTECTED
-from synthouse.synth.holders import hash_values
-from synthouse.synth.metrics.noise import rate_against
+from synthouse.synth.hashing import hash_values
+from synthouse.synth.metrics.noise import rate_against, rows_each
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.nesting import nullable_structs
 from synthouse.synth.profile import Profile
@@ -26,20 +26,26 @@ ANY = None  # in place of a column or rule: the rows that any of them rejects
 class Breaches:
     rows: int
     counts: Counter[tuple[str, str | None]]  # by check, and by column or rule
+    design_effect: float = 1  # how many rejected rows come together, as those of one subject do
 
     @staticmethod
     def of(rows: pa.RecordBatch | pa.Table, profile: Profile) -> "Breaches":
         counts: Counter[tuple[str, str | None]] = Counter()
+        design_effect = 1.0
         for batch in pa.table(rows).to_batches():
             rejected = {check: np.zeros(len(batch), bool) for check in ROW_CHECKS}
             for check, about, wrong in _breaches(batch, profile):
                 counts[check, about] += int(np.count_nonzero(wrong))
                 rejected[check] |= wrong
             counts.update({(check, ANY): int(np.count_nonzero(wrong)) for check, wrong in rejected.items()})
-        return Breaches(len(rows), counts)
+            if (wrong := np.logical_or.reduce(list(rejected.values()))).any():
+                design_effect = max(design_effect, rows_each(profile.policy.subjects_of(batch.filter(wrong))))
+        return Breaches(len(rows), counts, design_effect)
 
     def merge(self, other: "Breaches") -> "Breaches":
-        return Breaches(self.rows + other.rows, self.counts + other.counts)
+        return Breaches(
+            self.rows + other.rows, self.counts + other.counts, max(self.design_effect, other.design_effect)
+        )
 
     def figures(self, holdout: "Breaches", exact: bool) -> Iterator[Figure]:
         """Real rows have rare values too. An `exact` table must have none, and any other no more than they."""
@@ -53,7 +59,7 @@ class Breaches:
                 share = wrong / self.rows
                 yield Figure(name=check, about=about, value=share, excess=share)
                 continue
-            figure = rate_against(check, about, wrong, self.rows, real, holdout.rows)
+            figure = rate_against(check, about, wrong, self.rows, real, holdout.rows, self.merge(holdout).design_effect)
             yield figure.changed(excess=figure.value, error=0) if exact else figure
 
 

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.stored import ArrowField, Record
-from synthouse.synth.summaries import ColumnSummary
 
 MOST_CELLS = 64
 FEWEST_PARENTS = 10  # in a cell
@@ -24,19 +25,17 @@ class Question(Record):
     category: str | None = None
 
     @staticmethod
-    def all_about(field: pa.Field, array: pa.Array, summary: ColumnSummary, min_count: int) -> list["Question"]:
-        """None holds a value that is too rare to be stored."""
-        common, counts = summary.held_by(max(min_count, FEWEST_PARENTS))
+    def all_about(column: ColumnRelease) -> list["Question"]:
+        field, (common, counts) = column.field, column.held_by(FEWEST_PARENTS)
         commonest = common.take(np.argsort(-counts, kind="stable")[:MOST_VALUES])
-        questions = [Question(field=field)] * (summary.nulls >= FEWEST_PARENTS)
+        questions = [Question(field=field)] * (column.nulls >= FEWEST_PARENTS)
         questions += [Question(field=field, category=each) for each in values.to_json(commonest)]
-        if not values.is_number(field.type):
+        if not values.is_number(field.type) or (bins := column.bins()) is None:
             return questions
-        numbers = values.on_line(array)
-        numbers = np.sort(numbers[np.isfinite(numbers)])
-        runs = np.array_split(numbers, np.clip(len(numbers) // max(min_count, FEWEST_PARENTS), 1, MOST_RUNS))
-        means = np.unique([(run / len(run)).sum() if run[0] < run[-1] else run[0] for run in runs if len(run)])
-        return questions + [Question(field=field, at_most=mean) for mean in means[: len(runs) - 1]]
+        runs = np.clip(bins.counts.sum() // FEWEST_PARENTS, 1, MOST_RUNS)
+        levels = np.quantile(bins.highs, np.arange(1, runs) / runs, weights=bins.counts, method="inverted_cdf")
+        on_line = values.numbers_on_line(np.unique(levels), field.type)
+        return questions + [Question(field=field, at_most=level) for level in on_line]
 
     def ask(self, array: pa.Array) -> np.ndarray:
         if self.at_most is not None:
@@ -56,13 +55,13 @@ class Cells(Record):
     forks: list[Fork] = []  # noqa: RUF012
 
     @staticmethod
-    def fit(questions: list[Question], answers: np.ndarray, traits: Floats, min_count: int) -> "Cells":
+    def fit(questions: list[Question], answers: np.ndarray, traits: Floats, policy: Policy) -> "Cells":
         """`answers` [parents, questions]; `traits` [parents, any], standardised, are what the cells should tell."""
         from sklearn.tree import DecisionTreeRegressor  # slow to import, and only fitting needs it
 
         if not (questions and traits.size):
             return Cells()
-        limits = {"max_leaf_nodes": MOST_CELLS, "min_samples_leaf": max(min_count, FEWEST_PARENTS)}
+        limits = {"max_leaf_nodes": MOST_CELLS, "min_samples_leaf": policy.at_least(FEWEST_PARENTS)}
         tree = DecisionTreeRegressor(random_state=0, **limits).fit(answers, traits).tree_
         # The most that noise gains from a split, in units of the spread among the node's own parents.
         by_chance = 1 + 3 * np.sqrt(2 / traits.shape[1]) + 12 / traits.shape[1]

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, owens_t
 
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.holders import Holders, Subjects
+from synthouse.synth.privacy.counting import Owners, SubjectCounter
+from synthouse.synth.privacy.sizes import child_count_classes
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.stored import Record
 from synthouse.synth.strata import Census
@@ -30,12 +31,13 @@ class Matches:
     keys_digest: int
 
     @staticmethod
-    def count(cells: Ints, owners: Ints, sizes: Ints, dates: int, subjects: Subjects) -> Census:
+    def count(cells: Ints, owners: Ints, sizes: Ints, dates: int, subjects: Owners) -> Census:
         """Each group of siblings has an owner, which is a place in `cells`, and a size."""
         idle = dates - np.bincount(owners, minlength=len(cells))
         keys = np.r_[cells[owners] * MOST_CHILDREN + sizes, cells[idle > 0] * MOST_CHILDREN]
-        holders = Holders.of(keys[: len(owners)], Subjects(subjects.hashes[owners], subjects.enough))
-        return Census(*add_up(keys, np.r_[np.ones(len(owners), np.int64), idle[idle > 0]]), holders)
+        distinct, counts = add_up(keys, np.r_[np.ones(len(owners), np.int64), idle[idle > 0]])
+        places = np.searchsorted(distinct, keys[: len(owners)])
+        return Census(distinct, counts, SubjectCounter.of(places, len(distinct), subjects[owners]))
 
     def merge(self, other: "Matches") -> "Matches":
         sums = {name: value + getattr(other, name) for name, value in vars(self).items() if name != "census"}
@@ -53,11 +55,12 @@ class Counts(Record):
     @staticmethod
     def fit(matches: Matches, dates: int) -> "Counts":
         census, classes = matches.census, []
-        assert census.holders is not None
+        assert census.subjects is not None
+        witnesses = census.subjects.witnesses()
         cells, sizes = np.divmod(census.combinations, MOST_CHILDREN)
         for cell in np.unique(cells):
             own = cells == cell
-            classes += [(cell, *each) for each in _classes(census.holders, cell, sizes[own], census.counts[own])]
+            classes += [(cell, *each) for each in child_count_classes(sizes[own], census.counts[own], witnesses[own])]
         of_cells, children, weights = np.array(classes).T
         counts = Counts(cells=of_cells.tolist(), means=(children / weights).tolist(), weights=weights.tolist())
         if dates < 2:
@@ -108,19 +111,3 @@ def ranks_within(groups: Ints, order_by: Floats) -> Ints:
     order, ranks = np.lexsort((order_by, groups)), np.empty(len(groups), np.int64)
     ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return ranks
-
-
-def _classes(holders: Holders, cell: int, sizes: Ints, weights: Ints) -> list[Ints]:
-    """The children and the weight of each class of one cell. They are gathered from the largest counts down."""
-    rows, present = np.c_[sizes * weights, weights], sizes > 0
-    classes: list[Ints] = []
-    gathered, subjects = np.zeros(2, np.int64), set[int]()
-    for row, own in zip(rows[present][::-1], holders.table(cell * MOST_CHILDREN + sizes[present])[::-1], strict=True):
-        gathered, subjects = gathered + row, subjects | set(own)
-        if len(subjects) >= holders.subjects.enough:
-            classes.append(gathered)
-            gathered, subjects = np.zeros(2, np.int64), set()
-    if not classes:
-        return [rows.sum(0)]
-    classes[-1] += gathered
-    return [*rows[~present], *classes[::-1]]

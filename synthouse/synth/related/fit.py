@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.columns.decide import read
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import Subjects, hash_each
+from synthouse.synth.hashing import hash_each
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.related.cells import Cells, Question
 from synthouse.synth.related.counts import Counts, Matches
 from synthouse.synth.related.keys import present_hashes
-from synthouse.synth.related.link import SUBJECT, Link, Reference
+from synthouse.synth.related.link import Link, Reference
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.spelling import parse
 from synthouse.synth.summaries import ColumnSummary
@@ -71,7 +73,7 @@ def fit_link(reference: Reference, families: Families, parent: TableSettings, is
     return Link(
         reference=reference,
         attributes=attributes,
-        cells=Cells.fit(asked, _answers(asked, families.parents), wanted, parent.min_count),
+        cells=Cells.fit(asked, _answers(asked, families.parents), wanted, Policy.of(parent)),
         begins=_beginnings(attributes, families, zone) if reference.is_daily else {},
         numbering=_numbering(families.children[reference.line]) if reference.line else (1, 1),
     )
@@ -98,14 +100,18 @@ def _questions(
     reference: Reference, families: Families, parent: TableSettings, is_dated: bool
 ) -> Iterator[tuple[str, list[Question]]]:
     """By attribute. One that comes with none is kept all the same."""
+    policy = Policy.of(parent)
     for field in reference.offered:
         array = families.parents[field.name]
-        summary = ColumnSummary.of(array, subjects=Subjects(families.subjects, parent.min_count))
+        column = ColumnRelease.of(
+            field, ColumnSummary.of(array, owners=policy.owners_by_hash(families.subjects)), policy
+        )
+        asked = parent.column(field.name)
         if values.is_text(field.type) and array.null_count < len(array) and parse(array):
             yield field.name, []  # dates or decimals, which the child's profile will read as such
-        elif summary.distinct > 1 and (parent.column(field.name).public or not read(field, summary, parent)):
+        elif column.distinct > 1 and (asked.public or not column.reading(asked)):
             is_passing = is_dated and values.is_date(field.type)
-            yield field.name, [] if is_passing else Question.all_about(field, array, summary, parent.min_count)
+            yield field.name, [] if is_passing else Question.all_about(column)
 
 
 def _answers(questions: list[Question], parents: pa.RecordBatch) -> np.ndarray:

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Ints
-from synthouse.synth.holders import Subjects
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.related.counts import Matches
 from synthouse.synth.related.drawing import handed_by
 from synthouse.synth.related.keys import present_hashes
-from synthouse.synth.related.link import SIBLINGS, SUBJECT, Link
+from synthouse.synth.related.link import SIBLINGS, Link
 from synthouse.synth.rules.base import Columns
 
 
@@ -23,7 +24,7 @@ class Children(NamedTuple):
 
 
 def join(
-    link: Link, parents: pa.RecordBatch, children: Children, dates: int, min_count: int
+    link: Link, parents: pa.RecordBatch, children: Children, dates: int, policy: Policy
 ) -> tuple[Matches, Columns]:
     """What was found, and the columns for each child. Under the foreign key's name stands whether it is an orphan."""
     reference, keys = link.reference, values.to_plain(parents[link.reference.key])
@@ -38,7 +39,7 @@ def join(
     groups, group_of, sizes = np.unique(owners[found] * span + days, return_inverse=True, return_counts=True)
     active = np.bincount(groups // span)
     matches = Matches(
-        census=Matches.count(cells, groups // span, sizes, dates, Subjects(subjects, min_count)),
+        census=Matches.count(cells, groups // span, sizes, dates, policy.owners_by_hash(subjects)),
         parents=len(parents),
         repeated_keys=len(keys) - pc.count_distinct(keys).as_py(),
         children=int(found.sum()),

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from synthouse.synth import values
 from synthouse.synth.arrays import Ints
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import hash_values
+from synthouse.synth.hashing import hash_values
 
 
 def can_join(one: pa.DataType, other: pa.DataType) -> bool:

@@ -9,14 +9,15 @@ import pyarrow as pa
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.holders import hash_values
+from synthouse.synth.hashing import hash_values
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.related.cells import Cells
 from synthouse.synth.related.counts import Counts
 from synthouse.synth.related.keys import comparable
 from synthouse.synth.stored import ArrowField, Record
 from synthouse.synth.window.dating import Dating
 
-SUBJECT, SIBLINGS = "[subject]", "[siblings]"
+SIBLINGS = "[siblings]"
 MOST_LISTED_ROWS = 4096
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from synthouse.synth.related.link import SUBJECT, Link, main_of
+from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.related.link import Link, main_of
 from synthouse.synth.settings import ColumnSettings, TableSettings
 
 
@@ -16,6 +17,11 @@ class ChildSettings(TableSettings):
     @property
     def supplied(self) -> list[str]:
         return [name for link in self.links for name in link.supplied]
+
+    @property
+    def main_reference(self) -> str | None:
+        main = main_of(self.links)
+        return main.reference.column if main else None
 
     @property
     def given(self) -> list[str]:

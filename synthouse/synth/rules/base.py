@@ -18,7 +18,9 @@ from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.columns import AnyColumn
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.decide import decide_measure
-from synthouse.synth.holders import Subjects
+from synthouse.synth.privacy.counting import Owners
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.stored import Record
 from synthouse.synth.summaries import ColumnSummary
@@ -108,11 +110,11 @@ class Rule(Record):
         """How many real rows break it, then anything else that `settle` needs counted."""
         return np.array([np.count_nonzero(~self.holds(columns))])
 
-    def tally(self, array: pa.Array, subjects: Subjects | None) -> Any:
+    def tally(self, array: pa.Array, owners: Owners | None) -> Any:
         """A summary of one helper's values that can merge."""
-        return ColumnSummary.of(array, subjects=subjects)
+        return ColumnSummary.of(array, owners=owners)
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self | None:
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
         broken = float(evidence.breaches[0] / evidence.rows)
         return self.changed(broken=broken) if self.declared or broken <= self.tolerance else None
 
@@ -132,8 +134,13 @@ class Pattern(Rule):
     def helpers(self) -> Sequence[Column]:
         return self.fitted
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self | None:
-        fitted = [decide_measure(name, summary.without_nulls(), settings) for name, summary in evidence.tallies.items()]
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
+        fitted = [
+            decide_measure(
+                ColumnRelease.of(pa.field(name, each.frequent.values.type), each.without_nulls(), policy), settings
+            )
+            for name, each in evidence.tallies.items()
+        ]
         return self.changed(fitted=fitted) if all(fitted) else None
 
 

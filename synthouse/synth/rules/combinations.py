@@ -1,7 +1,6 @@
 """Columns that come only in the combinations that the source has: code and name, one-hot groups, patterns of nulls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -13,53 +12,16 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns import Categorical
 from synthouse.synth.columns.base import PROTECTED, Column
-from synthouse.synth.columns.decide import scarce
 from synthouse.synth.columns.joint import Joint
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import Holders, Subjects, hash_rows
+from synthouse.synth.hashing import hash_rows
+from synthouse.synth.privacy.counting import Owners
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.tuples import Tuples
 from synthouse.synth.rules.base import Columns, Draft, Evidence, Plans, Rule, listed, percent
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries import MAX_CATEGORIES
 
 DEPENDENCY = 0.98  # the share of rows in which one must hold
-
-
-@dataclass(frozen=True)
-class Tuples:
-    """How many rows have each combination. Beyond the limit, the rarest are forgotten."""
-
-    hashes: Ints
-    values: pa.StructArray
-    counts: Ints
-    holders: Holders | None
-    rows: int
-
-    @staticmethod
-    def of(array: pa.StructArray, subjects: Subjects | None) -> "Tuples":
-        hashes = hash_rows(array.flatten())
-        return Tuples(
-            hashes, array, np.ones(len(array), int), Holders.if_counted(hashes, subjects), len(array)
-        )._distinct()
-
-    def merge(self, other: "Tuples") -> "Tuples":
-        return Tuples(
-            np.r_[self.hashes, other.hashes],
-            pa.concat_arrays([self.values, other.values]),
-            np.r_[self.counts, other.counts],
-            self.holders and other.holders and self.holders.merge(other.holders),
-            self.rows + other.rows,
-        )._distinct()
-
-    def _distinct(self) -> "Tuples":
-        hashes, first, where = np.unique(self.hashes, return_index=True, return_inverse=True)
-        counts = np.bincount(where, self.counts).astype(np.int64)
-        kept = np.sort(np.argsort(-counts, kind="stable")[: 2 * MAX_CATEGORIES])
-        holders = self.holders and self.holders.only(hashes[kept])
-        return Tuples(hashes[kept], self.values.take(first[kept]), counts[kept], holders, self.rows)
-
-    def held_by(self, min_count: int) -> Flags:
-        common = self.counts >= min_count
-        return common & self.holders.suffice_for(self.hashes) if self.holders and min_count > 1 else common
 
 
 def strength(keys: Ints, dependents: Ints, counts: Ints) -> tuple[float, float]:
@@ -151,13 +113,13 @@ class Combinations(Rule):
             elif name not in self.known:
                 draft.columns[name] = part.typed.take(pieces)
 
-    def tally(self, array: pa.Array, subjects: Subjects | None) -> Any:
-        return Tuples.of(array, subjects)
+    def tally(self, array: pa.Array, owners: Owners | None) -> Any:
+        return Tuples.of(array, owners)
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self | None:
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
         tuples: Tuples = evidence.tallies[self._helper]
         terms = dict(zip(self.columns, tuples.values.flatten(), strict=True))
-        kept = tuples.held_by(settings.min_count_of(*self.columns))
+        kept = tuples.allowed(policy)
         if self.is_one_hot:
             kept &= self._as_one_hot(tuples)
         cover = float(tuples.counts[kept].sum() / tuples.rows)
@@ -172,7 +134,8 @@ class Combinations(Rule):
         fields = [pa.field(name, pa.bool_()) if name in self.by_null else plans[name].field for name in self.columns]
         plain = [term.filter(kept) for term in terms.values()]
         distinct = [self._in_order(name, array, plans) for name, array in zip(self.columns, plain, strict=True)]
-        joint = Joint.fit(self._helper, fields, plain, distinct, tuples.counts[kept], scarce(tuples.rows, settings))
+        pool_below = policy.fewest_to_learn(tuples.rows, settings)
+        joint = Joint.fit(self._helper, fields, plain, distinct, tuples.counts[kept], pool_below)
         return self.changed(joint=joint, broken=1 - cover)
 
     def describe(self) -> str:

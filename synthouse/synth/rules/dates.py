@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns import AnyColumn, Numeric
-from synthouse.synth.holders import hash_each
+from synthouse.synth.hashing import hash_each
 from synthouse.synth.rules.base import Columns, Draft, Rule, listed, replaced
 from synthouse.synth.rules.local import days_and_times, from_wall, month_spans, on_wall, on_weekdays
 

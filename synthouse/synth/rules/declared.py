@@ -12,7 +12,8 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import hash_each
+from synthouse.synth.hashing import hash_each
+from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.rules.base import Columns, Draft, Evidence, Plans, Rule
 from synthouse.synth.rules.sql import Expression
 from synthouse.synth.settings import TableSettings
@@ -82,7 +83,7 @@ class Derived(Declared):
     def accepts(self, columns: Columns) -> Flags | None:
         return None if self.may_be_null else ~values.nulls(columns[self.field.name])
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self:
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self:
         broken = float(evidence.breaches[0] / evidence.rows)
         return self.changed(broken=broken, may_be_null=plans[self.field.name].has_nulls)
 

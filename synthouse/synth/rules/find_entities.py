@@ -8,11 +8,11 @@ import pyarrow as pa
 from synthouse.synth import values
 from synthouse.synth.columns import Key, MadeUp
 from synthouse.synth.columns.made_up import Entities, FanOut
+from synthouse.synth.probe import numbered
 from synthouse.synth.profile import ColumnProfile
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.combinations import DEPENDENCY, strength
 from synthouse.synth.rules.find_ties import SURPRISE
-from synthouse.synth.rules.probe import numbered
 
 ONE_TO_ONE = 0.95  # of an owner's different values
 

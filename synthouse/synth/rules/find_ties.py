@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.probe import together
 from synthouse.synth.rules.combinations import strength
-from synthouse.synth.rules.probe import together
 
 LIKELY = 0.977  # on the probe; the whole table must then reach DEPENDENCY
 PURE_KEYS = 0.9  # so that a few huge groups do not carry a dependency

@@ -1,15 +1,15 @@
 """Joins tied columns into the groups that are drawn as one, and orders the groups."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from synthouse.synth.arrays import Ints
+from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.probe import together
 from synthouse.synth.rules.combinations import Combinations
 from synthouse.synth.rules.find_ties import Tie
-from synthouse.synth.rules.probe import together
 
 FEW_COMBINATIONS = 128
 GROWTH = 1.5  # a merged group may have this many times the combinations of its largest part
@@ -50,7 +50,7 @@ class Grouping:
     nulls: Mapping[str, Ints]
     covers: Mapping[str, float]  # of each categorical column in the whole table; numbers lose no row to rareness
     fixed: frozenset[str]
-    least: int  # the rows in the probe that suggest enough in the table
+    likely_allowed: Callable[[Ints], Flags]  # which of some rows' codes the whole table will let be stored
     groups: list[Group]
 
     def group(self, columns: Iterable[str], by_null: Iterable[str] = ()) -> Group:
@@ -122,8 +122,7 @@ class Grouping:
         return True
 
     def _cover(self, codes: Ints) -> float:
-        counts = np.bincount(codes)
-        return float(counts[counts >= self.least].sum() / len(codes))
+        return float(np.bincount(codes)[self.likely_allowed(codes)].sum() / len(codes))
 
     def _needs(self, group: Group) -> float:
         if not any(tie.strength == 1 for tie in group.ties):

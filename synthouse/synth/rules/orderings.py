@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.columns import Numeric
+from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.rules.base import Columns, Draft, Evidence, Pattern, Plans, Rule, replaced
 from synthouse.synth.settings import TableSettings
 
@@ -47,8 +48,8 @@ class Ordering(Rule):
     def breaches(self, columns: Columns) -> Ints:
         return np.r_[super().breaches(columns), np.count_nonzero(self._compare(columns, "equal"))]
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings) -> Self | None:
-        settled = super().settle(evidence, plans, settings)
+    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
+        settled = super().settle(evidence, plans, settings, policy)
         return settled and settled.changed(strict=self.strict or not (self.declared or evidence.breaches[1]))
 
     def apply(self, draft: Draft) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -13,8 +13,11 @@ from synthouse.synth import values
 from synthouse.synth.arrays import Ints
 from synthouse.synth.columns import Categorical, MadeUp, Numeric
 from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.probe import numbered
 from synthouse.synth.profile import ColumnProfile
 from synthouse.synth.related.link import SIBLINGS
+from synthouse.synth.rows import Rows
 from synthouse.synth.rules import AnyRule, find_dates, find_order, find_ties
 from synthouse.synth.rules.base import Columns, Plans
 from synthouse.synth.rules.clock import Clock
@@ -23,7 +26,6 @@ from synthouse.synth.rules.dates import ALL_PARTS, DateParts
 from synthouse.synth.rules.declared import Constraint, declared_rules
 from synthouse.synth.rules.grouping import FEW_COMBINATIONS, MOST_TIES, Grouping
 from synthouse.synth.rules.orderings import Gap, Ordering
-from synthouse.synth.rules.probe import numbered
 from synthouse.synth.settings import TableSettings
 
 REPEATING = 0.9  # numbers of which this share may be stored can be in a combination
@@ -31,10 +33,10 @@ SECONDS_A_DAY = 86_400
 
 
 def propose(
-    probe: Columns, share: float, profiles: Mapping[str, ColumnProfile], settings: TableSettings
+    probe: Columns, share: float, profiles: Mapping[str, ColumnProfile], settings: TableSettings, policy: Policy
 ) -> list[AnyRule]:
     """`share` is that of the table's rows in the probe."""
-    search = _Search(probe, share, profiles, settings)
+    search = _Search(probe, share, profiles, settings, policy)
     declared = declared_rules(pa.schema(plan.field for plan in search.plans.values()), settings)
     asked = {rule.sql: pair for rule in declared if isinstance(rule, Constraint) and (pair := search.as_ordering(rule))}
     combinations = search.combinations()
@@ -53,6 +55,7 @@ class _Search:
     share: float
     profiles: Mapping[str, ColumnProfile]
     settings: TableSettings
+    policy: Policy
 
     @cached_property
     def plans(self) -> Plans:
@@ -123,12 +126,13 @@ class _Search:
         nullable = self.without_parts(self.own(self.drawn) if self.settings.finds_rules else {})
         nulls = {name: values.nulls(array) for name, array in nullable.items() if self.plans[name].can_lose_nulls}
         asked = {name: numbered(self.probe[name]) for names in (*self.settings.combinations, apart) for name in names}
+        owners = self.policy.owners(Rows(pa.record_batch(self.probe)))
         grouping = Grouping(
             codes=codes | asked,
             nulls={name: flags.astype(int) for name, flags in nulls.items()},
             covers={name: each.cover for name, each in self.profiles.items() if isinstance(each.plan, Categorical)},
             fixed=frozenset(self.settings.held),
-            least=min(self.settings.min_count, max(2, math.ceil(self.settings.min_count * self.share))),
+            likely_allowed=partial(self.policy.likely_allows, owners=owners, share=self.share),
             groups=[],
         )
         grouping.groups += [replace(grouping.group(names), declared=True) for names in self.settings.combinations]

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth import values
-from synthouse.synth.columns.recognise import words_of
 from synthouse.synth.errors import InputError
-from synthouse.synth.holders import hash_each
+from synthouse.synth.hashing import hash_each
+from synthouse.synth.privacy.recognition import words_of
+from synthouse.synth.probe import Probe
+from synthouse.synth.rows import Scan
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.dates import TIME_PARTS
 from synthouse.synth.rules.declared import Derived, declared_rules
@@ -37,7 +39,14 @@ CALLED = {
 }
 
 
-def find_timeline(probe: Columns, schema: pa.Schema, dating: Dating, settings: TableSettings) -> Timeline:
+def find_timeline(scan: Scan, schema: pa.Schema, rows: int, dating: Dating, settings: TableSettings) -> Timeline:
+    """It takes a pass of its own, because all other passes read rows that it has moved."""
+    share = Probe.share(rows, len(schema))
+    [probe] = scan(schema, lambda batch: [Probe.of(batch, share)], lambda _, whole: whole.shuffled())
+    return timeline_of(probe, schema, dating, settings)
+
+
+def timeline_of(probe: Columns, schema: pa.Schema, dating: Dating, settings: TableSettings) -> Timeline:
     own = {name: array for name, array in probe.items() if not settings.column(name).asks_for_made_up}
     stamps = {dating.column: dating.zone} | {
         name: _zone(array, own)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.holders import hash_each
+from synthouse.synth.hashing import hash_each
 from synthouse.synth.rules.base import Columns, Rule
 from synthouse.synth.rules.dates import PARTS, TIME_PARTS
 from synthouse.synth.rules.declared import Derived

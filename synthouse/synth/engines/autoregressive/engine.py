@@ -56,6 +56,7 @@ class Autoregressive(Engine):
         settings: ModelSettings,
         seed: int,
         on_progress: OnProgress,
+        subjects: Ints | None = None,
     ) -> tuple[Self, Training]:
         """The weights are not needed: every network is given the stratum, within which the sample is fair."""
         budget = Budget(settings)
@@ -70,6 +71,7 @@ class Autoregressive(Engine):
                 [np.ones((1, 1)), *given_features, *(tokens.features for tokens, _ in columns)],
                 1 + len(given_features),
                 budget.device,
+                _training_order(len(given), subjects, schedule.validation_rows),
             )
             blocks = build_blocks(sample, [tokens.scale for tokens, _ in columns], schedule)
             losses = train(blocks, schedule, budget.deadline(), on_progress)
@@ -133,6 +135,19 @@ class Autoregressive(Engine):
             tokens[index] = choose(head.logits(features), marks[index])
             known = _append(features, known, head.features, tokens[index])
         return tokens
+
+
+def _training_order(rows: int, subjects: Ints | None, validation_rows: int) -> Tensor:
+    """The rows in random order. The first validate, and belong to subjects of their own.
+
+    Other rows of a known subject would reward memorising that subject.
+    """
+    order = torch.randperm(rows)
+    if subjects is None:
+        return order
+    turns = torch.randperm(int(subjects.max()) + 1)[torch.from_numpy(subjects)]
+    by_subject = turns[order].argsort(stable=True)
+    return order[torch.cat([by_subject[:validation_rows], by_subject[validation_rows:].sort().values])]
 
 
 def _append(features: Tensor, known: int, table: Tensor, tokens: Tensor) -> int:

@@ -15,13 +15,15 @@ CORRELATION_ROWS = 4096
 class TokenSample:
     """Shapes: B rows, C columns (the given ones first), F features of them all."""
 
-    def __init__(self, tokens: list[Ints], features: list[Floats], given: int, device: torch.device) -> None:
-        """For each column, its rows' tokens and its tokens' features. The rows are shuffled here."""
+    def __init__(
+        self, tokens: list[Ints], features: list[Floats], given: int, device: torch.device, order: Tensor
+    ) -> None:
+        """For each column, its rows' tokens and its tokens' features. The rows are put in this order."""
         self.given = given
         counts = torch.tensor([table.shape[1] for table in features])
         sizes = torch.tensor([len(table) for table in features]).repeat_interleave(counts)
         rows = torch.from_numpy(np.stack(tokens, axis=1, dtype=np.int32))
-        self.tokens = rows[torch.randperm(len(rows))].to(device)  # [rows, C]
+        self.tokens = rows[order].to(device)  # [rows, C]
         self.ends: list[int] = counts.cumsum(0).tolist()  # of each column's features
         # Feature f of a row is _values[_starts[f] + the row's token in column _owners[f]].
         self._values = torch.from_numpy(np.concatenate([table.T.ravel() for table in features])).float().to(device)

@@ -57,6 +57,7 @@ class CtabGan(Engine):
         settings: ModelSettings,
         seed: int,
         on_progress: OnProgress,
+        subjects: Ints | None = None,
     ) -> tuple[Self, Training]:
         budget = Budget(settings)
         device = budget.device

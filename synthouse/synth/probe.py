@@ -1,4 +1,4 @@
-"""A small, fair draw of rows from the profile's pass, on which rules are looked for."""
+"""A small, fair draw of a table's rows, on which subjects and rules are looked for."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.holders import hash_each
+from synthouse.synth.hashing import hash_each
+from synthouse.synth.rows import Rows
+from synthouse.synth.seeds import derive, uniform
 
 MOST_ROWS = 100_000
 MOST_VALUES = 4_000_000
-LONGEST_TEXT = 32  # bytes; a longer one gives way to its hash
+LONGEST_TEXT = 80  # characters; the rest of a longer one gives way to a hash
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,15 @@ class Probe:
         return min(1.0, min(MOST_ROWS, MOST_VALUES / columns) / rows)
 
     @staticmethod
-    def of(batch: pa.RecordBatch, tickets: Floats) -> "Probe":
-        return Probe(pa.table(list(map(_compact, batch.columns)), batch.schema.names), tickets)
+    def draw(rows: Rows, share: float) -> tuple[Rows, Floats]:
+        """About this share of the rows, the same in every pass, and the tickets that put them in random order."""
+        tickets = uniform(rows.identities, derive("probe"))
+        return rows.filter(tickets < share), tickets[tickets < share]
+
+    @staticmethod
+    def of(rows: Rows, share: float) -> "Probe":
+        drawn, tickets = Probe.draw(rows, share)
+        return Probe(pa.table(list(map(_compact, drawn.batch.columns)), drawn.batch.schema.names), tickets)
 
     def merge(self, other: "Probe") -> "Probe":
         return Probe(pa.concat_tables([self.table, other.table]), np.r_[self.tickets, other.tickets])
@@ -41,8 +50,11 @@ def _compact(array: pa.Array) -> pa.Array:
     array = array.cast(values.held(array.type))
     if not values.is_text(array.type):
         return array
-    is_long = pc.greater(pc.binary_length(array), LONGEST_TEXT)
-    return pc.if_else(is_long, pa.array(hash_each(array)).cast(array.type), array) if pc.any(is_long).as_py() else array
+    is_long = pc.greater(pc.utf8_length(array), LONGEST_TEXT)
+    if not pc.any(is_long).as_py():
+        return array
+    start, hashes = pc.utf8_slice_codeunits(array, 0, LONGEST_TEXT), pa.array(hash_each(array)).cast(array.type)
+    return pc.if_else(is_long, pc.binary_join_element_wise(start, hashes, pa.scalar(" ", array.type)), array)
 
 
 def numbered(array: pa.Array) -> Ints:

@@ -1,0 +1,31 @@
+"""Hashes of values and rows that are the same in every process."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Ints
+from synthouse.synth.seeds import mix
+
+NULL_HASH = np.uint64(0x5BD1E995)
+
+
+def hash_values(plain: pa.Array) -> Ints:
+    """A 64-bit hash of each non-null value."""
+    if pa.types.is_decimal(plain.type):
+        plain = plain.cast(pa.string())
+    return pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
+
+
+def hash_each(array: pa.Array) -> Ints:
+    """The same for a column with nulls and repeats."""
+    encoded = values.to_plain(array).dictionary_encode()
+    return np.append(hash_values(encoded.dictionary), NULL_HASH)[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def hash_rows(arrays: list[pa.Array]) -> Ints:
+    hashes: Ints = np.zeros(len(arrays[0]), np.uint64)
+    for array in arrays:
+        hashes = mix(hashes, 0) + hash_each(array)
+    return hashes

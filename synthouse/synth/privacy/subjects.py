@@ -1,0 +1,70 @@
+"""A subject is whoever rows are about: a customer, a patient, an account."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth import values
+from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.hashing import hash_each, hash_rows
+from synthouse.synth.seeds import mix
+from synthouse.synth.spelling import spell
+from synthouse.synth.stored import Record
+
+SUBJECT = "[subject]"  # the column that a join adds to a child table, with the hash of each row's subject
+NO_NAME = r"(?i)^(\s*|-1?|\?|n/?a|nan|null|none|unknown|guest|anonymous)$"
+
+
+class Subject(Record):
+    """One kind of subject in a table. It names columns, and holds none of their values."""
+
+    columns: list[str]  # whose values together tell one subject from another
+    is_declared: bool = False
+    is_identifier: bool = True  # the one column only names the subject, so its values are made up
+    rows_each: float = 1  # how many rows the subject of an average row has
+    is_capped: bool = False  # a few subjects have so many rows that only some of those are learned from
+    zero_is_nobody: bool = False
+    spelled_with: dict[str, str] = {}  # for dates and decimals kept as text, as in the profile  # noqa: RUF012
+
+    @property
+    def name(self) -> str:
+        return "the topmost parent" if self.columns == [SUBJECT] else " with ".join(self.columns)
+
+    @property
+    def is_given(self) -> bool:
+        """By the config or by a parent table, and not found in the rows."""
+        return self.is_declared or self.columns == [SUBJECT]
+
+    def hashes(self, rows: pa.RecordBatch | pa.Table, identities: Ints) -> Ints:
+        """Each row's subject. A row without one stands for itself, through its entry in `identities`."""
+        arrays = [self._as_in_source(name, rows[name]) for name in self.columns]
+        if self.columns == [SUBJECT]:
+            return values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
+        hashes = hash_each(arrays[0]) if len(arrays) == 1 else hash_rows(arrays)
+        return np.where(self.is_absent(rows), identities, hashes)
+
+    def is_absent(self, rows: pa.RecordBatch | pa.Table) -> Flags:
+        return np.logical_and.reduce([names_nobody(rows[name], self.zero_is_nobody) for name in self.columns])
+
+    def _as_in_source(self, name: str, array: pa.Array) -> pa.Array:
+        """Later passes read such text as the dates that it spells, and must find the same subjects."""
+        is_parsed = name in self.spelled_with and not values.is_text(array.type)
+        return spell(array, self.spelled_with[name]) if is_parsed else array
+
+
+def names_nobody(array: pa.Array, zero_too: bool = False) -> Flags:
+    """Which values are null, or a usual placeholder for a missing identifier."""
+    plain = values.to_plain(array)
+    if values.is_text(plain.type):
+        encoded = plain.dictionary_encode()
+        is_placeholder = pc.match_substring_regex(encoded.dictionary, NO_NAME).take(encoded.indices)
+        return is_placeholder.fill_null(True).to_numpy(zero_copy_only=False)
+    if not values.largest_whole(array.type):
+        return values.nulls(plain)
+    numbers = values.to_numbers(plain)
+    return np.isnan(numbers) | (numbers == -1) | ((numbers == 0) & zero_too)
+
+
+def row_numbers(count: int) -> Ints:
+    """Identities for rows that are all in memory."""
+    return mix(np.arange(count), 0)
