@@ -121,12 +121,13 @@ def test_a_source_that_changes_mid_run_is_named_and_the_next_run_reads_it_afresh
 
 def test_generate_needs_the_model_alone(refresh, synthouse, tmp_path):
     first = refresh(1, partition_by=["region"])
+    membership = checks(first)["membership"]
     shutil.copytree(first["model"], tmp_path / "copy")
     shutil.rmtree(tmp_path / "work")
     (tmp_path / "customers.parquet").unlink()
     synthouse("generate", "copy", "--target", "far", "--rows", 9000)
     assert (len(published(tmp_path / "far")), len(list(tmp_path.glob("far/region=*")))) == (9000, 3)
-    assert checks(manifest(tmp_path / "far"))["membership"] == checks(first)["membership"]
+    assert checks(manifest(tmp_path / "far"))["membership"] == membership
 
     Synthesizer.fit(customers(), model=QUICK).save(tmp_path / "notebook")
     assert "no audit is stored with the model" in synthouse("generate", "notebook", "--target", "other").stdout
@@ -157,4 +158,4 @@ def test_real_rows_and_old_runs_expire_but_no_model_that_a_kept_version_needs(
 
     age(tmp_path / "work", hours=31 * 24)
     assert "2 expired runs deleted" in synthouse("clean", shop()).stdout
-    assert sorted(path.name for path in tmp_path.glob("work/customers/*")) == [runs[0], runs[2]]
+    assert sorted(path.name for path in tmp_path.glob("work/customers/2*")) == [runs[0], runs[2]]

@@ -93,7 +93,7 @@ def test_dictionaries_that_together_overflow_their_index(synthouse, shop, tmp_pa
     assert len(set(published(tmp_path / "out/customers")["name"].to_pylist())) == 200
 
 
-def test_profile_and_sample_read_the_source_twice_and_its_strata_once_more(synthouse, shop, tmp_path, monkeypatch):
+def test_profile_and_sample_read_the_source_three_times_and_its_strata_once(synthouse, shop, tmp_path, monkeypatch):
     reads, splits = tmp_path / "reads", Source.splits
 
     class Logged(Split):
@@ -104,7 +104,7 @@ def test_profile_and_sample_read_the_source_twice_and_its_strata_once_more(synth
 
     monkeypatch.setattr(Source, "splits", lambda source: [Logged(each.root, each.parts) for each in splits(source)])
     synthouse("run", shop(label="churned"))
-    assert reads.read_text().split()[:-1] == ["8", "1", "8"]  # the last is the audit's, of the batch
+    assert reads.read_text().split()[:-1] == ["8", "8", "1", "8"]  # the last is the audit's, of the batch
 
 
 def test_a_batch_that_fits_one_file_is_still_shared_out_among_tasks(synthouse, shop, tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def test_init_and_the_summary_show_each_decision_with_the_line_that_changes_it(s
         "fake email",
         "combinations of dept, college (found; 7 observed)",
         "score > 0 (declared; 10.00% of the source's rows break it)",
-        "rows were counted, not people",
+        "values held by fewer than 5",
     ):
         assert line in summary
 

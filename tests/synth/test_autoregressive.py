@@ -120,7 +120,9 @@ def test_a_step_is_fit_for_a_cuda_graph():
     tokens = Tokens(plan_for(array))
     rows = tokens.find(tokens.column.encode(array, np.random.default_rng(0)))
     for columns in 2, 8:
-        sample = TokenSample([rows] * (columns + 1), [tokens.features] * (columns + 1), 1, torch.device("cpu"))
+        sample = TokenSample(
+            [rows] * (columns + 1), [tokens.features] * (columns + 1), 1, torch.device("cpu"), torch.arange(500)
+        )
         schedule = Schedule.resolve(ModelSettings(), 500, columns)
         block = Block(sample, range(1, columns + 1), [tokens.scale] * columns, 16, schedule)
         counts.append(count_operations_of_a_graphable(block.step))

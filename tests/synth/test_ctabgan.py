@@ -158,7 +158,7 @@ def test_the_papers_preset_is_uncalibrated_unprotected_and_told_nothing():
     table = customers(600)
     fitted = Synthesizer.fit(table, label="churned", model={"preset": "paper", **QUICK})
     assert not fitted._model.engine.calibrated
-    assert (fitted._model.card.min_count, fitted._model.card.strata.columns) == (1, [])
+    assert (fitted._model.card.profile.policy.min_count, fitted._model.card.strata.columns) == (1, [])
     rows = fitted.sample_arrow(500)
     assert rows.schema == table.schema
     assert min(rows["mortgage"].to_pylist()) == 0

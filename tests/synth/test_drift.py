@@ -12,6 +12,8 @@ ROWS = 20_000
 
 
 def drift(before, after, ignore=(), **settings):
+    if isinstance(before, list) and isinstance(before[0], str):  # so many unknown words would be made up
+        settings = {"columns": {"x": {"kind": "categorical"}}} | settings
     profiles = (profile_of(pa.table({"x": column}), **settings) for column in (before, after))
     return find_drift(*profiles, TableSettings.parse(settings, ""), DriftSettings(ignore=list(ignore)))
 

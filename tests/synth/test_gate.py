@@ -62,7 +62,7 @@ def test_real_identifiers_on_fresh_rows_are_refused(fresh):
     emails = pa.array([f"person{n}@mail.test" for n in range(len(fresh))])
     auditor = Auditor(customers(len(fresh)).append_column("email", emails))
     leaked = fresh.slice(0, len(auditor.sample)).append_column("email", auditor.sample["email"])
-    assert failed(auditor.judge(leaked)) == {"made_up_values"}
+    assert failed(auditor.judge(leaked)) == {"made_up_values", "real_combinations"}
 
 
 def test_the_errors_are_as_wide_as_the_noise():

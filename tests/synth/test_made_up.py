@@ -19,9 +19,11 @@ from synthouse.synth.columns import MadeUp
 from synthouse.synth.columns.base import Codes, Span
 from synthouse.synth.columns.decide import decide
 from synthouse.synth.columns.made_up import FanOut
+from synthouse.synth.privacy.policy import NO_PROTECTION, Policy
+from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries import ColumnSummary
-from tests.tables import QUICK, plan_for
+from tests.tables import QUICK, plan_for, profile_of
 
 RNG = np.random.default_rng(0)
 FAKER = Faker(["en_US"])
@@ -82,7 +84,12 @@ def keys_of(column, rows, day=0, start=0, total=None):
 )
 def test_what_is_recognised(name, data, expected):
     array = pa.array(data)
-    assert re.match(expected, decide(pa.field(name, array.type), ColumnSummary.of(array), TableSettings()).describe())
+    assert re.match(
+        expected,
+        decide(
+            ColumnRelease.of(pa.field(name, array.type), ColumnSummary.of(array), Policy()), TableSettings()
+        ).describe(),
+    )
 
 
 @pytest.mark.parametrize(
@@ -142,8 +149,9 @@ def test_keys_of_a_float_column_stay_where_floats_are_exact(huge):
     assert max(keys) <= 2**53
 
 
-def test_a_row_counter_keeps_its_range():
-    assert sorted(keys_of(plan_for(range(500, 1500)), 1000)) == list(range(500, 1500))
+def test_a_row_counter_keeps_its_range_and_issued_numbers_do_not():
+    assert sorted(keys_of(plan_for(range(1, 1001)), 1000)) == list(range(1, 1001))
+    assert set(keys_of(plan_for(range(500, 1500)), 1000)).isdisjoint(range(500, 1500))
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +195,7 @@ def test_what_an_identifier_determines_repeats_with_it(sales):
 
 def test_fan_out_is_estimated_beyond_the_values_that_are_counted():
     numbers = np.r_[np.repeat(np.arange(50_000), 3), np.full(30_000, -1)]
-    fan_out = FanOut.fit(ColumnSummary.of(pa.array(numbers)), min_count=1)
+    fan_out = FanOut.fit(ColumnSummary.of(pa.array(numbers)), NO_PROTECTION)
     assert fan_out.sizes == pytest.approx([30_000, 3], rel=0.01)
     assert fan_out.count(len(numbers)) == pytest.approx(50_001, rel=0.01)
 
@@ -233,9 +241,8 @@ def test_free_text_is_about_as_long_as_the_sources_and_never_longer():
 
 def test_a_public_column_keeps_even_its_rarest_codes():
     codes = np.r_[np.arange(10_000, 10_400).repeat(5), 99_999]
-    summary = ColumnSummary.of(pa.array(codes))
     safe, public = (
-        decide(pa.field("zip", pa.int64()), summary, TableSettings.parse({"columns": {"zip": keys}}, ""))
+        profile_of(pa.table({"zip": codes}), columns={"zip": keys}, sample={"holdout_rows": 0}).plans["zip"]
         for keys in ({}, {"public": True})
     )
     assert isinstance(safe, MadeUp)

@@ -11,14 +11,17 @@ from scipy.stats import ks_2samp
 
 from synthouse.synth.holdout import Holdout
 from synthouse.synth.metrics.relations import relation_figures
+from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.recognition import Reading
+from synthouse.synth.privacy.subjects import Subject
 from synthouse.synth.related.fit import Families, fit_link, with_matches
 from synthouse.synth.related.join import Children, join
 from synthouse.synth.related.keys import present_hashes
 from synthouse.synth.related.link import SIBLINGS, SUBJECT, Link, Reference
 from synthouse.synth.rows import Rows
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.shapes import Shape
 from synthouse.synth.summaries import ColumnSummary
+from tests.tables import released
 
 LINK = Link(reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, offered=[]))
 
@@ -31,7 +34,7 @@ def parents_of(count):
 def joined(count, keys, days=None, dates=1):
     link = LINK.changed(reference=LINK.reference.changed(is_daily=dates > 1))
     children = Children(present_hashes(pa.array(keys))[1], np.zeros(len(keys), int) if days is None else days)
-    matches, columns = join(link, parents_of(count), children, dates, min_count=5)
+    matches, columns = join(link, parents_of(count), children, dates, Policy())
     return with_matches(link, matches, len(keys), dates), matches, columns
 
 
@@ -89,13 +92,13 @@ def test_a_child_is_held_out_with_its_root():
     children = pa.record_batch({SUBJECT: joined(500, keys)[2][SUBJECT]})
     held = Holdout(50, 0.1, "id").holds(Rows(roots))
     assert held.any()
-    assert (Holdout(150, 0.1, SUBJECT).holds(Rows(children)) == held[keys]).all()
+    assert (Holdout(150, 0.1, subject=Subject(columns=[SUBJECT])).holds(Rows(children)) == held[keys]).all()
 
 
 @pytest.mark.parametrize("real", [[f"C{n:02}" for n in range(60)], np.arange(100, 160, dtype=np.int16)])
 def test_lasting_keys_stay_unique_however_a_table_grows(real):
     real = pa.array(real)
-    shape = Shape.fit(real.type, ColumnSummary.of(real), min_count=5)
+    shape = released(ColumnSummary.of(real), real.type).shape(Reading("declared"))
     keys = shape.lasting(np.arange(5000), seed=0).to_pylist()
     assert len(set(keys)) == 5000
     assert shape.lasting(np.arange(30, 120), seed=0).to_pylist() == keys[30:120]

@@ -1,6 +1,7 @@
 """Moving rows between dates."""
 
 import datetime
+from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from synthouse import InputError
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.columns.key import check_room_for_keys
+from synthouse.synth.rows import Rows
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.window.dating import Dating, day_number, shifted
 from synthouse.synth.window.find import find_timeline
@@ -20,10 +22,15 @@ from tests.tables import days, orders, plan_for, span
 OSLO = "Europe/Oslo"
 
 
+def scan_of(table):
+    rows = Rows(table.combine_chunks().to_batches()[0])
+    return lambda _, tally, settle: list(starmap(settle, enumerate(tally(rows))))
+
+
 def timeline_of(table, column="ds", zone=None, **settings):
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     dating = Dating(column=column, zone=zone)
-    return find_timeline(columns, table.schema, dating, TableSettings.parse(settings, "")), columns
+    return find_timeline(scan_of(table), table.schema, len(table), dating, TableSettings.parse(settings, "")), columns
 
 
 def with_dates(dates):

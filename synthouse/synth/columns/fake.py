@@ -167,7 +167,9 @@ def _email(draw: _Draw) -> pa.Array:
 @cache
 def _streets(locale: str) -> tuple[pa.Array, pa.Array]:
     """What stands before the house number, and what after it, in each of some different addresses."""
-    halves = (re.split(r"\d+", address)[:2] for address in _pool("street_address", locale).to_pylist())
+    pieces = [re.split(r"\d+", address) for address in _pool("street_address", locale).to_pylist()]
+    plain = [each for each in pieces if len(each) == 2]  # without a flat's number, where the locale has such addresses
+    halves = plain if len(plain) > POOL / 10 else pieces
     streets = dict.fromkeys((each[0], each[1].rstrip(" -/")) if each[1:] else (f"{each[0]} ", "") for each in halves)
     before, after = zip(*streets, strict=True)
     return pa.array(before), pa.array(after)

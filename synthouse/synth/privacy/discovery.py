@@ -37,6 +37,7 @@ MOST_SUBJECTS = 6
 # The breadth from which a key is too varied for a category, by how much else speaks for a subject.
 SEVERAL, MANY, VERY_MANY = 30, 75, 150
 LONG_CODE = r"^(.*\d.{5,}|.{5,}\d.*)$"
+CALENDAR = r"\b(year|month|week|day)( id| key| number)?$"
 FEW_ROWS = 100  # for each value of a code
 PAIRS_TO_TELL = 10  # a probe that would hold fewer pairs of a subject's rows cannot show that a column is unique
 
@@ -174,6 +175,8 @@ class SubjectSearch:
         """For a column that neither its name nor the form of its values gives away."""
         rows_each = self._rows_each(np.sort(group.sizes)[: -self.policy.min_count])
         if self._is_kept(column.name) or self.settings.column(column.name).asks_for_numbers:
+            return False
+        if re.search(CALENDAR, words_of(column.name)):
             return False
         if column.is_whole:
             fill = (
