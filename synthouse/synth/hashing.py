@@ -20,7 +20,10 @@ def hash_values(plain: pa.Array) -> Ints:
 
 def hash_each(array: pa.Array) -> Ints:
     """The same for a column with nulls and repeats."""
-    encoded = values.to_plain(array).dictionary_encode()
+    plain = values.to_plain(array)
+    if (pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)) and not plain.null_count:
+        return hash_values(plain)  # numbers are hashed faster than their repeats are found
+    encoded = plain.dictionary_encode()
     return np.append(hash_values(encoded.dictionary), NULL_HASH)[encoded.indices.fill_null(-1).to_numpy()]
 
 

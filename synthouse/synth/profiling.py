@@ -84,7 +84,7 @@ class Profiler:
     def _summarise(self, rows: Rows) -> list[ColumnSummary | TextSummary | Probe]:
         settings, fitted = self.settings, ~self.holdout.holds(rows)
         learned = rows.filter(fitted)
-        batch, owners = learned.batch, self.policy.owners(learned)
+        batch, owners = learned.batch, self.policy.owners(learned, self.rows)
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
             asked, whole = settings.column(name), rows.batch[name]
@@ -140,7 +140,7 @@ class Profiler:
         def tally(rows: Rows) -> list[Evidence | ColumnSummary]:
             columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
             fitted = ~self.holdout.holds(rows)
-            owners = self.policy.owners(rows)
+            owners = self.policy.owners(rows, self.rows)
             owners = owners and owners[fitted]
 
             def evidence(rule: AnyRule) -> Evidence:

@@ -41,15 +41,22 @@ def _count(plain: pa.Array) -> tuple[pa.Array, Ints]:
     return distinct, tally.to_numpy()
 
 
-def _place(plain: pa.Array) -> tuple[pa.Array, Ints]:
-    """The distinct ones of some non-null values, and each value's place among them. Numbers come ascending."""
+def _count_subjects(plain: pa.Array, owners: Owners) -> tuple[pa.Array, Ints, SubjectCounter, Owners | None]:
+    """As `_count`, with each value's subjects. For text, it also gives the owners of one row that has each value."""
+    if pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type):
+        (distinct, counts), numbers = _count(plain), plain.to_numpy()
+        ascending = distinct.to_numpy()
+        counter = SubjectCounter.of_counts(counts, lambda rows: np.searchsorted(ascending, numbers[rows]), owners)
+        return distinct, counts, counter, None
     encoded = plain.dictionary_encode()
-    distinct, places = encoded.dictionary, encoded.indices.to_numpy()
-    if not (pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)):
-        return distinct, places
-    order, ranks = np.argsort(distinct.to_numpy()), np.empty(len(distinct), np.int32)
-    ranks[order] = np.arange(len(order))
-    return distinct.take(order), ranks[places]
+    places, one_row_each = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.int64)
+    one_row_each[places], counts = np.arange(len(places)), np.bincount(places)
+    return (
+        encoded.dictionary,
+        counts,
+        SubjectCounter.of_counts(counts, places.__getitem__, owners),
+        owners[one_row_each],
+    )
 
 
 @dataclass(frozen=True)
@@ -189,11 +196,7 @@ class ColumnSummary:
             distinct, counts = _count(plain.drop_null())
         else:
             owners = owners[~values.nulls(plain)] if plain.null_count else owners
-            distinct, places = _place(plain.drop_null())
-            counts, subjects = np.bincount(places), SubjectCounter.of(places, len(distinct), owners)
-            one_row_each = np.empty(len(distinct), np.int64)
-            one_row_each[places] = np.arange(len(places))
-            owners = owners[one_row_each]
+            distinct, counts, subjects, owners = _count_subjects(plain.drop_null(), owners)
         is_number = values.is_number(array.type)
         is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
         capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES

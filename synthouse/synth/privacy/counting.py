@@ -1,6 +1,9 @@
 """Counts the different subjects that hold each value, exactly up to a threshold and in bounded memory."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -8,6 +11,16 @@ from synthouse.synth.arrays import Flags, Ints
 
 NOBODY = -1
 FIRST_LOOK = 32  # one row in this many is counted first, which settles the common values cheaply
+COUNTED_ROWS, LEAST_COUNTED_SHARE = 1_000_000, 1 / 32
+
+
+def counted_share(rows: int) -> float:
+    """How many of a table's rows are spent on a column's values that the first look leaves open.
+
+    If more rows than that hold such values, as in a column of prices, only some are counted. A value may then seem to
+    have fewer subjects than it has, but never more.
+    """
+    return min(1, max(COUNTED_ROWS / rows, LEAST_COUNTED_SHARE))
 
 
 @dataclass(frozen=True)
@@ -16,12 +29,13 @@ class Owners:
 
     hashes: Ints  # [kinds, rows]
     enough: int  # how many owners of every kind must hold a value
+    counted_share: float = 1  # of a batch's rows, the most that are counted for one column; see `counted_share`
 
     def __getitem__(self, rows: Flags | Ints | slice) -> "Owners":
-        return Owners(self.hashes[:, rows], self.enough)
+        return replace(self, hashes=self.hashes[:, rows])
 
     def __add__(self, other: "Owners") -> "Owners":
-        return Owners(np.hstack([self.hashes, other.hashes]), self.enough)
+        return replace(self, hashes=np.hstack([self.hashes, other.hashes]))
 
     @property
     def count(self) -> int:
@@ -45,17 +59,24 @@ class SubjectCounter:
     @staticmethod
     def of(places: Ints, size: int, owners: Owners) -> "SubjectCounter":
         """Count rows, of which each holds the value at its place in a list of `size` values."""
-        kinds = len(owners.hashes)
-        counter = SubjectCounter(np.zeros((size, kinds), bool), np.zeros(0, np.int64), owners.enough)
-        for stride in FIRST_LOOK, 1:
-            rows = stride * np.flatnonzero(~counter.suffices[places[::stride]])
-            slots = places[rows].astype(np.int64) * kinds + np.arange(kinds)[:, None]
-            counter = counter._with_pairs((slots << 32 | owners.hashes[:, rows].astype(np.uint32)).ravel())
-        return counter
+        return SubjectCounter.of_counts(np.bincount(places, minlength=size), places.__getitem__, owners)
+
+    @staticmethod
+    def of_counts(counts: Ints, places_of: Callable[[slice], Ints], owners: Owners) -> "SubjectCounter":
+        """The same, given how many rows hold each value. Places are looked up only for the rows that are counted."""
+        kinds, rows = owners.hashes.shape
+        empty = SubjectCounter(np.zeros((len(counts), kinds), bool), np.zeros(0, np.int64), owners.enough)
+        counter = empty._with_rows(places_of, owners, FIRST_LOOK)
+        open_rows = counts[~counter.suffices].sum()
+        return (
+            counter._with_rows(places_of, owners, math.ceil(open_rows / rows / owners.counted_share))
+            if open_rows
+            else counter
+        )
 
     @property
     def suffices(self) -> Flags:
-        return np.asarray(self.full.all(axis=1))
+        return np.asarray(reduce(np.logical_and, self.full.T))  # many times faster than all(axis=1)
 
     def __add__(self, other: "SubjectCounter") -> "SubjectCounter":
         """The counter of both lists of values, one after the other."""
@@ -65,19 +86,23 @@ class SubjectCounter:
     def regrouped(self, places: Ints, size: int) -> "SubjectCounter":
         """The counter of a new list, given each value's place in it. Values with the same place count together."""
         kinds = self.full.shape[1]
-        slots, full = (
-            (places.astype(np.int64)[:, None] * kinds + np.arange(kinds)).ravel(),
-            np.zeros(size * kinds, bool),
-        )
-        full[slots[self.full.ravel()]] = True
-        pairs = slots[self.pairs >> 32] << 32 | self.pairs & 0xFFFFFFFF
+
+        def moved(slots: Ints) -> Ints:
+            return places[slots // kinds].astype(np.int64) * kinds + slots % kinds
+
+        full = np.zeros(size * kinds, bool)
+        full[moved(np.flatnonzero(self.full))] = True
+        pairs = moved(self.pairs >> 32) << 32 | self.pairs & 0xFFFFFFFF
         return SubjectCounter(full.reshape(size, kinds), pairs[:0], self.enough)._with_pairs(pairs)
 
     def filter(self, kept: Flags) -> "SubjectCounter":
-        kinds = self.full.shape[1]
+        if kept.all():
+            return self
+        kinds, places = self.full.shape[1], np.flatnonzero(kept)
         pairs = self.pairs[kept[(self.pairs >> 32) // kinds]]
-        dropped_before = (~kept).cumsum()[(pairs >> 32) // kinds]
-        return SubjectCounter(self.full[kept], pairs - (dropped_before * kinds << 32), self.enough)
+        before = (pairs >> 32) // kinds
+        dropped_before = before - np.searchsorted(places, before)
+        return SubjectCounter(self.full.take(places, axis=0), pairs - (dropped_before * kinds << 32), self.enough)
 
     def witnesses(self) -> Ints:
         """[values, kinds, enough]: each slot's subjects, padded with NOBODY. Pass rows of it to `count_witnesses`."""
@@ -86,11 +111,22 @@ class SubjectCounter:
         table[self.full.ravel()] = np.arange(self.enough)  # any will do, since there are enough
         return table.reshape(*self.full.shape, self.enough)
 
+    def _with_rows(self, places_of: Callable[[slice], Ints], owners: Owners, stride: int) -> "SubjectCounter":
+        """With one row in every `stride`."""
+        places, kinds = places_of(slice(None, None, stride)), self.full.shape[1]
+        still_open = np.flatnonzero(~self.suffices[places])
+        slots = places[still_open].astype(np.int64) * kinds + np.arange(kinds)[:, None]
+        pairs = slots << 32 | owners.hashes[:, stride * still_open].astype(np.uint32)
+        return self._with_pairs(np.r_[self.pairs, pairs.ravel()])
+
     def _with_pairs(self, pairs: Ints) -> "SubjectCounter":
-        pairs = np.sort(pairs[~self.full.ravel()[pairs >> 32]])
+        pairs, full = np.sort(pairs[~self.full.ravel()[pairs >> 32]]), self.full.flatten()
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-        full = self.full.ravel() | (np.bincount(pairs >> 32, minlength=self.full.size) >= self.enough)
-        return SubjectCounter(full.reshape(self.full.shape), pairs[~full[pairs >> 32]], self.enough)
+        slots = pairs >> 32
+        # The pairs are in order, so a slot has enough if it is still there that many pairs later.
+        last = slots[self.enough - 1 :]
+        full[last[last == slots[: len(last)]]] = True
+        return SubjectCounter(full.reshape(self.full.shape), pairs[~full[slots]], self.enough)
 
 
 def count_witnesses(witnesses: Ints) -> int:

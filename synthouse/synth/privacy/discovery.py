@@ -16,6 +16,7 @@ from synthouse.synth.privacy.counting import Owners
 from synthouse.synth.privacy.policy import NO_PROTECTION, Policy
 from synthouse.synth.privacy.recognition import (
     CATEGORY,
+    PRODUCT_CODE,
     PUBLIC_CODE,
     Reading,
     looks_issued,
@@ -167,9 +168,12 @@ class SubjectSearch:
         fine = group.fine
         if len(fine) < 2:
             return False
+        if any(each.is_date for each in fine):
+            return True
+        if any(re.search(PRODUCT_CODE, words_of(each.name)) for each in fine):  # such as a price and its article
+            return False
         numbers = sum(each.line is not None for each in fine[1:])
-        has_date = any(each.is_date for each in fine)
-        return has_date or group.breadth > VERY_MANY or (group.breadth > SEVERAL and numbers >= 2)
+        return group.breadth > VERY_MANY or (group.breadth > SEVERAL and numbers >= 2)
 
     def _may_be_identifier(self, column: CodedColumn, group: Group) -> bool:
         """For a column that neither its name nor the form of its values gives away."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.errors import InputError
-from synthouse.synth.privacy.counting import Owners, SubjectCounter
+from synthouse.synth.privacy.counting import Owners, SubjectCounter, counted_share
 from synthouse.synth.privacy.subjects import SUBJECT, Subject, row_numbers
 from synthouse.synth.rows import Rows
 from synthouse.synth.seeds import derive, mix
@@ -60,12 +60,16 @@ class Policy(Record):
         own, subject = mix(np.arange(len(rows)), derive(side)), self.main_subject
         return subject.hashes(rows, own) if subject and set(subject.columns) <= set(rows.schema.names) else own
 
-    def owners(self, rows: Rows) -> Owners | None:
-        """Whose each row is. None if counting rows gives the same answers."""
+    def owners(self, rows: Rows, table_rows: int = 1) -> Owners | None:
+        """Whose each row is. None if counting rows gives the same answers.
+
+        If the size of a large table is given, its subjects are counted faster and a little too low.
+        """
         if self.is_off or not self.subjects:
             return None
         identities = mix(rows.identities, 0)
-        return Owners(np.stack([each.hashes(rows.batch, identities) for each in self.subjects]), self.min_count)
+        hashes = np.stack([each.hashes(rows.batch, identities) for each in self.subjects])
+        return Owners(hashes, self.min_count, counted_share(table_rows))
 
     def subject_numbers(self, rows: pa.Table) -> Ints | None:
         """For each row, the number of its main subject among the different ones. None if the table has no subject."""

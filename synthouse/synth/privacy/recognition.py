@@ -35,7 +35,8 @@ ID = (
 )
 NO_ID = r"(paid|\b(aid|bid|acid|solid|valid|invalid|grid|humid|liquid|lipid|fluid|mid|hybrid|covid|void|rapid))$"
 CODE = rf"(\b({NUMBER}|{HOLDING}|zip|sku|ean|upc|isbn)|code)$"
-PUBLIC_CODE = rf"\b(zip|post|postal|sku|ean|upc|isbn|product|item|stock|article|part) ?({NUMBER}|name)?$"
+PRODUCT_CODE = rf"\b(sku|ean|upc|isbn|product|item|stock|article|part) ?({NUMBER}|name)?$"
+PUBLIC_CODE = rf"{PRODUCT_CODE}|\b(zip|post|postal) ?({NUMBER}|name)?$"
 MEASURE = r"amount|price|cost|total|salary|wage|income|revenue|balance|value|count|size|bytes|cents|time|population"
 CATEGORY = r"\b(category|cat|type|kind|class|group|segment|label|tag|brand|model|version|status|region|city)$"
 FREE_TEXT = r"\b(comments?|notes?|remarks?|messages?|reviews?|feedback|text|body|memo|narrative)$"

@@ -179,10 +179,12 @@ def _composites(
 def _are_unrelated(columns: list[CodedColumn], rows: Ints) -> bool:
     """Whether, with one row for each subject, no column tells much about another. Those of a timetable would."""
     matrix = np.stack([column.codes[rows] for column in columns], axis=1)
+    has_birth_date = any(column.may_be_birth_date for column in columns)
     for one, other in combinations(range(len(columns)), 2):
         for key, column in (one, other), (other, one):
-            agreement = _Agreement.of(matrix[:, key], matrix)
-            if agreement.same[column] > 0.1 + np.sum((np.bincount(matrix[:, column]) / len(rows)) ** 2):
+            by_chance = np.sum((np.bincount(matrix[:, column]) / len(rows)) ** 2)
+            allowed = by_chance + 0.1 if has_birth_date else min(by_chance + 0.1, 2 * by_chance + 0.01)
+            if _Agreement.of(matrix[:, key], matrix).same[column] > allowed:
                 return False
     return _explained(matrix) < FORMULA
 
