@@ -81,7 +81,7 @@ def _why_unusable(model: Place, run: Run, profile: Profile) -> str | None:
     if provenance is None:
         return "the current model has no audit stored with it"
     if card.may_hold_people and run.settings.retrain != "never":
-        return "the current model is from an older release, and may hold real people"
+        return "the current model is from an older release, which did not look for subjects"
     then, now = _shaping(provenance.settings, provenance.seed), _shaping(run.settings, run.order.seed)
     if changed := sorted(key for key in then | now if then.get(key) != now.get(key)):
         return f"the config has changed in {', '.join(changed)}"

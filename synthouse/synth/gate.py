@@ -136,7 +136,7 @@ def _check(figure: Figure, false_alarms: float, settings: AuditSettings) -> Chec
     if figure.value is None:
         detail = figure.about
     elif inconclusive:
-        detail = f"too few rows: noise could hide an excess of {standard.spell(margin)}"
+        detail = f"too few rows or subjects: noise could hide an excess of {standard.spell(margin)}"
     else:
         detail = standard.spell(figure.value)
         detail += "" if figure.real is None else f" against {standard.spell(figure.real)} for real rows"

@@ -144,14 +144,16 @@ def _share(texts: pa.Array, pattern: str) -> float:
 
 
 def _personal(words: str, texts: pa.Array) -> Reading | None:
+    scheme = scheme_of(texts)
     for provider, (name, plausible, telling) in PATTERNS.items():
         if re.search(name, words) and _share(texts, plausible) >= 0.5:
             return Reading("its name", provider)
-        if _share(texts, telling) >= 0.3 and not (provider == "ip" and "version" in words):
+        only_looks_so = (provider == "ip" and "version" in words) or (provider == "phone" and scheme)
+        if _share(texts, telling) >= 0.3 and not only_looks_so:
             return Reading("its values", provider)
     if _share(texts, HOLDS_EMAIL) >= 0.1:
         return Reading("its values", "text")
-    if scheme := scheme_of(texts):
+    if scheme:
         is_card = scheme == "Luhn" and _share(texts, CARD) >= 0.8
         if is_card or scheme != "EAN":  # a product's number is a code like any other
             return Reading("its values", "card" if is_card else None)
