@@ -1,18 +1,23 @@
 """What the gate says of generators that cheat, of fresh real rows, and of the default engine."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, quality
-from synthouse.synth.gate import STANDARDS
+from synthouse.jobs.comparing import CHECKS
+from synthouse.synth.metrics.privacy import ROW_TESTS
 from tests.cheats import Auditor, failed, halves, laced, noisy, shuffled
+from tests.people import arrow, loans, pensions, with_real_people
 
 FRESH = 0.25  # of a table's rows, which stand for an honest generator's
-PRIVACY = [name for name, standard in STANDARDS.items() if standard.group == "privacy"][:5]
+PRIVACY = [*ROW_TESTS, "real_combinations"]
+OUTCOMES = "passed", "warned", "inconclusive", "refused"
 
 app = typer.Typer(help="DATA holds flights.parquet and the quality benchmark's five tables.")
 
@@ -36,7 +41,7 @@ def cheats(data: Path) -> None:
         for generator, rows in generators.items():
             verdict = auditor.judge(rows)
             excess = {check.name: f"{check.figure.excess:z.3f}" for check in verdict.checks}
-            cells = [f"**{excess[each]}**" if each in failed(verdict) else excess[each] for each in PRIVACY]
+            cells = [f"**{excess[each]}**" if each in failed(verdict) else excess.get(each, "") for each in PRIVACY]
             harness.print_row(
                 name, generator, verdict.outcome, *cells, ", ".join(sorted(failed(verdict) - set(PRIVACY)))
             )
@@ -52,6 +57,24 @@ def fresh(data: Path, table: str = "adult", trials: int = 100) -> None:
         outcomes[verdict.outcome] += 1
         print(f"trial {seed}: {verdict.outcome} {' '.join(check.name for check in verdict.reasons)}", flush=True)
     print(dict(outcomes))
+
+
+@app.command()
+def people(trials: int = 100) -> None:
+    """On made-up tables in which people repeat. Each trial has other people, and a holdout of 15% of the rows."""
+    harness.print_header("Table", "Synthetic rows", "Holdout", *OUTCOMES)
+    for table in pensions, loans:
+        counts = defaultdict(Counter)
+        for seed in range(trials):
+            real, strangers = table(2 * seed), table(2 * seed + 1)
+            held, seen = halves(arrow(real), 0.15, seed)
+            auditors = {"cut by rows": Auditor(seen, held), "none": Auditor(seen)}
+            auditors["none"].real = replace(auditors["none"].real, is_unseen=False)
+            made = {"other people": strangers, "5% real people": with_real_people(strangers, real)}
+            for (name, rows), (holdout, auditor) in product(made.items(), auditors.items()):
+                counts[name, holdout][auditor.judge(arrow(rows), checks=CHECKS).outcome] += 1
+        for case, outcomes in counts.items():
+            harness.print_row(table.__name__, *case, *(outcomes[each] for each in OUTCOMES))
 
 
 @app.command()
