@@ -77,3 +77,20 @@ def test_coarse_rows_counters_and_public_columns_may_be_equal():
 
     auditor = auditor_of(table(0), "by rows", columns={"label": {"public": True}})
     assert auditor.judge(arrow(table(1))).outcome == "passed"
+
+
+def test_real_amounts_to_the_cent_are_refused_even_among_strangers():
+    real = pensions()
+    shuffled = pensions(seed=1).assign(uitkering=real["uitkering"].to_numpy()[::-1])
+    [check] = auditor_of(real, "by rows").judge(arrow(shuffled), **ONLY_PRIVACY).reasons
+    assert (check.name, check.figure.about, check.figure.value) == ("real_combinations", "uitkering", 1)
+
+
+def test_what_a_smooth_formula_gives_is_no_copy():
+    def readings(seed, noise):
+        rng = np.random.default_rng(seed)
+        warmth, dew = rng.integers(0, 70, (2, 20_000)) / 2
+        wet = 100 * np.exp(-np.abs(warmth - dew) / (14 + warmth / 9)) + rng.normal(0, noise, 20_000)
+        return pd.DataFrame({"warmth": warmth, "dew": dew, "wet": wet.round(2)})
+
+    assert "real_combinations" not in failed(auditor_of(readings(0, 0), "none").judge(arrow(readings(1, 0.3))))

@@ -5,6 +5,7 @@ as they are when a subject was missed. This test needs no holdout, and searches 
 whatever the config says about them.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
@@ -31,6 +33,7 @@ from synthouse.synth.settings import TableSettings
 NAME = "real_combinations"
 MOST_CHANCE = 0.1  # columns in which strangers match more often than this single nobody out
 DOUBT = 0.25  # the relative error of an estimate of chance, since an honest generator is not the source itself
+NEAR = 0.005  # of the rows, in the order of a column
 MOST_NAMED = 4  # columns in a message
 
 
@@ -40,6 +43,7 @@ class Combinations:
     settings: TableSettings
     real: pa.Table  # in random order
     synthetic: pa.Table
+    unseen_rows: int = 0  # the last so many real rows are a holdout that the generator never saw
 
     def figures(self) -> list[Figure]:
         """The worst set of columns. A table that is too coarse to single anybody out has no figure."""
@@ -62,6 +66,9 @@ class Combinations:
             constant = [each.name for each in finding.group.columns if each.name in modelled]
             sets = [*map(list, combinations(fine, 2)), *[constant] * bool(set(constant) & set(fine) and constant[1:])]
             sets += [[each.name] for each in finding.group.columns if each.name in alone]
+            # A salary to the cent is somebody's own too. If it is the key, chance cannot be measured.
+            exact = [each.name for each in finding.group.fine if each.crowding <= MOST_CHANCE]
+            sets += [[name] for name in exact if name in modelled and name not in finding.subject.columns]
             owners = self._owners(finding)
             yield from ((names, owners) for names in _different(sets))
 
@@ -76,15 +83,18 @@ class Combinations:
 
     def _compare(self, names: list[str], owners: Ints | None) -> Iterator[Figure]:
         real, made = ([columns[name] for name in names] for columns in self._columns)
-        is_whole, is_made_whole = (_filled(columns) for columns in (real, made))
-        if is_whole.sum() < FEWEST_ROWS or not is_made_whole.any():
+        is_filled, is_made_filled = (_filled(columns) for columns in (real, made))
+        if is_filled.sum() < FEWEST_ROWS or not is_made_filled.any():
             return
-        policy = self.profile.policy.for_audit()
-        known = RealCombinations.of(_joined(real)[is_whole], None if owners is None else owners[is_whole], policy)
-        hashes, rng = [column.hashes[is_made_whole] for column in made], np.random.default_rng(derive(NAME))
-        shuffled = _hash_together([hashes[0], *map(rng.permutation, hashes[1:])]) if len(names) > 1 else None
+        known = RealCombinations.of(
+            _hash_together([column.hashes for column in real])[is_filled],
+            None if owners is None else owners[is_filled],
+            # A subject's own columns are judged without the holdout, which may hold the same people.
+            np.flatnonzero(is_filled) >= len(self.real) - (self.unseen_rows if owners is None else 0),
+            self.profile.policy.for_audit(),
+        )
         about = " with ".join(names) if len(names) <= MOST_NAMED else f"{len(names)} columns from {names[0]}"
-        yield from known.figures(about, _hash_together(hashes), shuffled)
+        yield from known.figures(about, *_with_decoys(made, is_made_filled))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -103,8 +113,10 @@ class Combinations:
         )
 
     @cached_property
-    def _columns(self) -> tuple["_HashedColumns", "_HashedColumns"]:
-        return _HashedColumns(self.real), _HashedColumns(self.synthetic)
+    def _columns(self) -> list[dict[str, "_Column"]]:
+        """Of the real rows, and of the synthetic ones."""
+        tables = self.real, self.synthetic
+        return [{name: _Column(values.to_plain(rows[name])) for name in self._names} for rows in tables]
 
 
 @dataclass(frozen=True)
@@ -113,28 +125,27 @@ class RealCombinations:
 
     index: pd.Index  # of their hashes
     is_rare: Flags
+    is_unseen: Flags  # only rows that the generator never saw have it
     chance: float  # that a stranger's combination is a rare one of these, if it is none of the common ones
     owners: int
 
     @staticmethod
-    def of(hashes: Ints, owners: Ints | None, policy: Policy) -> "RealCombinations":
+    def of(hashes: Ints, owners: Ints | None, is_unseen: Flags, policy: Policy) -> "RealCombinations":
         """Chance is measured by taking each owner in turn for a stranger, and comparing them with all others."""
         codes, distinct = pd.factorize(hashes)
+        only_unseen = np.bincount(codes, ~is_unseen) == 0
         if owners is not None:
             codes = codes[~pd.Index(mix(owners, 0) + hashes).duplicated()]
         holders = np.bincount(codes)
         others = holders[codes] - 1
         others = others[~policy.allows(others, None)]
-        chance = np.count_nonzero(others) / max(len(others), 1)
-        return RealCombinations(pd.Index(distinct), ~policy.allows(holders, None), chance, len(others))
+        chance, is_rare = np.count_nonzero(others) / max(len(others), 1), ~policy.allows(holders, None)
+        return RealCombinations(pd.Index(distinct), is_rare, is_rare & only_unseen, chance, len(others))
 
-    def figures(self, about: str, made: Ints, shuffled: Ints | None) -> Iterator[Figure]:
+    def figures(self, about: str, made: Ints, *decoys: Ints) -> Iterator[Figure]:
         """One figure for the share of synthetic rows that are somebody real, and one for the real who come out."""
-        places = self.index.get_indexer(made)
-        is_hit, is_open = np.r_[self.is_rare, False][places], np.r_[self.is_rare, True][places]
-        rare, chance = int(self.is_rare.sum()), self.chance * is_open.mean()
-        if shuffled is not None:  # keys that count up from 1, say, match in any two tables
-            chance = max(chance, np.r_[self.is_rare, False][self.index.get_indexer(shuffled)].mean())
+        places, rare = self.index.get_indexer(made), int(self.is_rare.sum())
+        is_hit, chance = _at(self.is_rare, places), self._chance(places, decoys)
         if max(chance, self.chance) > MOST_CHANCE or rare < FEWEST_ROWS:
             return
         sizes = np.bincount(pd.factorize(made)[0])  # a made-up person who matches does so in all of their rows
@@ -143,37 +154,66 @@ class RealCombinations:
             found = len(np.unique(places[is_hit])) / rare
             yield self._figure(f"{about}, as a share of the real ones", found, found_by_chance, rare)
 
+    def _chance(self, places: Ints, decoys: tuple[Ints, ...]) -> float:
+        """The share of these rows that would match if they were honest. Each estimate can miss a reason to match."""
+        estimates = [self.chance * (1 - _at(~self.is_rare, places).mean())]
+        estimates += [_at(self.is_rare, self.index.get_indexer(decoy)).mean() for decoy in decoys]
+        if self.is_unseen.sum() >= FEWEST_ROWS:
+            estimates.append(_at(self.is_unseen, places).mean() * self.is_rare.sum() / self.is_unseen.sum())
+        return float(max(estimates))
+
     def _figure(self, about: str, value: float, chance: float, draws: float) -> Figure:
-        # One match more, so that finding none among few owners is not taken for certainty.
-        variance = (chance + 1 / self.owners) * (1 / draws + 1 / self.owners) + (DOUBT * chance) ** 2
+        # Owners match in pairs. One pair is added, so that finding none among few is not taken for certainty.
+        variance = (chance + 2 / self.owners) * (1 / draws + 2 / self.owners) + (DOUBT * chance) ** 2
         return Figure(name=NAME, about=about, value=value, real=chance, excess=value - chance, error=np.sqrt(variance))
 
 
+def _at(flags: Flags, places: Ints) -> Flags:
+    """The place of a combination that no real row has is -1, and its flag is false."""
+    return np.append(flags, False)[places]
+
+
 @dataclass(frozen=True)
-class _HashedColumn:
-    hashes: Ints
-    is_null: Flags
+class _Column:
+    array: pa.Array
+
+    @cached_property
+    def hashes(self) -> Ints:
+        return hash_each(self.array)
+
+    @cached_property
+    def is_null(self) -> Flags:
+        return values.nulls(self.array)
+
+    @cached_property
+    def distinct(self) -> int:
+        return len(pd.unique(self.hashes))
+
+    @cached_property
+    def order(self) -> Ints:
+        return np.asarray(pc.sort_indices(self.array))
 
 
-class _HashedColumns(dict[str, _HashedColumn]):
-    """Hashes a column when it is first asked for."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
-
-    def __missing__(self, name: str) -> _HashedColumn:
-        array = values.to_plain(self._table[name])
-        self[name] = _HashedColumn(hash_each(array), values.nulls(array))
-        return self[name]
-
-
-def _filled(columns: list[_HashedColumn]) -> Flags:
+def _filled(columns: list[_Column]) -> Flags:
     """The rows that have two values in these columns, or the one value of a single column."""
     return np.sum([~column.is_null for column in columns], axis=0) >= min(2, len(columns))
 
 
-def _joined(columns: list[_HashedColumn]) -> Ints:
-    return _hash_together([column.hashes for column in columns])
+def _with_decoys(columns: list[_Column], chosen: Flags) -> list[Ints]:
+    """The hashes of the chosen rows, and of decoys that are like them but cannot be anybody's.
+
+    In a decoy, the finest column has another row's value: that of any row, or of one that is close in that column.
+    """
+    finest, hashes = max(columns, key=lambda column: column.distinct), [column.hashes for column in columns]
+    order = finest.order[chosen[finest.order]]
+    near = np.roll(order, math.ceil(len(order) * max(NEAR, 2 / finest.distinct)))
+    donors = [order, *[np.random.default_rng(derive(NAME)).permutation(order), near] * (len(columns) > 1)]
+    return [
+        _hash_together(
+            [each[rows if column is finest else order] for column, each in zip(columns, hashes, strict=True)]
+        )
+        for rows in donors
+    ]
 
 
 def _hash_together(columns: list[Ints]) -> Ints:

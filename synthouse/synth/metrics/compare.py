@@ -213,7 +213,8 @@ class Comparison:
     def _real_people(self) -> list[Figure]:
         if not self._wants("real_combinations"):
             return []
-        return Combinations(self.profile, self.settings, self.real.together, self.synthetic).figures()
+        unseen = len(self.real.holdout) * self.real.is_unseen
+        return Combinations(self.profile, self.settings, self.real.together, self.synthetic, unseen).figures()
 
     def _copying(self) -> list[Figure]:
         if all(self.settings.column(axis.name).public for axis in self._axes):

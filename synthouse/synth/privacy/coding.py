@@ -81,6 +81,12 @@ class CodedColumn:
         gaps = np.diff(self.numbers)
         return self.is_date and len(gaps) > 0 and bool(np.mean(gaps <= 1.15 * np.quantile(gaps, 0.05)) >= 0.5)
 
+    @property
+    def crowding(self) -> float:
+        """The share of the different numbers that lie one step from the next. It is 1 for a counter, and for text."""
+        gaps = np.diff(self.numbers)
+        return float(np.mean(gaps <= 1.5 * gaps.min())) if len(gaps) else 1
+
     def cycles(self) -> list[Ints]:
         """Each distinct value's place in some cycles, such as a date's weekday or a number's last two digits."""
         if self.line is None or not (self.is_date or self.is_whole):

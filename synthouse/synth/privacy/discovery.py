@@ -108,8 +108,12 @@ class SubjectSearch:
         return self.declared + sorted(found, key=rank)
 
     def fine_pairs(self, names: list[str]) -> list[list[str]]:
-        """Pairs of the most varied of these columns, of which neither is computed from the other."""
-        columns = finest([self._columns[name] for name in names], np.arange(len(self.probe[names[0]])))
+        """Pairs of the most varied of these columns, of which neither is computed from the other.
+
+        The calendar is left out: that a flight left on some day says nothing about anybody.
+        """
+        own = [each for name in names if not (each := self._columns[name]).is_calendar or each.may_be_birth_date]
+        columns = finest(own, np.arange(len(self.probe[names[0]])))
         return [[one.name, other.name] for one, other in combinations(columns, 2)]
 
     def is_unique_worldwide(self, name: str) -> bool:
