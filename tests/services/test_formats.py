@@ -1,16 +1,20 @@
 """What each released format stored must open whole. The fixtures hold a run on 400 made-up customers."""
 
+import json
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from stdnum import iban
 
 from synthouse import Synthesizer
 from synthouse.pipeline.manifest import Batch, Manifest
 from synthouse.pipeline.models import Provenance
 from synthouse.pipeline.report import Report
+from synthouse.pipeline.run_ids import Salt
 from synthouse.pipeline.runs import Run
 from synthouse.pipeline.targets.folder import FolderTarget
+from synthouse.synth.card import ModelCard
 from synthouse.synth.plan import Plan
 from synthouse.synth.stored import FORMAT
 
@@ -28,7 +32,10 @@ def test_a_run_and_its_target_open(folder):
     assert (run.rows, run.settings.label, run.profile().rows) == (400, "churned", 400)
     assert Plan.read(run.result("generate") / "plan.json").rows == 400
     assert Batch.read(run.result("generate") / "batch.json").files == target.manifest().files
-    assert run.verdict() == target.manifest().verdict
+    verdict, is_older = run.verdict(), run.order.format < 4
+    assert target.manifest().verdict == (verdict if is_older else verdict.changed(checks=[]))
+    assert target.manifest().seed == (0 if is_older else None)
+    assert target.manifest().may_hold_people == run.card().may_hold_people == is_older
 
 
 def test_a_model_still_generates_what_it_learned(folder):
@@ -71,3 +78,14 @@ def test_format_3_keeps_a_nightly_child_and_its_growing_parent():
     assert link.counts.mean == pytest.approx(1, rel=0.05)
     assert Provenance.of(child.model).outcome == payments.verdict.outcome
     assert Synthesizer.load(parent.model).sample(300)["id"].is_unique
+
+
+def test_format_4_keeps_subjects_check_digits_json_the_locale_and_the_salt():
+    folder = FORMATS / "4"
+    profile, rows = ModelCard.of(folder / "subjects").profile, Synthesizer.load(folder / "subjects").sample(1500)
+    assert len(profile.policy.subjects) == 1
+    assert profile.plans["name"].locale == "nl_NL"
+    assert rows["rekening"].map(iban.is_valid).all()
+    assert rows["polis"].nunique() == pytest.approx(150, rel=0.1)
+    assert {tuple(json.loads(text)) for text in rows["extra"]} == {("mail",)}
+    assert len(Salt.read(folder / "salt.json").secret) == 32
