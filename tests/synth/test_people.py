@@ -162,10 +162,23 @@ def test_json_stays_json_with_its_keys(twin, rng):
     assert {tuple(json.loads(text)) for text in made} == {("phone", "verified")}
 
 
-def test_no_home_is_on_the_map(twin, rng):
-    real = with_visits(
-        rng, {"y": rng.normal(59.33, 0.05, PEOPLE).round(6), "x": rng.normal(18.06, 0.1, PEOPLE).round(6)}
-    )
+@pytest.mark.parametrize(
+    "make",
+    [
+        many("th_TH", lambda fake: fake.name()),
+        many("en_US", lambda fake: fake.mac_address()),
+        many("en_US", lambda fake: fake.user_name()),
+    ],
+    ids=["Thai names", "devices", "logins"],
+)
+def test_a_few_people_with_many_rows_are_no_categories(twin, rng, make):
+    real = with_visits(rng, {"x": make(rng)[:45]}, 50, 90)
+    assert real_share(real, twin(real)[0], "x") == 0
+
+
+@pytest.mark.parametrize("homes", [60, PEOPLE])
+def test_no_home_is_on_the_map(twin, rng, homes):
+    real = with_visits(rng, {"y": rng.normal(59.33, 0.05, homes).round(6), "x": rng.normal(18.06, 0.1, homes).round(6)})
     fake, _ = twin(real)
     assert np.mean(KDTree(real[["y", "x"]]).query(fake[["y", "x"]])[0] < 1e-4) < 0.01
     assert fake["y"].median() == pytest.approx(59.33, abs=0.02)

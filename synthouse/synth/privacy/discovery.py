@@ -177,7 +177,8 @@ class SubjectSearch:
         if any(re.search(PRODUCT_CODE, words_of(each.name)) for each in fine):  # such as a price and its article
             return False
         numbers = sum(each.line is not None for each in fine[1:])
-        return group.breadth > VERY_MANY or (group.breadth > SEVERAL and numbers >= 2)
+        may_be_place = sum(each.line is not None and not each.is_whole for each in fine) >= 2
+        return group.breadth > VERY_MANY or (group.breadth > SEVERAL and (numbers >= 2 or may_be_place))
 
     def _may_be_identifier(self, column: CodedColumn, group: Group) -> bool:
         """For a column that neither its name nor the form of its values gives away."""

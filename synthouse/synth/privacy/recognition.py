@@ -70,9 +70,11 @@ PATTERNS: dict[Provider, tuple[str, str, str]] = {
 }
 HOLDS_EMAIL = r"[\w.+-]@[\w-]+\.\pL{2}"
 STRUCTURED = r"(?s)^\s*(\[.*\]|\{.*\})\s*$"
-TWO_WORDS = r"^(?P<one>\pL[\pL'-]+)(?:, |[ ._])(?:\pL[\pL.'-]* )?(?P<other>\pL[\pL'-]+)\d{0,4}$"
+TWO_WORDS = r"^(?P<one>\pL[\pL\pM'-]+)(?:, |[ ._])(?:\pL[\pL\pM.'-]* )?(?P<other>\pL[\pL\pM'-]+)\d{0,4}$"
 PERSON_NAME = r"^\pL[\pL'.-]*(,? \pL[\pL'.-]*){1,3}$"
-OPAQUE = r"^([\w-]*\d{7}[\w-]*|\d{3}-\d\d-\d{4}|[\da-fA-F]{8}[\da-fA-F-]{8,})$"
+OPAQUE = (
+    r"^([\w-]*\d{7}[\w-]*|\d{3}-\d\d-\d{4}|[\da-fA-F]{8}[\da-fA-F-]{8,}|([\da-fA-F]{2,4}[:-]){5,7}[\da-fA-F]{1,4})$"
+)
 
 
 class Reading(NamedTuple):
@@ -160,7 +162,7 @@ def _personal(words: str, texts: pa.Array) -> Reading | None:
     for provider, name in BY_NAME.items():
         if re.search(name, words):
             return Reading("its name", provider)
-    return _names(words, texts) or _full_names(texts)
+    return _names(words, texts) or _full_names(texts) or _logins(texts)
 
 
 def _full_names(texts: pa.Array) -> Reading | None:
@@ -175,6 +177,20 @@ def _full_names(texts: pa.Array) -> Reading | None:
     if pc.mean(pc.or_(*is_name)).as_py() < 0.5:
         return None
     return Reading("its values", "name" if _share(texts, " ") >= 0.5 else "username")
+
+
+def _logins(texts: pa.Array) -> Reading | None:
+    """Names that are written as one word, such as `annanowak`, `nowakanna` or `anowak7`."""
+    if len(texts) < 20 or _share(texts, r"^\p{Ll}{4,}\d{0,4}$") < 0.7:
+        return None
+    letters, is_login = pc.utf8_rtrim(texts, "0123456789"), np.zeros(len(texts), bool)
+    for cut in range(1, 10):
+        start, end = pc.utf8_slice_codeunits(letters, 0, cut), pc.utf8_slice_codeunits(letters, cut)
+        for first, last in (start, end), (end, start):
+            is_first = np.array(are_names(first, "first_names", LARGE_LOCALES)) | (cut == 1 and first is start)
+            is_last = pc.and_(are_names(last, "last_names", LARGE_LOCALES), pc.greater(pc.utf8_length(last), 3))
+            is_login |= is_first & np.array(is_last)
+    return Reading("its values", "username") if is_login.mean() >= 0.5 else None
 
 
 def _names(words: str, texts: pa.Array) -> Reading | None:
