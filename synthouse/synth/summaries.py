@@ -45,9 +45,14 @@ def _count_subjects(plain: pa.Array, owners: Owners) -> tuple[pa.Array, Ints, Su
     """As `_count`, with each value's subjects. For text, it also gives the owners of one row that has each value."""
     if pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type):
         (distinct, counts), numbers = _count(plain), plain.to_numpy()
-        ascending = distinct.to_numpy()
-        counter = SubjectCounter.of_counts(counts, lambda rows: np.searchsorted(ascending, numbers[rows]), owners)
-        return distinct, counts, counter, None
+
+        def places_of(rows: slice) -> Ints:
+            wanted = numbers[rows]
+            if len(wanted) < len(distinct):  # too few to pay for a hash table
+                return np.searchsorted(distinct.to_numpy(), wanted)
+            return np.asarray(pc.index_in(wanted, distinct))
+
+        return distinct, counts, SubjectCounter.of_counts(counts, places_of, owners), None
     encoded = plain.dictionary_encode()
     places, one_row_each = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.int64)
     one_row_each[places], counts = np.arange(len(places)), np.bincount(places)

@@ -87,8 +87,10 @@ class _Agreement:
     @staticmethod
     def of(keys: Ints, matrix: Ints) -> "_Agreement":
         """Every key that repeats gets about as many pairs, so that a few large groups do not decide."""
-        order = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
-        _, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
+        # Sorting each key together with its row is several times faster than a stable argsort.
+        order = np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys)))[np.count_nonzero(keys < 0) :] & 0xFFFFFFFF
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        sizes = np.diff(starts, append=len(order))
         groups, most = np.repeat(np.arange(len(sizes)), sizes), min(MOST_PAIRS, MOST_COMPARISONS // matrix.shape[1])
         ranks = np.arange(len(order)) - starts[groups]
         pairs_each = max(1, most // max(int(np.count_nonzero(sizes > 1)), 1))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
@@ -26,7 +27,9 @@ class Tuples:
 
     @staticmethod
     def of(array: pa.StructArray, owners: Owners | None) -> "Tuples":
-        hashes, first, places, counts = np.unique(hash_rows(array.flatten()), True, True, True)
+        places, hashes = pd.factorize(hash_rows(array.flatten()), sort=True)  # faster than sorting every row
+        first, counts = np.empty(len(hashes), np.int64), np.bincount(places)
+        first[places] = np.arange(len(places))
         subjects = SubjectCounter.of(places, len(hashes), owners) if owners else None
         return Tuples(hashes, array.take(first), counts, subjects, len(array))._bounded()
 
