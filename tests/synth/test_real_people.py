@@ -94,3 +94,15 @@ def test_what_a_smooth_formula_gives_is_no_copy():
         return pd.DataFrame({"warmth": warmth, "dew": dew, "wet": wet.round(2)})
 
     assert "real_combinations" not in failed(auditor_of(readings(0, 0), "none").judge(arrow(readings(1, 0.3))))
+
+
+def test_a_few_large_subjects_do_not_leave_the_audit_undecided():
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        sizes = np.r_[np.full(8, 400), rng.integers(1, 6, 1500)]
+        rows = customers(sizes.sum(), seed).to_pandas()
+        return rows.assign(customer_id=rng.choice(10**7, len(sizes), replace=False).repeat(sizes))
+
+    auditor = auditor_of(table(0), "by subjects")
+    assert auditor.judge(arrow(table(1)), **ONLY_PRIVACY).outcome == "passed"
+    assert "exact_copies" in failed(auditor.judge(auditor.sample, **ONLY_PRIVACY))

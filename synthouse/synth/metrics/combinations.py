@@ -7,9 +7,10 @@ whatever the config says about them.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,12 @@ NEAR = 0.005  # of the rows, in the order of a column
 MOST_NAMED = 4  # columns in a message
 
 
+class ColumnSet(NamedTuple):
+    names: list[str]
+    owners: Ints | None = None  # of each real row; without them, every row stands for a person
+    crowding: float | None = None  # of a single measure or date: the share of its possible values that are real
+
+
 @dataclass(frozen=True)
 class Combinations:
     profile: Profile
@@ -49,28 +56,26 @@ class Combinations:
         """The worst set of columns. A table that is too coarse to single anybody out has no figure."""
         if min(len(self.real), len(self.synthetic)) < FEWEST_ROWS or not self._names:
             return []
-        figures = [figure for names, owners in self._sets() for figure in self._compare(names, owners)]
+        figures = [figure for columns in self._sets() for figure in self._compare(*columns)]
         return [worst(figures)] if figures else []
 
-    def _sets(self) -> Iterator[tuple[list[str], Ints | None]]:
-        """Sets of columns, each with the real rows' owners. Without owners, every row stands for a person."""
+    def _sets(self) -> Iterator[ColumnSet]:
         modelled = [name for name in self._names if not isinstance(self.profile.plans[name], MadeUp)]
-        alone = {name for name in self._names if self._search.is_unique_worldwide(name)}
+        alone = [name for name in self._names if self._search.is_unique_worldwide(name)]
         whole_rows = [modelled] * (len(modelled) > 1)
-        for names in _different(
-            [*whole_rows, *self._search.fine_pairs(self._names), *([name] for name in sorted(alone))]
-        ):
-            yield names, None
+        yield from map(ColumnSet, _different([*whole_rows, *self._search.fine_pairs(self._names)]))
+        yield from (ColumnSet([name]) for name in alone)
         for finding in self._search.findings:
-            fine = [each.name for each in finding.group.fine if each.name in self._names]
-            constant = [each.name for each in finding.group.columns if each.name in modelled]
-            sets = [*map(list, combinations(fine, 2)), *[constant] * bool(set(constant) & set(fine) and constant[1:])]
-            sets += [[each.name] for each in finding.group.columns if each.name in alone]
+            group, owners = finding.group, self._owners(finding)
+            fine = [each.name for each in group.fine if each.name in self._names]
+            attributes = [each.name for each in group.columns if each.name in modelled]
+            together = [attributes] * (len(attributes) > 1 and not set(attributes).isdisjoint(fine))
+            for names in _different([*map(list, combinations(fine, 2)), *together]):
+                yield ColumnSet(names, owners)
+            yield from (ColumnSet([each.name], owners) for each in group.columns if each.name in alone)
             # A salary to the cent is somebody's own too. If it is the key, chance cannot be measured.
-            exact = [each.name for each in finding.group.fine if each.crowding <= MOST_CHANCE]
-            sets += [[name] for name in exact if name in modelled and name not in finding.subject.columns]
-            owners = self._owners(finding)
-            yield from ((names, owners) for names in _different(sets))
+            exact = [each for each in group.fine if each.name in modelled and each.name not in finding.subject.columns]
+            yield from (ColumnSet([each.name], owners, each.crowding) for each in exact)
 
     def _owners(self, finding: Finding) -> Ints:
         """What may be no person, such as a shop, is no secret if many of the table's known subjects share it."""
@@ -81,7 +86,7 @@ class Combinations:
             subject = known if set(known.columns) <= set(self.real.column_names) else subject
         return subject.hashes(self.real, row_numbers(len(self.real)))
 
-    def _compare(self, names: list[str], owners: Ints | None) -> Iterator[Figure]:
+    def _compare(self, names: list[str], owners: Ints | None, crowding: float | None) -> Iterator[Figure]:
         real, made = ([columns[name] for name in names] for columns in self._columns)
         is_filled, is_made_filled = (_filled(columns) for columns in (real, made))
         if is_filled.sum() < FEWEST_ROWS or not is_made_filled.any():
@@ -94,7 +99,11 @@ class Combinations:
             self.profile.policy.for_audit(),
         )
         about = " with ".join(names) if len(names) <= MOST_NAMED else f"{len(names)} columns from {names[0]}"
-        yield from known.figures(about, *_with_decoys(made, is_made_filled))
+        hashes = _with_decoys(made, is_made_filled)
+        if crowding is None:
+            yield from known.figures(about, *hashes)
+        else:  # an honest batch that is large enough has every date and every amount, so only its rows' share tells
+            yield from islice(replace(known, chance=max(known.chance, crowding)).figures(about, *hashes), 1)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -152,7 +161,11 @@ class RealCombinations:
         yield self._figure(about, is_hit.mean(), chance, len(made) ** 2 / float(sizes @ sizes))
         if (found_by_chance := chance * len(made) / rare) <= MOST_CHANCE:
             found = len(np.unique(places[is_hit])) / rare
-            yield self._figure(f"{about}, as a share of the real ones", found, found_by_chance, rare)
+            figure = self._figure(f"{about}, as a share of the real ones", found, found_by_chance, rare)
+            # The error of the owners' estimate grows with the batch, as the estimate does.
+            yield figure.changed(
+                error=math.hypot(figure.error, (2 * self.chance / self.owners) ** 0.5 * len(made) / rare)
+            )
 
     def _chance(self, places: Ints, decoys: tuple[Ints, ...]) -> float:
         """The share of these rows that would match if they were honest. Each estimate can miss a reason to match."""

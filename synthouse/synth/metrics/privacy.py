@@ -99,6 +99,27 @@ class Privacy:
         """Another tool's holdout may have been cut by rows. Chance then chose each row on its own."""
         return not np.isin(self.trio.holdout.subjects, self.sample.subjects).any()
 
+    @cached_property
+    def _units(self) -> int:
+        """How many times chance chose a side."""
+        return len(pd.unique(self._subjects) if self._is_cut_by_subject else self._subjects)
+
+    @cached_property
+    def _usual_rows(self) -> float:
+        """The mean number of a subject's rows. Counting no subject for more keeps a few large ones from deciding."""
+        return len(self._subjects) / self._units if self._is_cut_by_subject else np.inf
+
+    @cached_property
+    def _balance(self) -> Floats:
+        """A weight for each real row, with a mean of 1."""
+        codes = pd.factorize(self._subjects)[0]
+        weights = np.minimum(1, self._usual_rows / np.bincount(codes))[codes]
+        return np.asarray(weights / weights.mean())
+
+    def _targets(self, sheet: Sheet) -> Sheet:
+        earlier_rows = pd.Series(sheet.subjects).groupby(sheet.subjects, sort=False).cumcount().to_numpy()
+        return sheet[np.flatnonzero(earlier_rows < self._usual_rows)[:TARGETS]]
+
     def _exact_copies(self) -> Figure:
         cells, hashes = Cells(np.r_[self.sample.hashes, self.trio.holdout.hashes]), self.trio.synthetic.hashes
         found = np.searchsorted(cells.hashes, hashes).clip(max=len(cells.hashes) - 1)
@@ -116,22 +137,25 @@ class Privacy:
 
     def _lean(self, name: str, cells: Cells, hit: Ints, rows: int) -> Figure:
         """Of `rows` synthetic ones, some hit these cells. The excess is the share of copies that would explain them."""
-        trained = np.arange(len(self.odds)) < len(self.sample)
-        weights, odds = np.bincount(hit, minlength=len(cells.sizes)) / rows, cells.mean(self.odds)
-        value, held = weights @ cells.mean(trained.astype(float)), 1 - trained.mean()
-        excess = (value - weights @ odds) / held
-        spreads = (weights * np.sqrt(odds * (1 - odds)) / cells.sizes)[cells.of_rows]
-        if self._is_cut_by_subject:
-            spreads = pd.Series(spreads).groupby(self._subjects, sort=False).sum().to_numpy()
+        trained, balance = np.arange(len(self.odds)) < len(self.sample), self._balance
+        weights = (np.bincount(hit, minlength=len(cells.sizes)) / rows / cells.sizes)[cells.of_rows] * balance
+        # The odds were counted in rows, and one side may have more of the rows that weigh little.
+        odds = self.odds / (self.odds + (1 - self.odds) * balance[~trained].mean() / balance[trained].mean())
+        value, held = min(1, weights @ trained), balance[~trained].sum() / len(balance)
+        excess, spreads = weights @ (trained - odds) / held, np.sqrt(odds * (1 - odds))
+        variance = np.sum((weights * spreads) ** 2)
+        if self._is_cut_by_subject:  # a subject whose rows are all hit often, or all seldom, is on one side with them
+            of_subjects = pd.Series((weights - weights.mean() * balance) * spreads).groupby(self._subjects, sort=False)
+            variance = max(variance, np.sum(of_subjects.sum() ** 2))
         # One hit more, so that finding none among few rows is not taken for certainty.
-        variance = spreads @ spreads + held * (1 - held) / min(rows, len(spreads)) ** 2
+        variance += held * (1 - held) / min(rows, self._units) ** 2
         return Figure(
             name=name, value=value, real=max(0, value - excess), excess=excess, error=np.sqrt(variance) / held
         )
 
     def _membership(self) -> Iterator[Figure]:
         """A row is taken for a member if a synthetic one lies close, compared with the nearest other real one."""
-        members, others = self.trio.real[:TARGETS], self.trio.holdout[:TARGETS]
+        members, others = self._targets(self.trio.real), self._targets(self.trio.holdout)
         points = np.vstack([self._space.place(members), self._space.place(others)])
         to_synthetic, isolation = self._synthetic.nearest(points, 1)[0][:, 0], self._real.nearest(points, 2)[0][:, 1]
         both = to_synthetic + isolation
