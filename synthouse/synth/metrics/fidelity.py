@@ -15,15 +15,14 @@ ROWS_AT_ONCE = 4096
 
 def column_figures(trio: Trio) -> list[Figure]:
     counts = (_counts(sheet.codes) for sheet in trio)
-    effects = trio.real.design_effects, trio.synthetic.design_effects
-    return _variations("columns", trio.real.names, *counts, design_effects=effects)
+    return _variations("columns", trio.real.names, *counts, design_effects=trio.synthetic.design_effects)
 
 
 def pair_figures(trio: Trio) -> list[Figure]:
     names = [f"{one} and {other}" for one, other in combinations(trio.real.names, 2)]
     one, other = np.triu_indices(len(trio.real.axes), 1)
-    real, made = (np.maximum(each.design_effects[one], each.design_effects[other]) for each in trio[::2])
-    return _variations("pairs", names, *map(_pair_counts, trio), design_effects=(real, made)) if names else []
+    effects = np.maximum(trio.synthetic.design_effects[one], trio.synthetic.design_effects[other])
+    return _variations("pairs", names, *map(_pair_counts, trio), design_effects=effects) if names else []
 
 
 def share_figure(column: str, wanted: Floats, counts: Ints) -> Figure:
@@ -67,13 +66,16 @@ def _pair_counts(sheet: Sheet) -> Floats:
 
 
 def _variations(
-    name: str, abouts: list[str], *counts: Floats | Ints, design_effects: tuple[Floats | float, Floats | float] = (1, 1)
+    name: str, abouts: list[str], *counts: Floats | Ints, design_effects: Floats | float = 1
 ) -> list[Figure]:
-    """The total variation distance of each row of counts. Its excess is over that of two fair draws of these sizes."""
+    """The total variation distance of each row of counts. Its excess is over that of two fair draws of these sizes.
+
+    The design effects are the synthetic rows'. If those are independent, they should match the real rows closely.
+    """
     real, holdout, synthetic = (each / max(each[0].sum(), 1) for each in counts)
     rows, held, made = (each[0].sum() for each in counts)
     pooled = (counts[0] + counts[2]) / (rows + made)
-    variances = pooled * (1 - pooled) * np.reshape(design_effects[0] / rows + design_effects[1] / made, (-1, 1))
+    variances = pooled * (1 - pooled) * (1 / rows + 1 / made) * np.reshape(design_effects, (-1, 1))
     by_chance, errors = np.sqrt(2 / np.pi * variances).sum(1) / 2, np.sqrt(variances.sum(1)) / 2
     distances, baselines = (np.abs(each - real).sum(1) / 2 for each in (synthetic, holdout))
     return [

@@ -150,7 +150,11 @@ class Privacy:
         # One hit more, so that finding none among few rows is not taken for certainty.
         variance += held * (1 - held) / min(rows, self._units) ** 2
         return Figure(
-            name=name, value=value, real=max(0, value - excess), excess=excess, error=np.sqrt(variance) / held
+            name=name,
+            value=value,
+            real=max(0, round(value - excess, 12)),
+            excess=excess,
+            error=np.sqrt(variance) / held,
         )
 
     def _membership(self) -> Iterator[Figure]:
