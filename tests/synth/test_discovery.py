@@ -83,3 +83,11 @@ def test_a_budget_counts_too_low_at_worst_and_is_spent_on_rare_values(values):
     assert exact[0]
     assert not (cheap & ~exact).any()
     assert (cheap == exact).all() == (values == 20)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "America/Los_Angeles", "Asia/Tokyo", "Asia/Kolkata"])
+def test_a_sparse_time_with_its_local_day_and_hour_is_nobody(zone):
+    hours = np.random.default_rng(0).integers(0, 8760, 2500)
+    at = pd.Timestamp("2025-01-01", tz="UTC") + pd.to_timedelta(hours, "h")
+    local = at.tz_convert(zone)
+    assert subjects(pd.DataFrame({"at": at, "day": local.day, "month": local.month, "desk": hours * 0})) == []

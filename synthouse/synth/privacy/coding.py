@@ -17,6 +17,7 @@ GLANCE = 50  # values on which a format is tried
 DAY, YEAR = 86_400, 31_556_952  # seconds
 GENERATIONS = 15 * YEAR  # dates that spread wider than this are taken for birth dates
 COMMONEST = 5
+ZONES = 0, -4, -8, 4, 8, 11  # hours from UTC; nearly every zone is within two of one of these
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,13 @@ class CodedColumn:
         whole = np.nan_to_num(self.line).clip(-(2**53), 2**53).astype(np.int64)
         if not self.is_date:
             return [whole % period for period in (7, 12, 24, 60, 100)]
-        days = (whole // DAY).astype("datetime64[D]")
-        in_month, in_year = ((days - days.astype(f"datetime64[{unit}]")).astype(np.int64) for unit in "MY")
-        return [whole // DAY % 7, whole % DAY, whole % 3600, in_month, in_year]
+        # Another column may give the day in a time zone that is not known here.
+        days = [
+            ((whole + 3600 * hours) // DAY).astype("datetime64[D]")
+            for hours in ZONES[: None if (whole % DAY).any() else 1]
+        ]
+        within = [(each - each.astype(f"datetime64[{unit}]")).astype(np.int64) for each in days for unit in "MY"]
+        return [whole // DAY % 7, whole % DAY, whole % 3600, *within]
 
     @cached_property
     def _names_somebody(self) -> Flags:

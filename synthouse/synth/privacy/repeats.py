@@ -205,6 +205,6 @@ def _follows(column: CodedColumn, source: CodedColumn, rows: Ints) -> bool:
         return True
     for cycle in source.cycles():
         agreement = _Agreement.of(cycle[theirs], own[:, None])
-        if agreement.pairs >= FEWEST_REPEATS and agreement.same[0] >= 0.9:
+        if agreement.pairs >= FEWEST_REPEATS and (agreement.same[0] >= 0.9 or agreement.is_constant[0]):
             return True
     return False
