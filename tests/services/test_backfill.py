@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from synthouse.jobs.demo import read_flights
-from tests.jobs.published import contents, manifest
+from tests.jobs.published import contents, manifest, report_of
 from tests.tables import days
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -35,11 +35,13 @@ def test_a_week_trains_once_or_on_real_drift_and_leaves_other_dates_byte_for_byt
 
     synthouse("run", config, "--from", week[0], "--to", week[-1])
     made = [manifest(root / f"ds={date}") for date in week]
-    trained = [(date, each["why"]) for date, each in zip(week, made, strict=True) if each["trained"]]
+    trained = [
+        (date, report_of(each)["facts"]["Model"]) for date, each in zip(week, made, strict=True) if each["trained"]
+    ]
     print(trained)
     assert (trained[0][0], len(trained)) in ((week[0], 1), (week[0], 2))
     for date, why in trained[1:]:  # delays grow that week, by about as much as the limit
-        column = re.match(r"drift: in '(\w+)'", why)[1]
+        column = re.search(r"drift: in '(\w+)'", why)[1]
         assert ks_2samp(look_back(flights, week[0])[column], look_back(flights, date)[column]).statistic > 0.04
     assert {path: content for path, content in contents(root).items() if path in before} == before
     assert len(list(root.iterdir())) == 9

@@ -101,9 +101,12 @@ class SubjectSearch:
             seen |= names
         keys = {name for each in found for name in each.subject.columns}
 
-        def rank(finding: Finding) -> tuple[bool, bool, int]:
+        def rank(finding: Finding) -> tuple[bool, bool, bool, int]:
             others = {each.name for each in finding.group.attributes} - set(finding.subject.columns)
-            return not finding.is_person, bool(others & keys), -len(others)  # a customer comes before their invoices
+            # What has neither an identifier nor a date of its own is protected in doubt, and may be a timetable.
+            is_doubtful = not (finding.subject.is_identifier or any(each.is_date for each in finding.group.fine))
+            is_part = bool(others & keys)  # as an invoice is of a customer
+            return not finding.is_person, is_doubtful, is_part, -len(others)
 
         return self.declared + sorted(found, key=rank)
 
