@@ -181,7 +181,9 @@ def made_up_values(name: str, policy: Policy, real: pa.Table, holdout: pa.Table,
     made = hash_values(values.to_plain(synthetic[name]).drop_null())
     real, holdout = (rows.filter(~values.nulls(values.to_plain(rows[name]))) for rows in (real, holdout))
     cells = Cells(np.r_[hash_each(real[name]), hash_each(holdout[name])])
-    is_single = cells.count(np.r_[policy.subjects_of(real, "real"), policy.subjects_of(holdout, "holdout")]) == 1
+    own, held = policy.subjects_of(real, "real"), policy.subjects_of(holdout, "holdout")
+    # If the holdout was cut by rows, only a value that one row has was as likely to fall on either side.
+    is_single = (cells.sizes if np.isin(held, own).any() else cells.count(np.r_[own, held])) == 1
     own_share = cells.mean((np.arange(len(cells.of_rows)) < len(real)).astype(float))
     trained_on, held_out = (np.isin(cells.hashes[is_single & (own_share == side)], made) for side in (1, 0))
     if min(len(trained_on), len(held_out)) < FEWEST_ROWS:

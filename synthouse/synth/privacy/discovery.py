@@ -181,7 +181,8 @@ class SubjectSearch:
             return False
         numbers = sum(each.line is not None for each in fine[1:])
         may_be_place = sum(each.line is not None and not each.is_whole for each in fine) >= 2
-        return group.breadth > VERY_MANY or (group.breadth > SEVERAL and (numbers >= 2 or may_be_place))
+        is_spread = 2 * group.sizes.max() < group.sizes.sum()  # unlike rates, of which nearly all are 0 or 1
+        return group.breadth > VERY_MANY or (group.breadth > SEVERAL and is_spread and (numbers >= 2 or may_be_place))
 
     def _may_be_identifier(self, column: CodedColumn, group: Group) -> bool:
         """For a column that neither its name nor the form of its values gives away."""
