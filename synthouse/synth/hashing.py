@@ -1,5 +1,8 @@
 """Hashes of values and rows that are the same in every process."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,7 +31,9 @@ def hash_each(array: pa.Array) -> Ints:
 
 
 def hash_rows(arrays: list[pa.Array]) -> Ints:
-    hashes: Ints = np.zeros(len(arrays[0]), np.uint64)
-    for array in arrays:
-        hashes = mix(hashes, 0) + hash_each(array)
-    return hashes
+    return hash_together(map(hash_each, arrays))
+
+
+def hash_together(columns: Iterable[Ints]) -> Ints:
+    """One hash for each row, from the hashes of its columns."""
+    return reduce(lambda hashes, column: mix(hashes, 0) + column, columns)

@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.columns import MadeUp
-from synthouse.synth.hashing import hash_each
-from synthouse.synth.metrics.noise import FEWEST_ROWS, worst
+from synthouse.synth.hashing import hash_each, hash_together
+from synthouse.synth.metrics.noise import FEWEST_ROWS, rows_each, worst
 from synthouse.synth.metrics.results import Figure
 from synthouse.synth.privacy.discovery import Finding, SubjectSearch
 from synthouse.synth.privacy.policy import Policy
@@ -92,7 +92,7 @@ class Combinations:
         if is_filled.sum() < FEWEST_ROWS or not is_made_filled.any():
             return
         known = RealCombinations.of(
-            _hash_together([column.hashes for column in real])[is_filled],
+            hash_together([column.hashes for column in real])[is_filled],
             None if owners is None else owners[is_filled],
             # A subject's own columns are judged without the holdout, which may hold the same people.
             np.flatnonzero(is_filled) >= len(self.real) - (self.unseen_rows if owners is None else 0),
@@ -157,8 +157,8 @@ class RealCombinations:
         is_hit, chance = _at(self.is_rare, places), self._chance(places, decoys)
         if max(chance, self.chance) > MOST_CHANCE or rare < FEWEST_ROWS:
             return
-        sizes = np.bincount(pd.factorize(made)[0])  # a made-up person who matches does so in all of their rows
-        yield self._figure(about, is_hit.mean(), chance, len(made) ** 2 / float(sizes @ sizes))
+        # A made-up person who matches does so in all of their rows.
+        yield self._figure(about, is_hit.mean(), chance, len(made) / rows_each(made))
         if (found_by_chance := chance * len(made) / rare) <= MOST_CHANCE:
             found = len(np.unique(places[is_hit])) / rare
             figure = self._figure(f"{about}, as a share of the real ones", found, found_by_chance, rare)
@@ -222,18 +222,9 @@ def _with_decoys(columns: list[_Column], chosen: Flags) -> list[Ints]:
     near = np.roll(order, math.ceil(len(order) * max(NEAR, 2 / finest.distinct)))
     donors = [order, *[np.random.default_rng(derive(NAME)).permutation(order), near] * (len(columns) > 1)]
     return [
-        _hash_together(
-            [each[rows if column is finest else order] for column, each in zip(columns, hashes, strict=True)]
-        )
+        hash_together([each[rows if column is finest else order] for column, each in zip(columns, hashes, strict=True)])
         for rows in donors
     ]
-
-
-def _hash_together(columns: list[Ints]) -> Ints:
-    hashes = columns[0]
-    for column in columns[1:]:
-        hashes = mix(hashes, 0) + column
-    return hashes
 
 
 def _different(sets: list[list[str]]) -> list[list[str]]:
