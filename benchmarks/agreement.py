@@ -7,9 +7,9 @@ import typer
 
 from benchmarks import harness, peers
 from synthouse.synth.api import draw
-from synthouse.synth.metrics import fidelity
-from synthouse.synth.metrics.associations import associations
-from synthouse.synth.metrics.sheets import Axis, Sheet, Trio
+from synthouse.synth.audit.metrics import fidelity
+from synthouse.synth.audit.metrics.associations import associations
+from synthouse.synth.audit.metrics.encoded_table import AuditTables, Axis, EncodedTable
 from synthouse.synth.settings import TableSettings
 from tests.cheats import halves, shuffled
 
@@ -26,7 +26,7 @@ def main(data: Path) -> None:
 
     unprotected = TableSettings.parse({"privacy": {"min_count": 1}, "sample": {"holdout_rows": 0}}, "")
     axes = Axis.all_of(draw(real, unprotected, 0)[0])
-    trio = Trio(*(Sheet.of(rows, axes) for rows in (real, real, other)))
+    trio = AuditTables(*(EncodedTable.of(rows, axes) for rows in (real, real, other)))
     variations = {each.about: each.value for each in fidelity.column_figures(trio) + fidelity.pair_figures(trio)}
     pairs = (f"{one} and {other}" for one in COLUMNS for other in COLUMNS)
     matrix = dict(zip(pairs, associations(trio.real).flat, strict=True))

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness
-from synthouse.pipeline.config import SparkConfig
-from synthouse.pipeline.java import require_java
-from synthouse.pipeline.spark import start_spark
+from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.spark.java import require_java
+from synthouse.pipeline.spark.session import start_spark
 
 DAG_FILE = Path(__file__).parents[1] / "dags" / "synthouse_dags.py"
 TABLES = {"adult": {"label": "income"}, "flights": {"partition_by": ["month"]}}

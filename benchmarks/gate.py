@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, quality
-from synthouse.jobs.comparing import CHECKS
-from synthouse.synth.metrics.privacy import ROW_TESTS
+from synthouse.jobs.cli.compare import CHECKS
+from synthouse.synth.audit.metrics.privacy import ROW_TESTS
 from tests.cheats import Auditor, failed, halves, laced, noisy, shuffled
 from tests.people import arrow, loans, pensions, with_real_people
 

@@ -10,7 +10,7 @@ import typer
 
 from benchmarks import harness
 from synthouse.synth.api import prepare
-from synthouse.synth.model import Model
+from synthouse.synth.model.model import Model
 from synthouse.synth.settings import TableSettings
 
 

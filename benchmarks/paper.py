@@ -12,10 +12,10 @@ import typer
 from benchmarks import harness, quality
 from synthouse import Synthesizer
 from synthouse.synth.api import draw
+from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.gate import AuditSettings
 from synthouse.synth.columns import Numeric
 from synthouse.synth.engines.ctabgan.recipe import PAPER_EPOCHS
-from synthouse.synth.gate import AuditSettings
-from synthouse.synth.metrics.compare import Comparison, RealRows
 from synthouse.synth.settings import TableSettings
 
 NOTEBOOK = "adult without education-num"

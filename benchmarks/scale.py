@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers
-from synthouse.pipeline.config import STAGES, SparkConfig
-from synthouse.pipeline.spark import start_spark
+from synthouse.pipeline.config.warehouse import STAGES, SparkConfig
+from synthouse.pipeline.spark.session import start_spark
 
 FOLDER = harness.OUT / "scale"
 

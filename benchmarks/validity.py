@@ -8,7 +8,7 @@ import pandas as pd
 import typer
 
 from benchmarks import harness
-from synthouse.jobs.demo import set_up_demo
+from synthouse.jobs.cli.demo import set_up_demo
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/students.py"))
 Checks = dict[str, pd.Series]

@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import BayesianGaussianMixture
 
 from synthouse.synth.arrays import Floats
-from synthouse.synth.modes import CONCENTRATION, MAX_MODES, Modes, fit_modes
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.modes import CONCENTRATION, MAX_MODES, Modes, fit_modes
 
 VALUES = 1_000_000
 

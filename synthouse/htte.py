@@ -11,8 +11,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.oversampling.grid import Points
 from synthouse.synth.oversampling.regions import Regions

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.api import draw
-from synthouse.synth.gate import AuditSettings, judge
-from synthouse.synth.metrics.compare import Comparison, RealRows
-from synthouse.synth.metrics.limits import MOST_SYNTHETIC_ROWS
-from synthouse.synth.metrics.validity import Breaches
+from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.gate import AuditSettings, judge
+from synthouse.synth.audit.metrics.row_limits import MOST_SYNTHETIC_ROWS
+from synthouse.synth.audit.metrics.validity import Violations
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
 
@@ -25,7 +25,7 @@ class Auditor:
 
     def measure(self, synthetic, **audit):
         synthetic = some(synthetic, MOST_SYNTHETIC_ROWS)
-        found, held = (Breaches.of(rows, self.profile) for rows in (synthetic, self.holdout))
+        found, held = (Violations.of(rows, self.profile) for rows in (synthetic, self.holdout))
         comparison = Comparison(self.profile, self.settings, AuditSettings.parse(audit, ""), self.real, synthetic)
         return comparison.measure(list(found.figures(held, exact=False)))
 

@@ -5,9 +5,9 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
-from synthouse.pipeline.config import SparkConfig
-from synthouse.pipeline.java import require_java
-from synthouse.pipeline.spark import start_spark
+from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.spark.java import require_java
+from synthouse.pipeline.spark.session import start_spark
 from tests.tables import QUICK, customers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)

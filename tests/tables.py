@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.synth.api import draw
-from synthouse.synth.columns.base import Span
+from synthouse.synth.arrow.nesting import flatten
+from synthouse.synth.audit.metrics.validity import Violations
+from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.decide import decide
-from synthouse.synth.metrics.validity import Breaches
-from synthouse.synth.nesting import flatten
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.column_summary import ColumnSummary
 
 QUICK = {"epochs": 1, "batch_size": 200}  # enough for all that does not depend on what the networks learn
 
@@ -61,14 +61,14 @@ def share(column, value):
 
 
 def span(rows, **keys):
-    return Span(np.arange(rows), rows, **{"seed": 0, **keys})
+    return RowSpan(np.arange(rows), rows, **{"seed": 0, **keys})
 
 
 def valid(synthesizer, rows=3000):
     """The same, once the audit has found nothing to object to in its rows."""
     profile = synthesizer._model.card.profile
     flat = flatten(pa.concat_batches(synthesizer.sample_arrow(rows).to_batches()), profile.flat_schema)
-    assert not +Breaches.of(flat, profile).counts
+    assert not +Violations.of(flat, profile).counts
     return synthesizer
 
 

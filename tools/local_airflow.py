@@ -17,9 +17,9 @@ import httpx
 import psutil
 import typer
 
-from synthouse.jobs.demo import set_up_demo
+from synthouse.jobs.cli.demo import set_up_demo
 from synthouse.jobs.display import exit_on_error
-from synthouse.pipeline.java import require_java
+from synthouse.pipeline.spark.java import require_java
 from synthouse.synth.errors import SynthouseError
 
 SERVICES = ["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]

@@ -6,33 +6,33 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from synthouse.jobs.decisions import decisions_of, describe_verdict, facts_of
-from synthouse.jobs.inspection import count_repeats, inspect
-from synthouse.jobs.related.generated import generated_parents, published
-from synthouse.jobs.related.joining import Join
-from synthouse.jobs.scanning import read_parts
+from synthouse.jobs.passes.inspection import count_repeats, inspect
+from synthouse.jobs.passes.relational.generated import generated_parents, published
+from synthouse.jobs.passes.relational.joining import Join
+from synthouse.jobs.passes.scanning import read_parts
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.models import PROVENANCE, Provenance
-from synthouse.pipeline.references import Fitted
+from synthouse.pipeline.parquet.dataset import Dataset, read_footer
 from synthouse.pipeline.report import Decisions, Report
-from synthouse.pipeline.runs import Run
-from synthouse.pipeline.sources import Source, read_footer
+from synthouse.pipeline.report.descriptions import decisions_of, describe_verdict, facts_of
+from synthouse.pipeline.runs.model_choice import PROVENANCE, Provenance
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.tables.references import BoundTable
 from synthouse.pipeline.targets import as_stored
-from synthouse.synth.card import ModelCard
+from synthouse.synth.arrow.nesting import flat_names
+from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.gate import CHECK_DEFINITIONS, judge
+from synthouse.synth.audit.metrics.classes import ClassShift
+from synthouse.synth.audit.metrics.noise import unmeasured
+from synthouse.synth.audit.metrics.privacy import ROW_TESTS
+from synthouse.synth.audit.metrics.relations import relation_figures
+from synthouse.synth.audit.metrics.results import Figure, Measurements
+from synthouse.synth.audit.metrics.validity import Violations, unique_keys
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError, RefusedError, SynthouseError
-from synthouse.synth.gate import STANDARDS, judge
-from synthouse.synth.metrics.classes import Shift
-from synthouse.synth.metrics.compare import Comparison, RealRows
-from synthouse.synth.metrics.noise import unmeasured
-from synthouse.synth.metrics.privacy import ROW_TESTS
-from synthouse.synth.metrics.relations import relation_figures
-from synthouse.synth.metrics.results import Figure, Measurements
-from synthouse.synth.metrics.validity import Breaches, unique_keys
-from synthouse.synth.nesting import flat_names
-from synthouse.synth.places import Place, remove_tree, scratch_in
-from synthouse.synth.profile import Profile
-from synthouse.synth.sampling import SampleRecord
+from synthouse.synth.model.card import ModelCard
+from synthouse.synth.model.training_sample import SampleRecord
+from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.storage.paths import StoragePath, remove_tree, scratch_folder
 
 
 def audit(attempt: Attempt) -> None:
@@ -41,7 +41,7 @@ def audit(attempt: Attempt) -> None:
         raise SynthouseError(f"The batch of {run.folder} was refused or has expired. Run again to make another.")
     card = None if run.settings.is_copied else run.card()
     measured = _measure(attempt, card)
-    verdict = judge(measured.checked, run.settings.audit).changed(report=run.report)
+    verdict = judge(measured.checked, run.settings.audit).replace(report=run.report)
     Report(
         title=order.table,
         facts=facts_of(run, card) if card else {"Batch": f"a copy of the {run.rows:,} real rows, as copy: true asks"},
@@ -52,7 +52,7 @@ def audit(attempt: Attempt) -> None:
         seconds=run.seconds() | {"audit": time.monotonic() - started},
     ).save(run.report)
     if run.trains:
-        privacy = [figure for figure in measured.checked if STANDARDS[figure.name].group == "privacy"]
+        privacy = [figure for figure in measured.checked if CHECK_DEFINITIONS[figure.name].group == "privacy"]
         Provenance(
             table=order.table,
             date=order.date,
@@ -73,14 +73,14 @@ def audit(attempt: Attempt) -> None:
 def _measure(attempt: Attempt, card: ModelCard | None) -> Measurements:
     run = attempt.run
     try:
-        staged = _staged(run, card.profile.arrow_schema if card else Fitted(run.settings, run.source(), []).output)
+        staged = _staged(run, card.profile.arrow_schema if card else BoundTable(run.settings, run.source(), []).output)
         wrong = abs(staged.rows - run.rows) / run.rows
         count = Figure(name="row_count", about=f"{staged.rows:,} rows of {run.rows:,}", value=wrong, excess=wrong)
         shape = [Figure(name="schema", value=0), count]
         if card is None:
             return Measurements(rows={"synthetic": staged.rows}, checked=shape)
         profile = _as_written(card)
-        with scratch_in(run.private) as scratch:
+        with scratch_folder(run.private) as scratch:
             across, joined = _against_parents(attempt, profile, staged, scratch)
             found = inspect(attempt.spark(), joined, profile, scratch, run.order.date)
         found = replace(found, repeats=found.repeats | _wider_repeats(attempt, profile, staged))
@@ -88,27 +88,29 @@ def _measure(attempt: Attempt, card: ModelCard | None) -> Measurements:
         return Measurements(rows={}, checked=[Figure(name="schema", about=str(error).rstrip("."), value=1, excess=1)])
     shape, inherited = shape + across, None if run.trains else _inherited(run.model)
     if not run.needs("sample"):
-        validity = found.validity(Breaches(0, Counter()), exact=True)
+        validity = found.validity(Violations(0, Counter()), exact=True)
         return Measurements(rows={"synthetic": staged.rows}, checked=[*shape, *validity, *(inherited or [])])
     folder = run.result("sample")
     schema = card.profile.flat_schema  # with a subject that is not written
     sample, holdout = (read_parts([folder / f"{name}.parquet"], schema) for name in ("sample", "holdout"))
-    validity = [*shape, *found.validity(Breaches.of(holdout, profile), exact=True)]
+    validity = [*shape, *found.validity(Violations.of(holdout, profile), exact=True)]
     real = RealRows.of(profile, SampleRecord.read(folder / "strata.json").strata, sample, holdout)
-    shift = Shift.of(profile, card.strata, card.rebalance) if card.rebalance else None
+    shift = ClassShift.of(profile, card.strata, card.rebalance) if card.rebalance else None
     return Comparison(profile, run.settings, run.settings.audit, real, found.drawn, shift, inherited).measure(validity)
 
 
-def _against_parents(attempt: Attempt, profile: Profile, staged: Source, scratch: Place) -> tuple[list[Figure], Source]:
+def _against_parents(
+    attempt: Attempt, profile: Profile, staged: Dataset, scratch: StoragePath
+) -> tuple[list[Figure], Dataset]:
     """The figures of the join, and the batch with its parents' columns beside it."""
     if not (parents := generated_parents(attempt.run, profile.links)):
         return [], staged
-    added = [field for link in profile.links for field in link.beside]
-    matches, joined = Join(attempt.spark(), staged, parents).beside(added, scratch)
+    added = [field for link in profile.links for field in link.joined_columns]
+    matches, joined = Join(attempt.spark(), staged, parents).with_parent_columns(added, scratch)
     return relation_figures(profile.links, matches, staged.rows, attempt.run.order.follows_parent), joined
 
 
-def _wider_repeats(attempt: Attempt, profile: Profile, staged: Source) -> dict[str, int]:
+def _wider_repeats(attempt: Attempt, profile: Profile, staged: Dataset) -> dict[str, int]:
     """Of the keys that one column of the batch cannot vouch for: those with a parent's key, and a growing table's."""
     run = attempt.run
     keys = [run.settings.primary_key] * (run.settings.main_column in run.settings.primary_key)
@@ -119,13 +121,13 @@ def _wider_repeats(attempt: Attempt, profile: Profile, staged: Source) -> dict[s
     return dict(zip(map(" with ".join, keys), count_repeats(attempt.spark(), sources, keys), strict=True))
 
 
-def _inherited(model: Place) -> list[Figure]:
+def _inherited(model: StoragePath) -> list[Figure]:
     """Only the rows that a model was trained on can show what it has memorised, and they are gone."""
     provenance = Provenance.of(model)
     return provenance.privacy if provenance else unmeasured(*ROW_TESTS, why="no audit is stored with the model")
 
 
-def _staged(run: Run, schema: pa.Schema) -> Source:
+def _staged(run: Run, schema: pa.Schema) -> Dataset:
     """The files that tasks reported, by their own footers."""
     partitions, in_folder, files = run.settings.partitions, run.target.partition, []
     in_files = pa.schema(
@@ -136,7 +138,7 @@ def _staged(run: Run, schema: pa.Schema) -> Source:
         if not found.equals(in_files):
             raise InputError(f"{file.path} has other columns or types than the source")
         files.append(file)
-    staged = Source(root=run.staged(), fields=list(schema), partition_by=partitions, files=files, partition=in_folder)
+    staged = Dataset(root=run.staged(), fields=list(schema), partition_by=partitions, files=files, partition=in_folder)
     if not staged.rows:
         raise InputError("the files are empty")
     return staged
@@ -145,11 +147,11 @@ def _staged(run: Run, schema: pa.Schema) -> Source:
 def _as_written(card: ModelCard) -> Profile:
     """Without what the files cannot show: a dropped subject, and rules over a folder that null and "" share."""
     profile = card.profile
-    dropped = set(profile.plans) - set(flat_names(profile.arrow_schema)) - profile.beside
+    dropped = set(profile.plans) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
     partitions = profile.select(card.partition_by)
     blurred = {plan.name for plan in partitions if isinstance(plan, Categorical) and {"", None} <= set(plan.categories)}
     blurred |= {link.cell_column for link in profile.links}  # a row whose cell has no parent gets one of another
-    return profile.changed(
+    return profile.replace(
         columns=[column for column in profile.columns if column.plan.name not in dropped],
         rules=[rule for rule in profile.rules if (dropped | blurred).isdisjoint(rule.reads)],
     )

@@ -17,14 +17,14 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from synthouse.jobs.display import exit_on_error
 from synthouse.jobs.stage import submitted_spark
-from synthouse.pipeline.locks import holding
-from synthouse.pipeline.runs import FAILURE, Failure
-from synthouse.pipeline.snapshots import RECORD, Snapshot, extract_arguments, home_of
-from synthouse.pipeline.table import JdbcConfig, TableConfig, WindowConfig
-from synthouse.pipeline.writer import write_chunk
+from synthouse.pipeline.config.table import JdbcConfig, TableConfig, WindowConfig
+from synthouse.pipeline.parquet.writer import write_chunk
+from synthouse.pipeline.runs.run import FAILURE, Failure
+from synthouse.pipeline.sources.extracted import RECORD, Snapshot, extract_arguments, home_of
 from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.places import Place, remove_tree, sizes_in
-from synthouse.synth.window.dating import ISO, PACKED
+from synthouse.synth.storage.locks import hold_lock
+from synthouse.synth.storage.paths import StoragePath, file_sizes, remove_tree
+from synthouse.synth.window.date_column import ISO, PACKED
 
 FETCH_ROWS = 10_000  # without it, PostgreSQL's driver holds a whole result in memory
 GROUP_ROWS, GROUP_BYTES = 250_000, 2**27
@@ -41,7 +41,7 @@ def extract(spark: SparkSession, table: TableConfig, date: datetime.date) -> Non
     """A snapshot with the same rows stays, so that a run that was cut off goes on with it."""
     home = home_of(table, date)
     table.source.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with holding(home / "lock"):
+    with hold_lock(home / "lock"):
         folder = home / f"rows-{uuid.uuid4().hex[:12]}"
         folder.mkdir(parents=True)
         try:
@@ -56,7 +56,7 @@ def extract(spark: SparkSession, table: TableConfig, date: datetime.date) -> Non
         with suppress(InputError):
             snapshot = earlier if (earlier := Snapshot.of(table, date)).digest == snapshot.digest else snapshot
         snapshot.write(home / RECORD)
-        for other in list[Place](home.glob("rows-*")):
+        for other in list[StoragePath](home.glob("rows-*")):
             if other != snapshot.folder:
                 remove_tree(other)
 
@@ -124,7 +124,7 @@ def _column(name: str) -> Column:
     return functions.col(f"`{name.replace('`', '``')}`")
 
 
-def _write(rows: DataFrame, folder: Place) -> str:
+def _write(rows: DataFrame, folder: StoragePath) -> str:
     """Returns a digest of the rows and their types."""
     # As JSON, because Spark's own hash skips nulls and refuses maps.
     spelled = functions.to_json(
@@ -132,12 +132,12 @@ def _write(rows: DataFrame, folder: Place) -> str:
     )
     hashed = rows.withColumn(HASH, functions.xxhash64(spelled))
     written = hashed.mapInArrow(partial(_write_task, folder), "path string, hashes long").toArrow()
-    for name in sizes_in(folder).keys() - set(written["path"].to_pylist()):  # failed tasks leave such files
+    for name in file_sizes(folder).keys() - set(written["path"].to_pylist()):  # failed tasks leave such files
         (folder / name).unlink()
     return hashlib.sha256(f"{rows.schema.json()} {written['hashes'].to_numpy().sum()}".encode()).hexdigest()
 
 
-def _write_task(folder: Place, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _write_task(folder: StoragePath, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     sums: list[np.int64] = []
 
     def grouped() -> Iterator[pa.RecordBatch]:

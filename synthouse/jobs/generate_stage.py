@@ -13,18 +13,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from synthouse.jobs.copying import copy_rows
 from synthouse.jobs.display import Report
-from synthouse.jobs.related.brood import Brood
-from synthouse.jobs.related.generated import generated_parents
+from synthouse.jobs.passes.copying import copy_rows
+from synthouse.jobs.passes.relational.allocation import ChildAllocation
+from synthouse.jobs.passes.relational.generated import generated_parents
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.manifest import SCHEMA_FILE, Batch
-from synthouse.pipeline.spark import assigned_gpus, gather
+from synthouse.pipeline.parquet.writer import DataFile, bytes_per_row, cast_to, write_chunk
+from synthouse.pipeline.spark.session import assigned_gpus, gather
 from synthouse.pipeline.targets import as_stored
-from synthouse.pipeline.writer import DataFile, bytes_per_row, cast_to, write_chunk
-from synthouse.synth.model import Model
-from synthouse.synth.places import Place, created
-from synthouse.synth.window.dating import day_number
+from synthouse.pipeline.targets.manifest import SCHEMA_FILE, Batch
+from synthouse.synth.model.model import Model
+from synthouse.synth.storage.paths import StoragePath, open_output
+from synthouse.synth.window.date_column import day_number
 
 LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
 PROBE_ROWS = 20_000
@@ -38,16 +38,16 @@ def generate(attempt: Attempt) -> None:
     builds_on = run.builds_on()
     staged.mkdir(parents=True)
     schema, files = (copy_rows if run.settings.is_copied else _draw)(attempt, staged)
-    with created(staged / SCHEMA_FILE) as file:
+    with open_output(staged / SCHEMA_FILE) as file:
         pq.write_metadata(schema, file)
     Batch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
 
 
-def _draw(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
+def _draw(attempt: Attempt, staged: StoragePath) -> tuple[pa.Schema, list[DataFile]]:
     run, order, model_folder, tallies = attempt.run, attempt.run.order, attempt.run.model, attempt.folder / "progress"
     model, day = Model.load(model_folder), order.date.toordinal()
     parents = generated_parents(run, model.card.profile.links)
-    brood = Brood.of(
+    brood = ChildAllocation.of(
         attempt.spark(), parents, run.rows_due, not order.follows_parent, run.batch_seed, day_number(order.date)
     )
     model = model.mixed(brood.rows, model.card.rebalance, conditions={})
@@ -60,7 +60,7 @@ def _draw(attempt: Attempt, staged: Place) -> tuple[pa.Schema, list[DataFile]]:
     rows_per_file = run.settings.rows_per_file or (
         gather(attempt.spark(), [0], probe)[0] if parents else _rows_per_file(model, brood, day)
     )
-    plan = model.plan(brood.rows, rows_per_file, run.batch_seed, day).changed(first=order.kept_rows)
+    plan = model.plan(brood.rows, rows_per_file, run.batch_seed, day).replace(first=order.kept_rows)
     plan.write(attempt.folder / "plan.json")
     tallies.mkdir()
     in_folder = [name for name in run.target.partition if name in model.card.profile.plans]
@@ -83,14 +83,14 @@ def _task_device() -> str:
     return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
 
 
-def _rows_per_file(model: Model, brood: Brood, day: int) -> int:
+def _rows_per_file(model: Model, brood: ChildAllocation, day: int) -> int:
     probe = next(model.generate(model.plan(min(brood.rows, PROBE_ROWS), PROBE_ROWS, seed=0, day=day), 0, brood))
     shared_out = max(math.ceil(brood.rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
     return max(1, min(round(LARGEST_FILE_BYTES / bytes_per_row(probe)), shared_out))
 
 
 @contextmanager
-def _watching(tallies: Place, chunks: int, report: Report) -> Iterator[None]:
+def _watching(tallies: StoragePath, chunks: int, report: Report) -> Iterator[None]:
     """Reports finished chunks. A DataFrame job has no progress of its own to ask for."""
     stop = threading.Event()
 

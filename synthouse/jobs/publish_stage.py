@@ -3,19 +3,19 @@
 import datetime
 
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.manifest import Manifest
-from synthouse.pipeline.references import Fitted
-from synthouse.pipeline.runs import Run
-from synthouse.pipeline.snapshots import forget_snapshot
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.sources.extracted import forget_snapshot
+from synthouse.pipeline.tables.references import BoundTable
 from synthouse.pipeline.targets import as_stored
-from synthouse.pipeline.together import Step, changing
+from synthouse.pipeline.targets.group_commit import VersionChange, group_commit
+from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.errors import SynthouseError
 
 
 def publish(attempt: Attempt) -> None:
     """The first of a family to get here publishes all."""
     run, family = attempt.run, attempt.family or [attempt.run]
-    with changing(run.folder.parent.parent) as steps:
+    with group_commit(run.folder.parent.parent) as steps:
         for member in family:
             member.target.recover()
         steps += [_step(member) for member in family if not member.is_published]
@@ -24,7 +24,7 @@ def publish(attempt: Attempt) -> None:
     run.clean_up()
 
 
-def _step(run: Run) -> Step:
+def _step(run: Run) -> VersionChange:
     order, published = run.order, run.target.manifest()
     run.target.check_rivals(order.replaces)
     verdict, batch, now = run.verdict(), run.batch(), run.builds_on()
@@ -33,7 +33,7 @@ def _step(run: Run) -> Step:
             raise SynthouseError(f"{name} has a new batch since {order.table} was generated. Run again.")
     kept = published.files if published and order.kept_rows else []
     card = None if run.settings.is_copied else run.card()
-    schema = card.profile.arrow_schema if card else Fitted(run.settings, run.source(), []).output
+    schema = card.profile.arrow_schema if card else BoundTable(run.settings, run.source(), []).output
     manifest = Manifest(
         table=order.table,
         date=order.date,
@@ -45,9 +45,9 @@ def _step(run: Run) -> Step:
         trained=run.trains,
         # What follows a colon can be a figure about the real rows, such as how far a category has drifted.
         why=run.choice().reason.partition(":")[0] if card else "it is a copy",
-        model_format=card.format if card else None,
+        model_format=card.original_format if card else None,
         kept_format=published.oldest_format if published and kept else None,
-        verdict=verdict.changed(checks=[]),
+        verdict=verdict.replace(checks=[]),
         partition_by=run.settings.partitions,
         columns=list(as_stored(schema, run.settings)),
         source_fields=order.source_fields,
@@ -56,7 +56,7 @@ def _step(run: Run) -> Step:
         grows=order.grows,
         kept_files=len(kept),
     )
-    return Step(
+    return VersionChange(
         table=run.settings,
         unit=order.unit,
         manifest=manifest,

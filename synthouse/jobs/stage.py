@@ -9,10 +9,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from synthouse.jobs.display import Display, Report, exit_on_error
-from synthouse.pipeline.config import CONNECT_SETTINGS, SparkConfig
-from synthouse.pipeline.runs import Run
+from synthouse.pipeline.config.warehouse import CONNECT_SETTINGS, SparkConfig
+from synthouse.pipeline.runs.run import Run
 from synthouse.synth.errors import InputError
-from synthouse.synth.places import Place, place
+from synthouse.synth.storage.paths import StoragePath, parse_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -23,7 +23,7 @@ class Attempt:
     """One try at a stage. What it leaves in `folder` becomes the stage's result."""
 
     run: Run
-    folder: Place
+    folder: StoragePath
     spark: Callable[[], "SparkSession"]
     report: Report
     family: Sequence[Run] = ()  # the runs that are published with it, itself included
@@ -55,7 +55,7 @@ def run_as_script(stage: Stage) -> None:
     with exit_on_error(), submitted_spark() as spark:
         if len(sys.argv) < 2:
             raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER [EACH_RUN_FOLDER_OF_ITS_FAMILY...]")
-        run, *family = (Run(place(folder)) for folder in sys.argv[1:])
+        run, *family = (Run(parse_path(folder)) for folder in sys.argv[1:])
         perform(stage, run, spark, Display(), family)
 
 
@@ -67,7 +67,7 @@ def submitted_spark() -> Iterator[Callable[[], "SparkSession"]]:
     def session() -> "SparkSession":
         from pyspark.sql import SparkSession  # only Spark's stages need it installed
 
-        from synthouse.pipeline.spark import connect, disconnect
+        from synthouse.pipeline.spark.session import connect, disconnect
 
         if not (settings := os.environ.get(CONNECT_SETTINGS)):
             return SparkSession.builder.getOrCreate()

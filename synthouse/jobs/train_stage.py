@@ -1,9 +1,9 @@
 """Train: from the encoded sample and the profile to a model. It needs torch and no JVM."""
 
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.synth.model import Model
-from synthouse.synth.related.settings import with_links
-from synthouse.synth.sampling import EncodedSample
+from synthouse.synth.model.model import Model
+from synthouse.synth.model.training_sample import TrainingSample
+from synthouse.synth.relational.settings import with_links
 
 
 def train(attempt: Attempt) -> None:
@@ -12,7 +12,7 @@ def train(attempt: Attempt) -> None:
         attempt.report(done, steps, f"step {done:,} of {steps:,}; {listed}")
 
     run = attempt.run
-    sample = EncodedSample.load(run.result("sample"))
+    sample = TrainingSample.load(run.result("sample"))
     profile = run.profile()
     Model.train(profile, sample, with_links(run.settings, profile.links), run.model_seed, on_progress).save(
         attempt.folder

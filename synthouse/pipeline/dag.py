@@ -8,8 +8,8 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, Context, Param, TaskGroup, chain, literal, task
 
-from synthouse.pipeline import dag_tasks
-from synthouse.pipeline.config import STAGES, Config, SparkStage, Stage, load_config
+from synthouse.pipeline.airflow import tasks as dag_tasks
+from synthouse.pipeline.config.warehouse import STAGES, Config, SparkStage, Stage, load_config
 from synthouse.synth.errors import InputError
 
 __all__ = ["build_dags", "check_configs"]

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import pyarrow as pa
 
+from synthouse.synth.arrow.nesting import flatten
+from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.errors import InputError
-from synthouse.synth.nesting import flatten
-from synthouse.synth.places import place
-from synthouse.synth.privacy.capping import Caps
+from synthouse.synth.model.training_sample import TrainingSample
+from synthouse.synth.privacy.capping import RowCaps
 from synthouse.synth.privacy.discovery import find_policy
-from synthouse.synth.profile import Profile
-from synthouse.synth.profiling import Profiler
-from synthouse.synth.rows import Rows
-from synthouse.synth.sampling import EncodedSample, Lottery
+from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.profiling.profiler import Profiler
+from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.sampling.sampler import StratifiedSampler
+from synthouse.synth.sampling.strata import Strata
 from synthouse.synth.seeds import derive
-from synthouse.synth.selection import Selection
 from synthouse.synth.settings import RebalanceSettings, TableSettings, class_text
-from synthouse.synth.strata import Strata
+from synthouse.synth.storage.paths import parse_path
 
 if TYPE_CHECKING:
-    from synthouse.synth.model import Model
+    from synthouse.synth.model.model import Model
 
 Keys = dict[str, Any]
 
@@ -37,7 +38,7 @@ class Synthesizer:
     @classmethod
     def fit(cls, data: pd.DataFrame | pa.Table, *, seed: int = 0, **settings: Any) -> Self:
         """Learn from `data`. The settings are a table's keys in the config: `label`, `model`, `columns` and so on."""
-        from synthouse.synth.model import Model  # importing the package must not import torch
+        from synthouse.synth.model.model import Model  # importing the package must not import torch
 
         parsed = TableSettings.parse(settings, "")
         if any(column.references for column in parsed.columns.values()):
@@ -48,12 +49,12 @@ class Synthesizer:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Open a model that `save` or a pipeline run wrote."""
-        from synthouse.synth.model import Model
+        from synthouse.synth.model.model import Model
 
-        return cls(Model.load(place(str(folder))))
+        return cls(Model.load(parse_path(str(folder))))
 
     def save(self, folder: str | Path) -> None:
-        self._model.save(place(str(folder)))
+        self._model.save(parse_path(str(folder)))
 
     def sample_arrow(
         self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
@@ -61,7 +62,7 @@ class Synthesizer:
         """`conditions` give columns one value in every row. `rebalance` replaces that of `fit`."""
         if rows < 0:
             raise InputError("rows cannot be negative.")
-        self._model.card.check_stands_alone()
+        self._model.card.check_has_no_parents()
         asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
         model = self._model.mixed(rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()})
         day = datetime.datetime.now(datetime.UTC).toordinal() if model.card.profile.timeline else seed
@@ -89,30 +90,32 @@ def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
         raise InputError(f"Arrow cannot hold this DataFrame. {error.args[-1]}") from None
 
 
-def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, EncodedSample]:
+def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, TrainingSample]:
     """The profile and sample stages, in one process."""
     profile, strata, sample, _ = draw(table, settings, seed)
-    return profile, EncodedSample.of(sample, profile, strata, seed)
+    return profile, TrainingSample.of(sample, profile, strata, seed)
 
 
 def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, Strata, pa.Table, pa.Table]:
     """With the sample's rows and the holdout's."""
-    selection = Selection.of(table.schema, settings)
+    selection = ColumnSelection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
     kept = table.select(selection.stored(selection.flat.names).names)
     stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
 
-    def scan(schema: pa.Schema, tally: Callable[[Rows], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
-        return [settle(*part) for part in enumerate(tally(Rows(flatten(stored, schema))))]
+    def scan(schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
+        return [settle(*part) for part in enumerate(tally(RowBatch(flatten(stored, schema))))]
 
     policy = find_policy(scan, selection.flat, len(table), settings)
     profiler, caps = (
         Profiler(selection, len(table), settings, policy),
-        Caps.find(scan, selection.flat, len(table), policy),
+        RowCaps.find(scan, selection.flat, len(table), policy),
     )
     profile = profiler.profile(caps.over(scan))
-    strata, rows = profiler.strata(caps.over(scan), profile), caps.apply(Rows(flatten(stored, profile.flat_schema)))
-    lottery = Lottery(profile.select(settings.given), strata, profiler.holdout, settings.sample, seed)
-    listed, tickets, held = lottery.shortlist(rows)
-    return profile, strata, lottery.winners(pa.table(listed), tickets), pa.table(held)
+    strata, rows = profiler.strata(caps.over(scan), profile), caps.apply(RowBatch(flatten(stored, profile.flat_schema)))
+    lottery = StratifiedSampler(
+        profile.select(settings.strata_columns), strata, profiler.holdout, settings.sample, seed
+    )
+    listed, tickets, held = lottery.candidates(rows)
+    return profile, strata, lottery.select(pa.table(listed), tickets), pa.table(held)

@@ -41,7 +41,7 @@ def _known_locale(locale: str) -> str:
 Locale = Annotated[str, AfterValidator(_known_locale)]
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", serialize_by_alias=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
@@ -70,7 +70,7 @@ class Section(BaseModel):
             raise InputError("\n".join(": ".join(filter(None, (origin, *fault))) for fault in faults)) from None
 
 
-class ColumnSettings(Section):
+class ColumnSettings(ConfigSection):
     kind: Kind | None = None
     encoding: Encoding | None = None
     special_values: list[str] | None = None
@@ -126,14 +126,14 @@ class ColumnSettings(Section):
         return self
 
 
-class SampleSettings(Section):
+class SampleSettings(ConfigSection):
     rows: Annotated[int, Field(ge=10, le=10_000_000)] = 200_000
     stratify_by: list[str] | None = None
     floor: Annotated[int, Field(ge=0)] = 200
     holdout_rows: Annotated[int, Field(ge=0, le=10_000_000)] = 50_000
 
 
-class PrivacySettings(Section):
+class PrivacySettings(ConfigSection):
     min_count: PositiveInt | None = None
     subject: str | Literal[False] | None = None  # false says that there is none; by default it is found
 
@@ -146,7 +146,7 @@ class PrivacySettings(Section):
         return False if given in ("false", "False", "FALSE") else given
 
 
-class RuleSettings(Section):
+class RuleSettings(ConfigSection):
     find: bool | None = None
     ignore: list[str] = Field(default_factory=list)
 
@@ -156,7 +156,7 @@ def class_text(value: object) -> str:
     return NULL_CLASS if value is None else str(value)
 
 
-class RebalanceSettings(Section):
+class RebalanceSettings(ConfigSection):
     column: str
     shares: Literal["balanced"] | dict[str, float]
     method: Literal["conditional", "htte"] = "conditional"
@@ -185,7 +185,7 @@ class RebalanceSettings(Section):
         return self
 
 
-class Losses(Section):
+class Losses(ConfigSection):
     adversarial: bool = True
     information: bool = True
     classification: bool = True
@@ -198,13 +198,13 @@ class Losses(Section):
         return self
 
 
-class Speedups(Section):
+class Speedups(ConfigSection):
     pretrain_classifier: bool | None = None
     min_max_peaks: bool | None = None
     min_max_categories: bool | None = None
 
 
-class ModelSettings(Section):
+class ModelSettings(ConfigSection):
     engine: Literal["autoregressive", "ctabgan"] | None = None
     preset: Literal["paper"] | None = None
     backbone: Literal["cnn", "mlp"] | None = None
@@ -241,7 +241,7 @@ class ModelSettings(Section):
         return not self.paper if speedup is None else speedup
 
 
-class TableSettings(Section):
+class TableSettings(ConfigSection):
     label: str | None = None
     partition_by: list[str] | None = None
     encoding: Encoding = "auto"
@@ -270,36 +270,36 @@ class TableSettings(Section):
         return self.partition_by or []
 
     @property
-    def listed(self) -> list[str]:
+    def forced_categorical(self) -> list[str]:
         """The columns that are categories whatever they hold, partition columns first."""
         return self.partitions + ([self.rebalance.column] if self.rebalance else [])
 
     @property
-    def given(self) -> list[str]:
+    def strata_columns(self) -> list[str]:
         """The columns that the engine is told, partition columns first. They define the strata."""
         if self.model.paper:
             return []
         label = [] if self.label is None else [self.label]
         stratify_by = label if self.sample.stratify_by is None else self.sample.stratify_by
-        return list(dict.fromkeys(self.listed + stratify_by))
+        return list(dict.fromkeys(self.forced_categorical + stratify_by))
 
     @property
-    def fixed(self) -> list[str]:
+    def keeps_real_values(self) -> list[str]:
         """The columns that keep their real values, whatever they look like."""
-        return [*self.partitions, *self.given, *([] if self.label is None else [self.label])]
+        return [*self.partitions, *self.strata_columns, *([] if self.label is None else [self.label])]
 
     @property
-    def held(self) -> list[str]:
+    def known_before_rules(self) -> list[str]:
         """The columns that a row has before any rule is applied."""
-        return self.fixed
+        return self.keeps_real_values
 
     @property
-    def beside(self) -> list[str]:
+    def joined_columns(self) -> list[str]:
         """The columns that a join with the table's parents adds. They are modelled, and not written."""
         return []
 
     @property
-    def supplied(self) -> list[str]:
+    def from_parents(self) -> list[str]:
         """The columns whose values a generated row gets from its parents."""
         return []
 
@@ -311,6 +311,10 @@ class TableSettings(Section):
     @property
     def key(self) -> str | None:
         return next((name for name, column in self.columns.items() if column.kind == "key"), None)
+
+    def is_join_column(self, name: str) -> bool:
+        """Whether the column describes a join, as a foreign key does, so that its numbers are no quantities."""
+        return self.column(name).references is not None
 
     def column(self, name: str) -> ColumnSettings:
         return self.columns.get(name, ColumnSettings())

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from synthouse.jobs import runner
-from synthouse.pipeline.config import load_config
-from synthouse.pipeline.orders import Family
+from synthouse.jobs.cli import runner
+from synthouse.pipeline.config.warehouse import load_config
+from synthouse.pipeline.runs.starting import Family
 
 
 def published(root):

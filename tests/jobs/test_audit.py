@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from synthouse.jobs import inspection
-from synthouse.pipeline import sources
+from synthouse.jobs.passes import inspection
+from synthouse.pipeline.parquet import dataset as sources
 from tests.cheats import shuffled
 from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.tables import customers

@@ -1,4 +1,4 @@
-from synthouse.jobs.demo import set_up_demo
+from synthouse.jobs.cli.demo import set_up_demo
 
 
 def test_the_demo_has_every_flight_and_a_valid_config(synthouse, tmp_path):

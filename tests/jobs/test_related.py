@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 
 from synthouse import InputError, Synthesizer
 from synthouse.jobs.cli import app
-from synthouse.jobs.related import brood, joining
-from synthouse.pipeline import sources
+from synthouse.jobs.passes.relational import allocation as brood
+from synthouse.jobs.passes.relational import joining
+from synthouse.pipeline.parquet import dataset as sources
 from synthouse.pipeline.targets.base import Target
 from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.warehouse import KEYS, database, orphans, people, shop_tables, value, write_warehouse

@@ -11,14 +11,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import Synthesizer
-from synthouse.jobs import generate_stage, runner
+from synthouse.jobs import generate_stage
 from synthouse.jobs.audit_stage import audit
-from synthouse.pipeline import sources
-from synthouse.pipeline.config import load_config
-from synthouse.pipeline.sources import Source, Split
+from synthouse.jobs.cli import runner
+from synthouse.pipeline.config.warehouse import load_config
+from synthouse.pipeline.parquet import dataset as sources
+from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.synth.api import prepare
-from synthouse.synth.sampling import EncodedSample
-from synthouse.synth.stored import FORMAT
+from synthouse.synth.model.training_sample import TrainingSample
+from synthouse.synth.storage.documents import FORMAT
 from tests.jobs.published import begin_run, contents, manifest, published, with_stage
 from tests.tables import customers
 
@@ -94,7 +95,7 @@ def test_dictionaries_that_together_overflow_their_index(synthouse, shop, tmp_pa
 
 
 def test_profile_and_sample_read_the_source_three_times_and_its_strata_once(synthouse, shop, tmp_path, monkeypatch):
-    reads, splits = tmp_path / "reads", Source.splits
+    reads, splits = tmp_path / "reads", Dataset.splits
 
     class Logged(Split):
         def read(self, schema):
@@ -102,7 +103,7 @@ def test_profile_and_sample_read_the_source_three_times_and_its_strata_once(synt
                 print(len(schema), file=file)
             return Split.read(self, schema)
 
-    monkeypatch.setattr(Source, "splits", lambda source: [Logged(each.root, each.parts) for each in splits(source)])
+    monkeypatch.setattr(Dataset, "splits", lambda source: [Logged(each.root, each.parts) for each in splits(source)])
     synthouse("run", shop(label="churned"))
     assert reads.read_text().split()[:-1] == ["8", "8", "1", "8"]  # the last is the audit's, of the batch
 
@@ -164,7 +165,7 @@ def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop
     def look(attempt):
         folder = attempt.run.result("sample")
         seen.update({name: pq.read_table(folder / f"{name}.parquet") for name in ("sample", "holdout")})
-        seen.update(profile=attempt.run.profile(), encoded=EncodedSample.load(folder))
+        seen.update(profile=attempt.run.profile(), encoded=TrainingSample.load(folder))
 
     with_stage(monkeypatch, "train", look)
     synthouse("run", config)

@@ -9,8 +9,8 @@ import pytest
 from synthouse.jobs.display import Display
 from synthouse.jobs.publish_stage import publish
 from synthouse.jobs.stage import perform
-from synthouse.pipeline import orders
-from synthouse.pipeline.runs import Run
+from synthouse.pipeline.runs import starting as orders
+from synthouse.pipeline.runs.run import Run
 from synthouse.synth.errors import SynthouseError
 from tests.jobs.published import begin_run, contents, manifest, published
 from tests.tables import QUICK, customers

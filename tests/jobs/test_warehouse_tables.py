@@ -9,7 +9,7 @@ import pytest
 from faker import Faker
 from hypothesis import given, settings
 
-from synthouse.pipeline.config import load_config
+from synthouse.pipeline.config.warehouse import load_config
 from synthouse.synth.api import prepare
 from tests.jobs.published import contents, published
 from tests.schemas import tables

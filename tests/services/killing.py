@@ -8,7 +8,7 @@ from itertools import count
 from synthouse.jobs.display import Display
 from synthouse.jobs.publish_stage import publish
 from synthouse.jobs.stage import perform
-from synthouse.pipeline.runs import Run
+from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets import folder as swapping
 
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "ctypes.dlsym"}  # the last precedes a swap

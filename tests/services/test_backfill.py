@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.stats import ks_2samp
 
-from synthouse.jobs.demo import read_flights
+from synthouse.jobs.cli.demo import read_flights
 from tests.jobs.published import contents, manifest, report_of
 from tests.tables import days
 

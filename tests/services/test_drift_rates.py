@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from synthouse.jobs.demo import read_flights
-from synthouse.synth.drift import DriftSettings, find_drift
+from synthouse.jobs.cli.demo import read_flights
+from synthouse.synth.audit.drift import DriftSettings, find_drift
 from synthouse.synth.settings import TableSettings
 from tests.tables import customers, profile_of
 
@@ -41,7 +41,7 @@ def test_unchanged_data_seldom_retrains_and_ten_points_always_do(draw, category)
         """The next draw's profile, with that of the one column replaced."""
         [moved] = profile_of(moved_by_ten_points(tables[seed + 1].select([category]), category, seed)).columns
         columns = [moved if each.plan.name == category else each for each in profiles[seed + 1].columns]
-        return profiles[seed + 1].changed(columns=columns)
+        return profiles[seed + 1].replace(columns=columns)
 
     found = sum(category in (drift(profiles[seed], with_move(seed)) or "") for seed in range(TRIALS))
     print(f"{draw.__name__}: {false_alarms} false alarms and {found} moves found, of {TRIALS} each")

@@ -8,15 +8,15 @@ import pytest
 from stdnum import iban
 
 from synthouse import Synthesizer
-from synthouse.pipeline.manifest import Batch, Manifest
-from synthouse.pipeline.models import Provenance
 from synthouse.pipeline.report import Report
-from synthouse.pipeline.run_ids import Salt
-from synthouse.pipeline.runs import Run
+from synthouse.pipeline.runs.ids import Salt
+from synthouse.pipeline.runs.model_choice import Provenance
+from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets.folder import FolderTarget
-from synthouse.synth.card import ModelCard
-from synthouse.synth.plan import Plan
-from synthouse.synth.stored import FORMAT
+from synthouse.pipeline.targets.manifest import Batch, Manifest
+from synthouse.synth.model.batch_plan import BatchPlan
+from synthouse.synth.model.card import ModelCard
+from synthouse.synth.storage.documents import FORMAT
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -30,10 +30,10 @@ def test_a_run_and_its_target_open(folder):
     run, target = Run(folder / "run"), FolderTarget(folder / "target")
     assert target.holds(run.order.id)
     assert (run.rows, run.settings.label, run.profile().rows) == (400, "churned", 400)
-    assert Plan.read(run.result("generate") / "plan.json").rows == 400
+    assert BatchPlan.read(run.result("generate") / "plan.json").rows == 400
     assert Batch.read(run.result("generate") / "batch.json").files == target.manifest().files
     verdict, is_older = run.verdict(), run.order.format < 4
-    assert target.manifest().verdict == (verdict if is_older else verdict.changed(checks=[]))
+    assert target.manifest().verdict == (verdict if is_older else verdict.replace(checks=[]))
     assert target.manifest().seed == (0 if is_older else None)
     assert target.manifest().may_hold_people == run.card().may_hold_people == is_older
 

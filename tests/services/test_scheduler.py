@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from synthouse.jobs.demo import read_flights
+from synthouse.jobs.cli.demo import read_flights
 from tests.jobs.published import manifest
 from tests.services.processes import addresses, alive, family, free_port, running, wait_for
 from tests.tables import QUICK, days, write_orders

@@ -14,11 +14,11 @@ import pytest
 from deltalake import DeltaTable
 
 from synthouse.jobs.extract_stage import extract
-from synthouse.pipeline.config import SparkConfig
-from synthouse.pipeline.spark import connect, disconnect
-from synthouse.pipeline.table import TableConfig
-from tests.dags.airflow import Airflow
+from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.spark.session import connect, disconnect
 from tests.jobs.published import contents
+from tests.pipeline.airflow.home import Airflow
 from tests.services.processes import spark_connect
 from tests.services.stores import JDBC_JAR, postgres, seaweed
 from tests.tables import QUICK, customers, days, write_orders

@@ -3,10 +3,10 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from synthouse.pipeline.report import drawing
-from synthouse.synth.gate import STANDARDS, Verdict
-from synthouse.synth.metrics.results import Measurements
-from synthouse.synth.places import Place
-from synthouse.synth.stored import Document, Record
+from synthouse.synth.audit.gate import CHECK_DEFINITIONS, Verdict
+from synthouse.synth.audit.metrics.results import Measurements
+from synthouse.synth.storage.documents import Document, Record
+from synthouse.synth.storage.paths import StoragePath
 
 
 class Decisions(Record):
@@ -23,7 +23,7 @@ class Report(Document):
     losses: list[dict[str, float]] = []  # noqa: RUF012
     seconds: dict[str, float]
 
-    def save(self, html: Place) -> None:
+    def save(self, html: StoragePath) -> None:
         templates = Environment(
             loader=PackageLoader(__name__, "templates"),
             autoescape=True,
@@ -31,7 +31,7 @@ class Report(Document):
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        templates.globals.update(draw=drawing, standards=STANDARDS)
+        templates.globals.update(draw=drawing, definitions=CHECK_DEFINITIONS)
         html.parent.mkdir(parents=True, exist_ok=True)
         html.write_bytes(templates.get_template("report.html").render(dict(self)).encode())
         self.write(html.with_suffix(".json"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from synthouse.pipeline.table import TableConfig
+from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.targets.base import Target
 from synthouse.pipeline.targets.delta import DeltaTarget, as_delta
 from synthouse.pipeline.targets.folder import FolderTarget

@@ -23,15 +23,15 @@ from typing import Self
 import pyarrow as pa
 from pydantic import Field
 
-from synthouse.pipeline import hive
-from synthouse.pipeline.locks import holding
-from synthouse.pipeline.manifest import MANIFEST, Manifest
+from synthouse.pipeline.parquet import hive
+from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
 from synthouse.synth.errors import InputError, SynthouseError
-from synthouse.synth.places import Place, holds_files, remove_tree, sizes_in
-from synthouse.synth.stored import Document
+from synthouse.synth.storage.documents import Document
+from synthouse.synth.storage.locks import hold_lock
+from synthouse.synth.storage.paths import StoragePath, file_sizes, has_files, remove_tree
 
 
-class Intent(Document):
+class SwapIntent(Document):
     batch: str
     restores: str | None = None  # in a rollback: where the batch lies, from the home folder
     versions: int = 1  # how many earlier ones to keep
@@ -39,7 +39,7 @@ class Intent(Document):
 
 
 class Target(ABC):
-    def __init__(self, table: Place, unit: str | None = None) -> None:
+    def __init__(self, table: StoragePath, unit: str | None = None) -> None:
         """`unit` is a date's folder in the table."""
         self.table, self.unit = table, unit
         self._table_home = table.with_name(f".{table.name}.synthouse")
@@ -52,7 +52,7 @@ class Target(ABC):
         self._intent = self._home / "intent.json"
 
     @abstractmethod
-    def _replace(self, intent: Intent, incoming: Place) -> None:
+    def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         """Put the incoming version in place, and keep the old. It can be cut off after any step and begun again."""
 
     @property
@@ -140,17 +140,17 @@ class Target(ABC):
                 return
             self.check_ready(manifest, replaces, overwrite)
             staged = self.staging / manifest.batch
-            for name in sizes_in(staged).keys() - manifest.paths:  # failed and speculative tasks leave such files
+            for name in file_sizes(staged).keys() - manifest.paths:  # failed and speculative tasks leave such files
                 (staged / name).unlink()
             manifest.write(staged / MANIFEST)
-            Intent(batch=manifest.batch, versions=versions).write(self._intent)
+            SwapIntent(batch=manifest.batch, versions=versions).write(self._intent)
             self._finish()
 
     def check_ready(self, manifest: Manifest, replaces: str | None, overwrite: bool) -> None:
         self.check_rivals(replaces)
         self.check(overwrite)
         staged = self.staging / manifest.batch
-        if missing := sorted(manifest.paths - manifest.kept - {MANIFEST} - sizes_in(staged).keys()):
+        if missing := sorted(manifest.paths - manifest.kept - {MANIFEST} - file_sizes(staged).keys()):
             raise SynthouseError(f"{staged / missing[0]} has gone since the audit. Nothing was published.")
 
     def roll_back(self, batch: str | None = None) -> Manifest:
@@ -160,7 +160,9 @@ class Target(ABC):
         with self._locked():
             for folder in self._earlier():
                 manifest = self._restorable(folder)
-                Intent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._home}/")).write(self._intent)
+                SwapIntent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._home}/")).write(
+                    self._intent
+                )
                 self._finish()
                 if batch in (None, manifest.batch):
                     break
@@ -183,16 +185,16 @@ class Target(ABC):
                     remove_tree(folder)
 
     @property
-    def _current(self) -> Place:
+    def _current(self) -> StoragePath:
         """The folder of the published version's manifest."""
         return self.root
 
-    def _is_whole(self, folder: Place, manifest: Manifest) -> bool:
-        sizes = sizes_in(folder)
+    def _is_whole(self, folder: StoragePath, manifest: Manifest) -> bool:
+        sizes = file_sizes(folder)
         return sizes.keys() == manifest.paths and all(sizes[file.path] == file.size for file in manifest.files)
 
     def _foreign(self, ours: set[str]) -> set[str]:
-        return sizes_in(self.root).keys() - ours
+        return file_sizes(self.root).keys() - ours
 
     def _check_layout(self) -> None:
         column = (self.unit or "").partition("=")[0]
@@ -204,32 +206,32 @@ class Target(ABC):
                     f"{column}=DATE. Move it away, or choose another target."
                 )
 
-    def _restorable(self, folder: Place) -> Manifest:
+    def _restorable(self, folder: StoragePath) -> Manifest:
         manifest = manifest_in(folder)
         if manifest is None or not self._is_whole(folder, manifest):
             raise InputError(f"The earlier version in {folder} is damaged, or synthouse did not write it.")
         return manifest
 
-    def _earlier(self) -> list[Place]:
-        older: list[Place] = [folder for folder in self._older.glob("*") if holds_files(folder)]
+    def _earlier(self) -> list[StoragePath]:
+        older: list[StoragePath] = [folder for folder in self._older.glob("*") if has_files(folder)]
         return [*self._home.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with holding(self._home / "lock"):
+        with hold_lock(self._home / "lock"):
             if self._intent.exists():
                 self._finish()
             yield
 
     def _finish(self) -> None:
-        intent = Intent.read(self._intent)
+        intent = SwapIntent.read(self._intent)
         self._replace(intent, self._home / intent.restores if intent.restores else self.staging / intent.batch)
         for folder in [] if intent.restores else self._earlier()[intent.versions :]:
             remove_tree(folder)
         self._intent.unlink()
 
 
-def manifest_in(folder: Place) -> Manifest | None:
+def manifest_in(folder: StoragePath) -> Manifest | None:
     try:
         return Manifest.read(folder / MANIFEST)
     except InputError:

@@ -12,14 +12,14 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from synthouse.pipeline import hive
-from synthouse.pipeline.locks import holding
-from synthouse.pipeline.manifest import MANIFEST, Manifest
-from synthouse.pipeline.targets.base import Intent, Target
+from synthouse.pipeline.parquet import hive
+from synthouse.pipeline.targets.base import SwapIntent, Target
+from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
 from synthouse.pipeline.targets.store import copy_files
-from synthouse.synth import values
+from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, SynthouseError
-from synthouse.synth.places import Place, remove_tree, sizes_in
+from synthouse.synth.storage.locks import hold_lock
+from synthouse.synth.storage.paths import StoragePath, file_sizes, remove_tree
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -37,7 +37,7 @@ NEAREST_TYPES = {
 
 def as_delta(field: pa.Field) -> pa.Field:
     """With the type in which Delta holds its values. Raises if there is none."""
-    type = values.held(field.type)
+    type = values.value_type(field.type)
     if pa.types.is_struct(type):
         return field.with_type(pa.struct(map(as_delta, type)))
     if pa.types.is_timestamp(type):
@@ -49,14 +49,14 @@ def as_delta(field: pa.Field) -> pa.Field:
 
 class DeltaTarget(Target):
     @property
-    def _current(self) -> Place:
+    def _current(self) -> StoragePath:
         return self._home / "current"
 
-    def _replace(self, intent: Intent, incoming: Place) -> None:
+    def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         if self.batch() != intent.batch:
             new, old = Manifest.read(incoming / MANIFEST), self.manifest()
-            self._take_in({file.path for file in new.files} - sizes_in(self.root).keys(), incoming)
-            with holding(self._table_home / "commit.lock"):  # two dates might both create the table
+            self._take_in({file.path for file in new.files} - file_sizes(self.root).keys(), incoming)
+            with hold_lock(self._table_home / "commit.lock"):  # two dates might both create the table
                 if self._active() != {file.path for file in new.files}:
                     self._commit(new)
             kept_in = self.withdrawn if intent.restores else self._older / str(intent.began)
@@ -66,7 +66,7 @@ class DeltaTarget(Target):
                     manifest.write(folder / MANIFEST)
         remove_tree(incoming)
 
-    def _take_in(self, names: set[str], staged: Place) -> None:
+    def _take_in(self, names: set[str], staged: StoragePath) -> None:
         if not (isinstance(staged, Path) and isinstance(self.root, Path)):
             copy_files(names, staged, self.root)
             return
@@ -127,8 +127,8 @@ class DeltaTarget(Target):
         paths = map(unquote, pa.table(table.get_add_actions())["path"].to_pylist()) if table else ()
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
 
-    def _is_whole(self, folder: Place, manifest: Manifest) -> bool:
-        sizes = sizes_in(self.root)
+    def _is_whole(self, folder: StoragePath, manifest: Manifest) -> bool:
+        sizes = file_sizes(self.root)
         is_seen = folder != self._current or self._active() == {file.path for file in manifest.files}
         return is_seen and all(sizes.get(file.path) == file.size for file in manifest.files)
 

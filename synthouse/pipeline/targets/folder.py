@@ -5,9 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from synthouse.pipeline.manifest import MANIFEST, Manifest
-from synthouse.pipeline.targets.base import Intent, Target
-from synthouse.synth.places import Place, remove_tree
+from synthouse.pipeline.targets.base import SwapIntent, Target
+from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
+from synthouse.synth.storage.paths import StoragePath, remove_tree
 
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2
@@ -20,7 +20,7 @@ class FolderTarget(Target):
     _home: Path
     _older: Path
 
-    def _replace(self, intent: Intent, incoming: Place) -> None:
+    def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         assert isinstance(incoming, Path)
         outgoing = self._home / "outgoing"
         if self.batch() != intent.batch and incoming.exists():

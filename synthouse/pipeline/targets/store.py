@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from synthouse.pipeline.manifest import MANIFEST, Manifest
-from synthouse.pipeline.targets.base import Intent, Target
-from synthouse.synth.places import Place, on_system, remove_tree, sizes_in
+from synthouse.pipeline.targets.base import SwapIntent, Target
+from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
+from synthouse.synth.storage.paths import StoragePath, file_sizes, filesystem_of, remove_tree
 
 COPIES_AT_ONCE = 16
 
 
 class StoreTarget(Target):
-    def _replace(self, intent: Intent, incoming: Place) -> None:
+    def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         if self.batch() != intent.batch:
             new = Manifest.read(incoming / MANIFEST)
-            kept_in, old = self.withdrawn if intent.restores else self._older / str(intent.began), sizes_in(self.root)
+            kept_in, old = self.withdrawn if intent.restores else self._older / str(intent.began), file_sizes(self.root)
             # Once a new file is in the root, the old ones were all saved, and its schema file may be the new one.
             if old.keys().isdisjoint({file.path for file in new.files} - new.kept):
                 remove_tree(self.withdrawn)
@@ -24,16 +24,16 @@ class StoreTarget(Target):
                 copy_files([name], incoming, self.root)
         wanted = Manifest.read(self.root / MANIFEST).paths
         with ThreadPoolExecutor(COPIES_AT_ONCE) as threads:
-            list(threads.map(lambda name: (self.root / name).unlink(), sizes_in(self.root).keys() - wanted))
+            list(threads.map(lambda name: (self.root / name).unlink(), file_sizes(self.root).keys() - wanted))
         remove_tree(incoming)
 
 
-def copy_files(names: Iterable[str], source: Place, target: Place) -> None:
+def copy_files(names: Iterable[str], source: StoragePath, target: StoragePath) -> None:
     """Within the store, so no byte passes through this process."""
 
     def copy(name: str) -> None:
-        system, path = on_system(source / name)
-        system.copy_file(path, on_system(target / name)[1])
+        system, path = filesystem_of(source / name)
+        system.copy_file(path, filesystem_of(target / name)[1])
 
     with ThreadPoolExecutor(COPIES_AT_ONCE) as threads:
         list(threads.map(copy, names))

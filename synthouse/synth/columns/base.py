@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
-from synthouse.synth.stored import ArrowField, Record
+from synthouse.synth.arrow import values
+from synthouse.synth.storage.documents import ArrowField, Record
 
 PROTECTED = -1  # the piece of a value that too few rows hold
 ALPHA_LIMIT = 0.99
@@ -37,7 +37,7 @@ class Codes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Span:
+class RowSpan:
     """Which rows of a batch are being decoded. Keys are made from these numbers."""
 
     rows: Ints
@@ -60,7 +60,7 @@ class Column(Record):
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes: ...
 
     @abstractmethod
-    def decode(self, codes: Codes, span: Span) -> pa.Array: ...
+    def decode(self, codes: Codes, span: RowSpan) -> pa.Array: ...
 
     @abstractmethod
     def describe(self) -> str:
@@ -114,7 +114,7 @@ class Column(Record):
         used, slots = np.unique(self.slots[:-1], return_inverse=True)
         pool = len(used) - 1 if self.pool is not None else None
         changes = {"shares": (shares / shares.sum()).tolist(), "slots": slots.tolist(), "pool": pool}
-        return self.changed(**changes, **self._without_null_value())
+        return self.replace(**changes, **self._without_null_value())
 
     def _without_null_value(self) -> dict[str, Any]:
         return {}

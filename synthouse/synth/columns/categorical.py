@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
-from synthouse.synth.columns.base import PROTECTED, Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.arrow import values
+from synthouse.synth.columns.base import PROTECTED, Codes, Column, RowSpan, shares_beside_nulls
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import Encoding
@@ -111,7 +111,7 @@ class Categorical(Choice):
             odds[-1] = 0  # a protected value becomes another value, not a null
         return odds
 
-    def decode(self, codes: Codes, span: Span) -> pa.Array:
+    def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         return self.typed.take(self.pieces(codes))
 
     def describe(self) -> str:

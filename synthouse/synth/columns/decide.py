@@ -5,15 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import ndtr
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Ints
-from synthouse.synth.bins import Bins
+from synthouse.synth.arrow import values
 from synthouse.synth.columns import AnyColumn, Categorical, Fake, Key, Numeric
 from synthouse.synth.columns.numeric import Logarithm
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import Encoding, TableSettings
-from synthouse.synth.summaries import MAX_CATEGORIES
+from synthouse.synth.summaries.bins import Bins
+from synthouse.synth.summaries.column_summary import MAX_CATEGORIES
 
 FEW_NUMBERS = 32  # up to this many distinct numbers are categories...
 CATEGORY_COVER = 0.98  # ...if this share of rows holds one that may be stored
@@ -27,16 +27,16 @@ def decide(column: ColumnRelease, settings: TableSettings) -> AnyColumn:
     field, asked = column.field, settings.column(column.field.name)
     if asked.kind == "constant":
         return Categorical.fit(column).only_commonest()
-    reading = None if field.name in settings.fixed else column.reading(asked)
+    reading = None if field.name in settings.keeps_real_values else column.detect_kind(asked)
     if reading and not asked.public:
         return Fake.fit(column, reading, settings.locale) if reading.provider else Key.fit(column, reading)
     # Public codes are categories even if they are numbers: no code lies between two others.
-    is_listed = asked.asks_for_categories or field.name in settings.listed or reading
+    is_listed = asked.asks_for_categories or field.name in settings.forced_categorical or reading
     if values.is_number(field.type) and not is_listed and (numeric := _as_numbers(column, settings)):
         return numeric
     if column.has_lost_values:
         raise InputError(f"Column {field.name!r} has over {MAX_CATEGORIES:,} categories, too many to keep them all.")
-    if field.name in settings.given:
+    if field.name in settings.strata_columns:
         return Categorical.fit(column)
     plan = Categorical.fit(
         column, _encoding(field.name, settings), column.policy.fewest_to_learn(column.rows, settings)
@@ -72,7 +72,7 @@ def _as_numbers(column: ColumnRelease, settings: TableSettings) -> Numeric | Non
     if few and column.cover >= CATEGORY_COVER and not asked.asks_for_numbers:
         bins = column.bins() if column.distinct >= FEWEST_LEVELS_OF_A_PEAK else None
         is_scale = bins is not None and _is_single_peak(bins)
-        stays_category = field.name in (settings.label, *settings.given) or settings.encoding != "auto"
+        stays_category = field.name in (settings.label, *settings.strata_columns) or settings.encoding != "auto"
         if stays_category or not (is_scale and model.uses(model.speedups.min_max_categories)):
             return None
         min_max = True
@@ -86,7 +86,7 @@ def _as_numbers(column: ColumnRelease, settings: TableSettings) -> Numeric | Non
     single_peak = asked.single_peak
     if single_peak is None:
         single_peak = min_max and _is_single_peak(Logarithm.fit(bins).of_bins(bins) if long_tail else bins)
-    return Numeric.fit(column, bins, specials, long_tail=long_tail, single_peak=single_peak).changed(origin=origin)
+    return Numeric.fit(column, bins, specials, long_tail=long_tail, single_peak=single_peak).replace(origin=origin)
 
 
 def _specials(column: ColumnRelease, settings: TableSettings) -> tuple[pa.Array, Ints]:

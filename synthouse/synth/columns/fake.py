@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Ints
-from synthouse.synth.columns.base import Span
+from synthouse.synth.arrow.nesting import as_binary
+from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.made_up import MadeUp
-from synthouse.synth.nesting import as_binary
-from synthouse.synth.privacy.recognition import CARD, Reading
+from synthouse.synth.identifiers.shapes import KeyRange, Shape
+from synthouse.synth.privacy.recognition import CARD, DetectedKind
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.seeds import derive, mix, permute, uniform
 from synthouse.synth.settings import Provider
-from synthouse.synth.shapes import Room, Shape
 
 POOL = 4096
 DEFAULT_LOCALE = "en_US"
@@ -43,7 +43,7 @@ class Fake(MadeUp):
     is_unique: bool = False  # no value repeats in the source
 
     @staticmethod
-    def fit(column: ColumnRelease, reading: Reading, locale: str | None) -> "Fake":
+    def fit(column: ColumnRelease, reading: DetectedKind, locale: str | None) -> "Fake":
         assert reading.provider is not None
         is_subject = column.field.name in column.policy.subject_columns
         names_one = reading.provider not in ("first_name", "last_name", "text", "json")
@@ -59,7 +59,7 @@ class Fake(MadeUp):
             **MadeUp.basics(column),
         )
 
-    def make(self, entities: Ints, span: Span) -> pa.Array:
+    def make(self, entities: Ints, span: RowSpan) -> pa.Array:
         return MAKERS[self.provider](_Draw(self, entities, span)).cast(pa.large_string())
 
     def describe(self) -> str:
@@ -69,7 +69,7 @@ class Fake(MadeUp):
 class _Draw:
     """Choices that depend on the entity alone, so that its rows agree in every chunk."""
 
-    def __init__(self, column: Fake, entities: Ints, span: Span) -> None:
+    def __init__(self, column: Fake, entities: Ints, span: RowSpan) -> None:
         self.column, self.entities, self.span = column, entities, span
         self.count, self.seed = column.count(span.total), derive(span.seed, "fake", column.name)
 
@@ -107,9 +107,9 @@ class _Draw:
         """Numbers below `room`, which repeat only once all are used."""
         if self.count > room:
             return permute(self.entities % room, room, self.seed)
-        return self.placed_in(Room(0, room)).astype(np.int64)
+        return self.placed_in(KeyRange(0, room)).astype(np.int64)
 
-    def placed_in(self, room: Room) -> Ints:
+    def placed_in(self, room: KeyRange) -> Ints:
         return room.place(self.entities, room.days(self.count), self.span.day, self.seed)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.columns.base import PROTECTED, Codes, Span
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_rows
+from synthouse.synth.columns.base import PROTECTED, Codes, RowSpan
 from synthouse.synth.columns.categorical import Choice, assign_slots
-from synthouse.synth.hashing import hash_rows
-from synthouse.synth.stored import ArrowField, Record
+from synthouse.synth.storage.documents import ArrowField, Record
 
 
 class Member(Record):
@@ -78,7 +78,7 @@ class Joint(Choice):
     def find(self, array: pa.Array) -> Ints:
         return pc.index_in(hash_rows(array.flatten()), self._hashes).fill_null(PROTECTED).to_numpy()
 
-    def decode(self, codes: Codes, span: Span) -> pa.Array:
+    def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         return pa.array(self.pieces(codes), pa.int64())
 
     def describe(self) -> str:

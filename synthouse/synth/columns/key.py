@@ -5,16 +5,16 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Ints
-from synthouse.synth.check_digits import SCHEMES
-from synthouse.synth.columns.base import Span
+from synthouse.synth.arrow import values
+from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.made_up import MadeUp
 from synthouse.synth.errors import InputError
-from synthouse.synth.privacy.recognition import Reading
+from synthouse.synth.identifiers.check_digits import SCHEMES
+from synthouse.synth.identifiers.shapes import DATED_DAYS, Shape
+from synthouse.synth.privacy.recognition import DetectedKind
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.seeds import derive, permute
-from synthouse.synth.shapes import DATED_DAYS, Shape
 
 
 class Key(MadeUp):
@@ -25,7 +25,7 @@ class Key(MadeUp):
     is_lasting: bool = False  # a row's number alone decides it, in a table that only grows
 
     @staticmethod
-    def fit(column: ColumnRelease, reading: Reading) -> "Key":
+    def fit(column: ColumnRelease, reading: DetectedKind) -> "Key":
         repeats = reading.repeats and column.has_repeats
         return Key(
             kind="surrogate" if repeats else "key",
@@ -36,7 +36,7 @@ class Key(MadeUp):
             **MadeUp.basics(column),
         )
 
-    def make(self, entities: Ints, span: Span) -> pa.Array:
+    def make(self, entities: Ints, span: RowSpan) -> pa.Array:
         seed, count = derive(span.seed, "key", self.name), self.count(span.total)
         if self.shape is None:
             keys = pa.array(1 + permute(entities, count, seed))
@@ -58,7 +58,7 @@ class Key(MadeUp):
         return f"{self.kind}, fresh values{check_digits}{self.describe_repeats()}"
 
 
-def check_room_for_keys(field: pa.Field, count: int, is_dated: bool = False) -> None:
+def check_key_capacity(field: pa.Field, count: int, is_dated: bool = False) -> None:
     needed = (count + 1) * DATED_DAYS if is_dated else count
     if needed > (values.largest_whole(field.type) or needed):
         dates = f" on each of {DATED_DAYS:,} dates. With kind: surrogate, they may recur on other dates" * is_dated

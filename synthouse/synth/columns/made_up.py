@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.columns.base import Codes, Column, Span, shares_beside_nulls
+from synthouse.synth.arrow import values
+from synthouse.synth.columns.base import Codes, Column, RowSpan, shares_beside_nulls
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.privacy.sizes import fan_out_classes
 from synthouse.synth.seeds import derive, permute
-from synthouse.synth.stored import Record
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.summaries.column_summary import ColumnSummary
 
 NULL = 1  # the piece and the slot of null
 
@@ -52,7 +52,7 @@ class Entities(Record):
     line: str  # the column whose groups come first
     levels: list[FanOut]  # each groups the groups of the one before: invoices, then customers
 
-    def of(self, span: Span) -> Ints:
+    def of(self, span: RowSpan) -> Ints:
         places = permute(span.rows, span.total, derive(span.seed, "line", self.line)) + 0.5
         for level in self.levels:
             groups, places = level.groups(places, span.total)
@@ -74,7 +74,7 @@ class MadeUp(Column):
         }
 
     @abstractmethod
-    def make(self, entities: Ints, span: Span) -> pa.Array:
+    def make(self, entities: Ints, span: RowSpan) -> pa.Array:
         """The plain value of each of these entities."""
 
     @property
@@ -91,7 +91,7 @@ class MadeUp(Column):
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
         return self.place(self.find(array), rng.random(len(array)))
 
-    def decode(self, codes: Codes, span: Span) -> pa.Array:
+    def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         made = self.make(self.entities.of(span) if self.entities else span.rows, span)
         return values.from_plain(
             values.with_nulls(made, codes.slots == NULL) if self.width > 1 else made, self.field.type

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
-from synthouse.synth.bins import Bins, nearest_bin
-from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, Span, shares_beside_nulls
-from synthouse.synth.grain import Grain, numbers_to_plain, with_last_digits
-from synthouse.synth.modes import fit_modes
+from synthouse.synth.arrow import values
+from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, RowSpan, shares_beside_nulls
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.summaries.bins import Bins, nearest_bin
+from synthouse.synth.summaries.grain import Grain, numbers_to_plain, with_last_digits
+from synthouse.synth.summaries.modes import fit_modes
 
 LIGHTEST_MODE = 0.005
 QUANTILE_BANDS = 10
@@ -161,7 +161,7 @@ class Numeric(Column):
         pieces, numbers = self._pieces_and_numbers(array)
         return self.place(pieces, self._fractions(pieces, numbers, rng.random(len(array))))
 
-    def decode(self, codes: Codes, span: Span) -> pa.Array:
+    def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         pieces, fractions = self.locate(codes)
         numbers = self._numbers(pieces, fractions)
         plain = numbers_to_plain(numbers, self.grain, self._specials.type)

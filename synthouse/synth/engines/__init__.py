@@ -1,7 +1,1 @@
-"""The generators, all behind the contract in `base`."""
-
-from synthouse.synth.engines.autoregressive.engine import Autoregressive
-from synthouse.synth.engines.base import Engine
-from synthouse.synth.engines.ctabgan.engine import CtabGan
-
-ENGINES: dict[str, type[Engine]] = {"autoregressive": Autoregressive, "ctabgan": CtabGan}
+"""The generators. Each implements the contract in `base`, and is listed in `registry`."""

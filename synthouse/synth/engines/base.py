@@ -12,19 +12,19 @@ import torch
 from torch import Tensor, nn
 
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes, Column
+from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.errors import InputError
 from synthouse.synth.settings import ModelSettings
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
 
 OnProgress = Callable[[int, int, dict[str, float]], None]  # steps done, steps planned, recent losses
 
 
 @dataclass(frozen=True)
-class Task:
+class EngineTask:
     columns: list[Column]  # to generate
-    given: dict[str, int]  # each given column's number of bands
+    conditioning: dict[str, int]  # each given column's number of bands
     label: str | None
     late: frozenset[str] = frozenset()  # a rule remakes them from other columns, which should not lean on them
 
@@ -40,8 +40,8 @@ class Budget:
         """The `time.monotonic()` at which this share of the time is spent."""
         return self._started + share * self._seconds
 
-    def spent(self, sample_rows: int, losses: list[dict[str, float]], out_of_time: bool) -> Training:
-        return Training(
+    def spent(self, sample_rows: int, losses: list[dict[str, float]], out_of_time: bool) -> TrainingLog:
+        return TrainingLog(
             device=self.device.type,
             sample_rows=sample_rows,
             steps=int(losses[-1]["step"]),
@@ -54,7 +54,7 @@ class Budget:
 class Engine(nn.Module, ABC):
     """Its state is what generating needs. It calibrates and generates on the device that it was moved to."""
 
-    task: Task
+    task: EngineTask
     recipe: Record
     _anchor: Tensor
 
@@ -70,34 +70,34 @@ class Engine(nn.Module, ABC):
     @abstractmethod
     def fit(
         cls,
-        task: Task,
+        task: EngineTask,
         codes: Codes,
-        given: Ints,
+        conditioning: Ints,
         weights: Floats,
         settings: ModelSettings,
         seed: int,
         on_progress: OnProgress,
         subjects: Ints | None = None,
-    ) -> tuple[Self, Training]:
+    ) -> tuple[Self, TrainingLog]:
         """`subjects` numbers each row's subject. An engine that stops early must validate on unseen ones."""
 
     @abstractmethod
-    def calibrate(self, given: Ints, seed: int) -> None:
-        """Make rows drawn for `given`, which has the source's shares in random order, match the profile."""
+    def calibrate(self, conditioning: Ints, seed: int) -> None:
+        """Make rows drawn for `conditioning`, which has the source's shares in random order, match the profile."""
 
     @abstractmethod
-    def generate(self, given: Ints, seed: int) -> Codes: ...
+    def generate(self, conditioning: Ints, seed: int) -> Codes: ...
 
     @classmethod
     @abstractmethod
-    def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
+    def build(cls, task: EngineTask, recipe: dict[str, Any]) -> Self:
         """An engine of the right shapes, for `load` to fill."""
 
     def tensors(self) -> dict[str, Tensor]:
         return {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
 
     @classmethod
-    def load(cls, task: Task, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+    def load(cls, task: EngineTask, recipe: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         with seeded(0, torch.device("cpu")):  # building the layers must not move the caller's random state
             engine = cls.build(task, recipe)
         engine.load_state_dict(tensors)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from synthouse.synth.calibration import odds_of
+from synthouse.synth.engines.calibration import odds_of
 
 # A block's activations stay in the cache. At a power of two, a sum down the choices would hit one set of it.
 CPU_BLOCK_ROWS = 1040

@@ -6,11 +6,11 @@ import numpy as np
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns import Numeric
-from synthouse.synth.columns.base import Codes, Column, Span
+from synthouse.synth.columns.base import Codes, Column, RowSpan
 from synthouse.synth.oversampling.grid import Points
 from synthouse.synth.oversampling.regions import Regions
+from synthouse.synth.sampling.strata import StratumNumbering, widths_of
 from synthouse.synth.settings import RebalanceSettings
-from synthouse.synth.strata import Numbering, widths_of
 
 Generated = tuple[Codes, Ints]  # with what the engine was given
 
@@ -20,7 +20,7 @@ class TopUp:
     """Of the rows that it learned from, it keeps one for each safe combination, sorted by stratum."""
 
     columns: list[Column]
-    numbering: Numbering
+    numbering: StratumNumbering
     place: int  # of the class among the given columns
     added: Floats  # of each class, the share of its rows that HTTE makes
     regions: Regions
@@ -41,7 +41,7 @@ class TopUp:
 
         codes, bands = rows
         place = [column.name for column in given].index(asked.column)
-        classes, numbering = bands[:, place], Numbering(widths_of(given))
+        classes, numbering = bands[:, place], StratumNumbering(widths_of(given))
         sizes = np.bincount(classes, minlength=len(wanted_shares))
         natural = sizes / sizes.max() * wanted_shares[sizes.argmax()]
         wanted = np.flatnonzero((wanted_shares > natural) & (sizes > 0) & (sizes < sizes.max()))
@@ -81,7 +81,7 @@ def _as_points(columns: list[Column], codes: Codes, bands: Ints) -> Points:
         if isinstance(column, Numeric):
             is_ordinary = column.ranked[own.slots]
             numbers.append(
-                np.where(is_ordinary, column.measure(column.decode(own, Span(np.arange(rows), rows, 0))), np.nan)
+                np.where(is_ordinary, column.measure(column.decode(own, RowSpan(np.arange(rows), rows, 0))), np.nan)
             )
             categories += [np.where(is_ordinary, 0, own.slots)] * (column.kind == "mixed")
         else:

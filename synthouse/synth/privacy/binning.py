@@ -8,12 +8,12 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
-from synthouse.synth.bins import Bins, nearest_bin
-from synthouse.synth.grain import EXACT_IN_FLOAT, Grain
-from synthouse.synth.privacy.counting import count_witnesses
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.arrow import values
+from synthouse.synth.summaries.bins import Bins, nearest_bin
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.grain import EXACT_IN_FLOAT, Grain
+from synthouse.synth.summaries.subject_counts import count_witnesses
 
 QUANTILES = 1000
 FEW_VALUES = 2048

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.arrow import values
 from synthouse.synth.privacy.subjects import names_nobody
-from synthouse.synth.spelling import parse
+from synthouse.synth.summaries.spelling import parse
 
 DAY_FORMATS = "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d-%m-%Y", "%d-%b-%y"
 GLANCE = 50  # values on which a format is tried
@@ -31,7 +31,7 @@ class CodedColumn:
     @staticmethod
     def of(name: str, array: pa.Array) -> "CodedColumn":
         encoded = values.to_plain(array).dictionary_encode("encode")
-        distinct = values.from_plain(encoded.dictionary, values.held(array.type))
+        distinct = values.from_plain(encoded.dictionary, values.value_type(array.type))
         meant = _as_meant(distinct)
         line = values.on_line(meant) if values.is_number(meant.type) else None
         order = pc.sort_indices(encoded.dictionary).to_numpy() if line is None else np.argsort(line)

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.scan import Scan
 from synthouse.synth.privacy.capping import row_cap
 from synthouse.synth.privacy.coding import CodedColumn
-from synthouse.synth.privacy.counting import Owners
 from synthouse.synth.privacy.policy import NO_PROTECTION, Policy
 from synthouse.synth.privacy.recognition import (
     CATEGORY,
     PRODUCT_CODE,
     PUBLIC_CODE,
-    Reading,
+    DetectedKind,
     looks_issued,
     names_a_person,
     spells_measures,
@@ -28,11 +28,11 @@ from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.privacy.repeats import Group, find_groups, finest
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
 from synthouse.synth.privacy.vocabulary import public_share
-from synthouse.synth.probe import Probe
-from synthouse.synth.rows import Scan
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.spelling import parse
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.discovery_sample import DiscoverySample
+from synthouse.synth.summaries.spelling import parse
+from synthouse.synth.summaries.subject_counts import RowSubjects
 
 MOST_SUBJECTS = 6
 # The breadth from which a key is too varied for a category, by how much else speaks for a subject.
@@ -50,14 +50,14 @@ def find_policy(scan: Scan, flat: pa.Schema, rows: int, settings: TableSettings)
         return policy
     is_searched = declared in (None, SUBJECT)
     schema = flat if is_searched else pa.schema([flat.field(declared)])
-    share = Probe.share(rows, len(schema))
+    share = DiscoverySample.share(rows, len(schema))
 
-    def settle(_: int, probe: Probe) -> list[Subject]:
+    def settle(_: int, probe: DiscoverySample) -> list[Subject]:
         search = SubjectSearch(probe.shuffled(), share, settings, policy)
         return [found.subject for found in (search.findings if is_searched else search.declared)]
 
-    [subjects] = scan(schema, lambda batch: [Probe.of(batch, share)], settle)
-    return policy.changed(subjects=subjects[:MOST_SUBJECTS])
+    [subjects] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], settle)
+    return policy.replace(subjects=subjects[:MOST_SUBJECTS])
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class SubjectSearch:
         group = next((each for each in self._groups if each.key[0].name == name and not each.key[1:]), None)
         group = group or Group([column], column.keys, [])
         return [
-            Finding(self._subject(group, [column], is_person=True).changed(is_declared=name != SUBJECT), group, True)
+            Finding(self._subject(group, [column], is_person=True).replace(is_declared=name != SUBJECT), group, True)
         ]
 
     @cached_property
@@ -127,13 +127,15 @@ class SubjectSearch:
     @cached_property
     def _columns(self) -> dict[str, CodedColumn]:
         return {
-            name: CodedColumn.of(name, array) for name, array in self.probe.items() if name not in self.settings.beside
+            name: CodedColumn.of(name, array)
+            for name, array in self.probe.items()
+            if name not in self.settings.joined_columns
         }
 
     @cached_property
     def _groups(self) -> list[Group]:
         """Without those that the calendar explains, such as the weather of each hour."""
-        from_parents = {*self.settings.beside, *self.settings.supplied}
+        from_parents = {*self.settings.joined_columns, *self.settings.from_parents}
         names = [name for name in self.probe if name not in from_parents or self._is_person(name)]
         groups = find_groups([self._columns[name] for name in names if name in self._columns])
         dated = {
@@ -163,7 +165,7 @@ class SubjectSearch:
         usable = identifiers or [each for each in group.aliases if not self._is_kept(each.name)]
         key = [min(usable, key=lambda each: np.count_nonzero(each.keys < 0))] if usable else group.key
         subject = self._subject(group, key, is_person or any(each.may_be_birth_date for each in group.fine))
-        return Finding(subject.changed(is_identifier=bool(identifiers)), group, is_person)
+        return Finding(subject.replace(is_identifier=bool(identifiers)), group, is_person)
 
     def _repeats(self, group: Group) -> bool:
         is_too_thin = self.share < 1 and self.share * group.sizes.sum() / 2 < PAIRS_TO_TELL
@@ -220,7 +222,7 @@ class SubjectSearch:
         for other in finer:
             if other.is_person or len(group.fine) < 2:
                 owners = np.where(other.group.keys < 0, -np.arange(len(has_key)) - 1, other.group.keys)[has_key]
-                allowed = self.policy.likely_allows(group.keys[has_key], Owners(owners[None], 0), self.share)
+                allowed = self.policy.likely_allows(group.keys[has_key], RowSubjects(owners[None], 0), self.share)
                 if allowed[group.keys[has_key]].mean() > 0.5:
                     return True
         return False
@@ -251,11 +253,11 @@ class SubjectSearch:
 
     def _is_kept(self, name: str) -> bool:
         asked = self.settings.column(name)
-        return asked.public or asked.asks_for_categories or name in self.settings.fixed
+        return asked.public or asked.asks_for_categories or name in self.settings.keeps_real_values
 
     def _is_public(self, column: CodedColumn) -> bool:
         """Whether it is a code that the config keeps, or that names a product or a place."""
-        is_code = column.is_text or column.name in self.settings.listed or self._recognised(column.name)
+        is_code = column.is_text or column.name in self.settings.forced_categorical or self._recognised(column.name)
         return bool((self._is_kept(column.name) and is_code) or re.search(PUBLIC_CODE, words_of(column.name)))
 
     def _is_identifier(self, name: str) -> bool:
@@ -266,25 +268,25 @@ class SubjectSearch:
         reading = self._reading(name)
         return reading is not None and name != self.settings.main_reference and names_a_person(name, reading)
 
-    def _reading(self, name: str) -> Reading | None:
+    def _reading(self, name: str) -> DetectedKind | None:
         return None if self._is_kept(name) else self._recognised(name)
 
-    def _recognised(self, name: str) -> Reading | None:
+    def _recognised(self, name: str) -> DetectedKind | None:
         """By its name and the form of its values alone. In a probe, any value would look rare."""
         if name not in self._readings:
             array, asked = self.probe[name], self.settings.column(name)
             self._readings[name] = None
             if values.is_text(array.type) or values.largest_whole(array.type):
                 column = ColumnRelease(pa.field(name, array.type), NO_PROTECTION, ColumnSummary.of(array))
-                self._readings[name] = column.reading(asked)
+                self._readings[name] = column.detect_kind(asked)
         return self._readings[name]
 
     @cached_property
-    def _readings(self) -> dict[str, Reading | None]:
+    def _readings(self) -> dict[str, DetectedKind | None]:
         return {}
 
 
-def _is_json(reading: Reading | None) -> bool:
+def _is_json(reading: DetectedKind | None) -> bool:
     return reading is not None and reading.provider == "json"
 
 

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.check_digits import SCHEMES
-from synthouse.synth.shapes import WIDEST_ROOM, Room, Shape
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.arrow import values
+from synthouse.synth.identifiers.check_digits import SCHEMES
+from synthouse.synth.identifiers.shapes import WIDEST_ROOM, KeyRange, Shape
+from synthouse.synth.summaries.column_summary import ColumnSummary
 
 ENOUGH_EXAMPLES = 500
 SLICES = 90  # of a shape's numbers. Only which of them have no real number is learned.
@@ -107,9 +107,9 @@ def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> S
 def _with_unused(shape: Shape, real: pa.Array) -> Shape:
     """Text of one shape sorts as its numbers do."""
     edges, real = _edges(0, shape.high), real.sort()
-    starts = shape.spell(np.array(edges[:-1], np.uint64), Room(0, shape.high)).to_pylist()
+    starts = shape.spell(np.array(edges[:-1], np.uint64), KeyRange(0, shape.high)).to_pylist()
     passed = [bisect_left(real, start, key=lambda text: text.as_py()) for start in starts]
-    return shape.changed(unused=_widest_unused(edges, np.diff([*passed, len(real)]) > 0))
+    return shape.replace(unused=_widest_unused(edges, np.diff([*passed, len(real)]) > 0))
 
 
 def as_text(plain: pa.Array) -> pa.Array:

@@ -1,19 +1,18 @@
 """The rule that every stored value obeys: enough different subjects must hold it."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.errors import InputError
-from synthouse.synth.privacy.counting import Owners, SubjectCounter, counted_share
 from synthouse.synth.privacy.subjects import SUBJECT, Subject, row_numbers
-from synthouse.synth.rows import Rows
 from synthouse.synth.seeds import derive, mix
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter, counted_share
 
 DEFAULT_MIN_COUNT = 5
 
@@ -49,18 +48,18 @@ class Policy(Record):
 
     def for_columns(self, *names: str) -> "Policy":
         """The policy for a value of one column, or for a combination of several."""
-        return self.changed(min_count=1) if names and set(names) <= set(self.public) else self
+        return self.replace(min_count=1) if names and set(names) <= set(self.public) else self
 
     def for_audit(self) -> "Policy":
         """For telling which real rows are somebody's own. That does not depend on how much the config protects."""
-        return self.changed(min_count=min(max(self.min_count, 2), DEFAULT_MIN_COUNT))
+        return self.replace(min_count=min(max(self.min_count, 2), DEFAULT_MIN_COUNT))
 
     def subjects_of(self, rows: pa.Table | pa.RecordBatch, side: str = "") -> Ints:
         """The hash of each row's main subject. A row without one gets a hash that no row of another `side` has."""
         own, subject = mix(np.arange(len(rows)), derive(side)), self.main_subject
         return subject.hashes(rows, own) if subject and set(subject.columns) <= set(rows.schema.names) else own
 
-    def owners(self, rows: Rows, table_rows: int = 1) -> Owners | None:
+    def owners(self, rows: RowBatch, table_rows: int = 1) -> RowSubjects | None:
         """Whose each row is. None if counting rows gives the same answers.
 
         If the size of a large table is given, its subjects are counted faster and a little too low.
@@ -69,7 +68,7 @@ class Policy(Record):
             return None
         identities = mix(rows.identities, 0)
         hashes = np.stack([each.hashes(rows.batch, identities) for each in self.subjects])
-        return Owners(hashes, self.min_count, counted_share(table_rows))
+        return RowSubjects(hashes, self.min_count, counted_share(table_rows))
 
     def subject_numbers(self, rows: pa.Table) -> Ints | None:
         """For each row, the number of its main subject among the different ones. None if the table has no subject."""
@@ -77,19 +76,19 @@ class Policy(Record):
             return None
         return np.unique(self.main_subject.hashes(rows, row_numbers(len(rows))), return_inverse=True)[1]
 
-    def owners_by_hash(self, hashes: Ints) -> Owners:
-        return Owners(hashes[None], self.min_count)
+    def owners_by_hash(self, hashes: Ints) -> RowSubjects:
+        return RowSubjects(hashes[None], self.min_count)
 
     def allows(self, rows: Ints, counter: SubjectCounter | None) -> Flags:
         """Which values may be stored, given how many rows hold each and, if there are subjects, their counter."""
         has_rows = rows >= self.min_count
         return has_rows if counter is None or self.is_off else has_rows & counter.suffices
 
-    def likely_allows(self, codes: Ints, owners: Owners | None, share: float) -> Flags:
+    def likely_allows(self, codes: Ints, owners: RowSubjects | None, share: float) -> Flags:
         """Which codes the whole table will probably allow, judged from a probe that has this share of its rows."""
         least, rows = min(self.min_count, max(2, math.ceil(self.min_count * share))), np.bincount(codes)
-        counter = SubjectCounter.of(codes, len(rows), Owners(owners.hashes, least)) if owners else None
-        return self.changed(min_count=least).allows(rows, counter)
+        counter = SubjectCounter.of(codes, len(rows), RowSubjects(owners.hashes, least)) if owners else None
+        return self.replace(min_count=least).allows(rows, counter)
 
     def at_least(self, size: int) -> int:
         """The size that a group must have, where it needs this many members for other reasons."""
@@ -143,19 +142,6 @@ class Policy(Record):
 NO_PROTECTION = Policy(min_count=1)  # for synthetic rows, and for figures that are never stored
 
 
-def policy_for_a_look(rows: int) -> dict[str, int]:
+def policy_for_preview(rows: int) -> dict[str, int]:
     """The `privacy` keys with which a table of any size can be profiled, for output that shows no value."""
     return {"min_count": min(rows, DEFAULT_MIN_COUNT)}
-
-
-def with_policy_in_profile(card: dict[str, Any]) -> dict[str, Any]:
-    """Migrate a stored model card of format 1 to 3, which kept the threshold and the subject beside its profile."""
-    if "min_count" not in card:
-        return card
-    subjects = (
-        [Subject(columns=[card["subject"]], is_declared=card["subject"] != SUBJECT)] if card.get("subject") else []
-    )
-    policy = Policy(min_count=card["min_count"], subjects=subjects)
-    return {key: value for key, value in card.items() if key not in ("min_count", "subject")} | {
-        "profile": card["profile"] | {"policy": policy}
-    }

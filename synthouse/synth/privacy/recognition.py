@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
-from synthouse.synth.check_digits import scheme_of
+from synthouse.synth.arrow import values
+from synthouse.synth.identifiers.check_digits import scheme_of
 from synthouse.synth.privacy.layouts import as_text
 from synthouse.synth.privacy.vocabulary import LARGE_LOCALES, are_names
 from synthouse.synth.settings import Provider
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.column_summary import ColumnSummary
 
 MANY_CODES = 100  # up to this many short codes are categories, unless they number people
 TEXT_COVER = 0.2  # strings of which a smaller share of rows may be stored are identifiers or free text
@@ -77,7 +77,7 @@ OPAQUE = (
 )
 
 
-class Reading(NamedTuple):
+class DetectedKind(NamedTuple):
     """Why a column's values are made up, and as what."""
 
     reason: str
@@ -92,7 +92,7 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
-def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> Reading | None:
+def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> DetectedKind | None:
     """What the column holds, if it is not to be kept. `cover` is the share of rows whose value could be stored."""
     words, examples = words_of(field.name), summary.examples.values
     if values.is_text(field.type):
@@ -107,7 +107,7 @@ def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> Read
     return found and with_form(found, field, summary)
 
 
-def with_form(reading: Reading, field: pa.Field, summary: ColumnSummary) -> Reading:
+def with_form(reading: DetectedKind, field: pa.Field, summary: ColumnSummary) -> DetectedKind:
     """With the structure or the check digits that the column's values have, for the made-up ones to have them too."""
     texts = as_text(summary.examples.values)
     if not len(texts) or reading.provider not in (None, "text"):
@@ -118,7 +118,7 @@ def with_form(reading: Reading, field: pa.Field, summary: ColumnSummary) -> Read
     return reading._replace(provider=None, scheme=scheme) if scheme else reading
 
 
-def names_a_person(name: str, reading: Reading) -> bool:
+def names_a_person(name: str, reading: DetectedKind) -> bool:
     """Whether a column that is made up tells one person from another, as far as its name and its values say."""
     if reading.provider:
         return reading.provider not in ("first_name", "last_name", "company", "text", "json")
@@ -145,27 +145,27 @@ def _share(texts: pa.Array, pattern: str) -> float:
     return pc.mean(pc.match_substring_regex(texts, pattern)).as_py()
 
 
-def _personal(words: str, texts: pa.Array) -> Reading | None:
+def _personal(words: str, texts: pa.Array) -> DetectedKind | None:
     scheme = scheme_of(texts)
     for provider, (name, plausible, telling) in PATTERNS.items():
         if re.search(name, words) and _share(texts, plausible) >= 0.5:
-            return Reading("its name", provider)
+            return DetectedKind("its name", provider)
         only_looks_so = (provider == "ip" and "version" in words) or (provider == "phone" and scheme)
         if _share(texts, telling) >= 0.3 and not only_looks_so:
-            return Reading("its values", provider)
+            return DetectedKind("its values", provider)
     if _share(texts, HOLDS_EMAIL) >= 0.1:
-        return Reading("its values", "text")
+        return DetectedKind("its values", "text")
     if scheme:
         is_card = scheme == "Luhn" and _share(texts, CARD) >= 0.8
         if is_card or scheme != "EAN":  # a product's number is a code like any other
-            return Reading("its values", "card" if is_card else None)
+            return DetectedKind("its values", "card" if is_card else None)
     for provider, name in BY_NAME.items():
         if re.search(name, words):
-            return Reading("its name", provider)
+            return DetectedKind("its name", provider)
     return _names(words, texts) or _full_names(texts) or _logins(texts)
 
 
-def _full_names(texts: pa.Array) -> Reading | None:
+def _full_names(texts: pa.Array) -> DetectedKind | None:
     """A first and a last name of any language, in either order: `Anna Nowak`, or the login `anna.nowak`."""
     if len(texts) < 10 or _share(texts, TWO_WORDS) < 0.7:
         return None
@@ -176,10 +176,10 @@ def _full_names(texts: pa.Array) -> Reading | None:
     ]
     if pc.mean(pc.or_(*is_name)).as_py() < 0.5:
         return None
-    return Reading("its values", "name" if _share(texts, " ") >= 0.5 else "username")
+    return DetectedKind("its values", "name" if _share(texts, " ") >= 0.5 else "username")
 
 
-def _logins(texts: pa.Array) -> Reading | None:
+def _logins(texts: pa.Array) -> DetectedKind | None:
     """Names that are written as one word, such as `annanowak`, `nowakanna` or `anowak7`."""
     if len(texts) < 20 or _share(texts, r"^\p{Ll}{4,}\d{0,4}$") < 0.7:
         return None
@@ -190,10 +190,10 @@ def _logins(texts: pa.Array) -> Reading | None:
             is_first = np.array(are_names(first, "first_names", LARGE_LOCALES)) | (cut == 1 and first is start)
             is_last = pc.and_(are_names(last, "last_names", LARGE_LOCALES), pc.greater(pc.utf8_length(last), 3))
             is_login |= is_first & np.array(is_last)
-    return Reading("its values", "username") if is_login.mean() >= 0.5 else None
+    return DetectedKind("its values", "username") if is_login.mean() >= 0.5 else None
 
 
-def _names(words: str, texts: pa.Array) -> Reading | None:
+def _names(words: str, texts: pa.Array) -> DetectedKind | None:
     """Many places are named after people, so without a hint in the column's name it takes more."""
     bare = words == "name"
     hinted = bare or bool(re.search(rf"\b({PERSON}|user|by)$", words))
@@ -203,44 +203,46 @@ def _names(words: str, texts: pa.Array) -> Reading | None:
         given = pc.replace_substring_regex(texts, r"(?i)^(?:[^,]+, )?(?:(?:mr|mrs|ms|miss|dr)\.? )?(\S+).*$", r"\1")
         known = pc.mean(are_names(given, "first_names", LARGE_LOCALES)).as_py()
         return (
-            Reading("its values", "name") if known >= (0.3 if hinted else 0.6) or (bare and len(texts) >= 20) else None
+            DetectedKind("its values", "name")
+            if known >= (0.3 if hinted else 0.6) or (bare and len(texts) >= 20)
+            else None
         )
     providers: tuple[Provider, ...] = "first_name", "last_name"
     shares = {each: pc.mean(are_names(texts, f"{each}s", LARGE_LOCALES)).as_py() for each in providers}
     best = max(providers, key=shares.__getitem__)
-    return Reading("its values", best) if shares[best] >= (0.5 if hinted else 0.75) else None
+    return DetectedKind("its values", best) if shares[best] >= (0.5 if hinted else 0.75) else None
 
 
-def _prose(words: str, texts: pa.Array, summary: ColumnSummary, cover: float) -> Reading | None:
+def _prose(words: str, texts: pa.Array, summary: ColumnSummary, cover: float) -> DetectedKind | None:
     length = 1 + pc.mean(pc.count_substring_regex(texts, r"\s+")).as_py()
     if cover > 0.98 and summary.distinct <= 32:
         return None  # a few set phrases
     if re.search(FREE_TEXT, words):
-        return Reading("its name", "text")
+        return DetectedKind("its name", "text")
     is_rare = cover < TEXT_COVER
-    return Reading("its values", "text") if length >= 8 or (length >= 1.5 and is_rare) else None
+    return DetectedKind("its values", "text") if length >= 8 or (length >= 1.5 and is_rare) else None
 
 
-def _coded(words: str, texts: pa.Array, summary: ColumnSummary, cover: float) -> Reading | None:
+def _coded(words: str, texts: pa.Array, summary: ColumnSummary, cover: float) -> DetectedKind | None:
     is_many = summary.distinct > MANY_CODES
     if re.search(PERSONAL_ID, words) or (is_many and re.search(ID, words) and _is_id(words, texts)):
-        return Reading("its name")
+        return DetectedKind("its name")
     if cover < TEXT_COVER:
-        return Reading("its values")
+        return DetectedKind("its values")
     if spells_measures(texts):
         return None
     has_digits = _share(texts, r"^\S*\d\S*$") >= 0.9
     if re.search(CODE, words) and (is_many or (has_digits and re.search(rf"\b({HOLDING})$", words))):
-        return Reading("its name") if has_digits or "code" not in words or _share(texts, r"\d") >= 0.9 else None
+        return DetectedKind("its name") if has_digits or "code" not in words or _share(texts, r"\d") >= 0.9 else None
     is_code = has_digits and (is_many or _share(texts, OPAQUE) >= 0.9)
-    return Reading("its values") if is_code and not re.search(CATEGORY, words) else None
+    return DetectedKind("its values") if is_code and not re.search(CATEGORY, words) else None
 
 
 def _is_id(words: str, texts: pa.Array) -> bool:
     return not re.search(NO_ID, words) and _share(texts, DATE) < 0.9
 
 
-def _numbered(words: str, examples: pa.Array, summary: ColumnSummary, cover: float) -> Reading | None:
+def _numbered(words: str, examples: pa.Array, summary: ColumnSummary, cover: float) -> DetectedKind | None:
     """A number is a measure unless much says otherwise."""
     assert summary.histogram is not None
     numbers = np.abs(values.to_numbers(examples))
@@ -252,28 +254,28 @@ def _numbered(words: str, examples: pa.Array, summary: ColumnSummary, cover: flo
     width = int(widths.argmax()) if widths.max() >= 0.9 * len(texts) else 0
     is_many = summary.distinct > MANY_CODES or cover < TEXT_COVER
     if re.search(PERSONAL_ID, words):
-        return Reading("its name")
+        return DetectedKind("its name")
     is_date = width >= 6 and _share(texts, DATE) >= 0.9
     if is_many and re.search(ID, words) and not re.search(rf"{NO_ID}|\byear\b", words) and not is_date:
-        return Reading("its name")
+        return DetectedKind("its name")
     if is_date:
         return None
     if re.search(CODE, words) and width >= 4 and (is_many or re.search(rf"\b({HOLDING})$", words)):
-        return Reading("its name")
+        return DetectedKind("its name")
     low, high = summary.histogram.low, summary.histogram.high
     is_dense = low >= 0 and high - low < 1.25 * summary.present  # the holdout leaves gaps
     if not summary.has_repeats and is_dense and summary.present > 3 * MANY_CODES and width < 16:
-        return Reading("its values", counts_rows=low <= FIRST_OF_A_COUNTER)
+        return DetectedKind("its values", counts_rows=low <= FIRST_OF_A_COUNTER)
     is_epoch = width in (10, 13) and _share(texts, "^1") >= 0.9
     is_long = 8 <= width < 16 and summary.grain is not None and summary.grain.step == 1 and not is_epoch
     if is_long and is_many and summary.present >= 2 * summary.distinct:
-        return Reading("its values")
+        return DetectedKind("its values")
     if width >= 8 and not is_epoch and scheme_of(as_text(examples)) not in (None, "EAN"):
-        return Reading("its values")
+        return DetectedKind("its values")
     if summary.has_repeats or summary.distinct <= MANY_CODES or not 4 <= width < 16 or is_epoch:
         return None
     # Among the examples, a measure with this many rows would have had repeats.
     lower, upper = np.quantile(numbers, [0.25, 0.75])
     by_chance = len(numbers) * summary.present / (4 * (upper - lower) + 1)
     is_key = by_chance >= MISSING_REPEATS and not re.search(MEASURE, words)
-    return Reading("its values") if is_key or looks_issued(words, numbers) else None
+    return DetectedKind("its values") if is_key or looks_issued(words, numbers) else None

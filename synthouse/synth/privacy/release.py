@@ -8,18 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.bins import Bins
-from synthouse.synth.grain import Grain
+from synthouse.synth.arrow import values
+from synthouse.synth.identifiers.shapes import Shape
 from synthouse.synth.privacy.binning import Points, bins_of
 from synthouse.synth.privacy.layouts import commonest_layout, fit_shape
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.privacy.recognition import Reading, recognise, with_form
+from synthouse.synth.privacy.recognition import DetectedKind, recognise, with_form
 from synthouse.synth.privacy.templates import fit_templates
 from synthouse.synth.settings import ColumnSettings
-from synthouse.synth.shapes import Shape
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.bins import Bins
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.grain import Grain
 
 SPIKE_SHARE = 0.02
 SPIKE_PROMINENCE = 4  # times the count of a typical neighbour
@@ -108,31 +108,31 @@ class ColumnRelease:
         summary, origin = self._summary.from_origin()
         return replace(self, _summary=summary), origin
 
-    def reading(self, asked: ColumnSettings) -> Reading | None:
+    def detect_kind(self, asked: ColumnSettings) -> DetectedKind | None:
         """What the column holds, if it is nothing whose values may be reproduced."""
         if asked.asks_for_categories or asked.asks_for_numbers:
             return None
         if asked.provider:
-            return Reading("declared", asked.provider)
+            return DetectedKind("declared", asked.provider)
         if asked.kind in ("key", "surrogate"):
-            formed = with_form(Reading("declared", repeats=False), self.field, self._summary)
+            formed = with_form(DetectedKind("declared", repeats=False), self.field, self._summary)
             return formed._replace(repeats=asked.kind != "key")
         is_sparse = self.present < self.policy.min_count  # such a column becomes null
         found = recognise(self.field, self._summary, 1 if is_sparse else self.cover)
         if asked.kind == "fake":
-            return Reading("declared", (found and found.provider) or "text")
+            return DetectedKind("declared", (found and found.provider) or "text")
         subject = next((each for each in self.policy.subjects if each.columns == [self.field.name]), None)
         if not (subject and subject.is_identifier):
             return found
         found = found or with_form(
-            Reading("its repeats", "text" if self._has_words else None), self.field, self._summary
+            DetectedKind("its repeats", "text" if self._has_words else None), self.field, self._summary
         )
         return found._replace(reason="declared" if subject.is_declared else found.reason, counts_rows=False)
 
-    def shape(self, reading: Reading) -> Shape:
+    def shape(self, reading: DetectedKind) -> Shape:
         shape = fit_shape(self.field.type, self._summary, self.policy.min_count, reading.scheme)
         if reading.counts_rows and self._summary.histogram:
-            return shape.changed(counts_from=min(1, int(self._summary.histogram.low)))
+            return shape.replace(counts_from=min(1, int(self._summary.histogram.low)))
         return shape
 
     def digits_layout(self) -> str:

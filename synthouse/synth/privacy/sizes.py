@@ -3,9 +3,9 @@
 import numpy as np
 
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.privacy.counting import count_witnesses
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.subject_counts import count_witnesses
 
 CLASS_RATIO = 1.04  # of the largest group in a class to the smallest
 HEAVY_SHARE = 0.001  # a value with this share of rows is counted well by the frequent values

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.hashing import hash_each, hash_rows
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_each, hash_rows
 from synthouse.synth.seeds import mix
-from synthouse.synth.spelling import spell
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.summaries.spelling import spell
 
 SUBJECT = "[subject]"  # the column that a join adds to a child table, with the hash of each row's subject
 NO_NAME = r"(?i)^(\s*|-1?|\?|n/?a|nan|null|none|unknown|guest|anonymous)$"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from synthouse.synth.summaries import Examples
+from synthouse.synth.summaries.column_summary import Examples
 
 TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s\[\]{},:"']+)(\s*:)?|["']""")
 FIELD_NAME = re.compile(r"""["']?[^\W\d][\w -]{0,40}["']?""")

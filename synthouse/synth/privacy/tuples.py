@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.hashing import hash_rows
-from synthouse.synth.privacy.counting import Owners, SubjectCounter
+from synthouse.synth.arrow.hashing import hash_rows
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.summaries import MAX_CATEGORIES
+from synthouse.synth.summaries.column_summary import MAX_CATEGORIES
+from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 
 MOST_COMBINATIONS = 2 * MAX_CATEGORIES
 
@@ -26,7 +26,7 @@ class Tuples:
     rows: int
 
     @staticmethod
-    def of(array: pa.StructArray, owners: Owners | None) -> "Tuples":
+    def of(array: pa.StructArray, owners: RowSubjects | None) -> "Tuples":
         places, hashes = pd.factorize(hash_rows(array.flatten()), sort=True)  # faster than sorting every row
         first, counts = np.empty(len(hashes), np.int64), np.bincount(places)
         first[places] = np.arange(len(places))

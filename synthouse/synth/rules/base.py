@@ -18,19 +18,19 @@ from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.columns import AnyColumn
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.decide import decide_measure
-from synthouse.synth.privacy.counting import Owners
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.stored import Record
-from synthouse.synth.summaries import ColumnSummary
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.subject_counts import RowSubjects
 
 Columns = dict[str, pa.Array]
 Plans = Mapping[str, AnyColumn]
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftRows:
     """Drawn rows, on which the rules work in turn."""
 
     columns: Columns
@@ -95,7 +95,7 @@ class Rule(Record):
     def holds(self, columns: Columns) -> Flags:
         return np.ones(len(columns[self.reads[0]]), bool)
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         """A rule that changes nothing is enforced by drawing again."""
 
     def accepts(self, columns: Columns) -> Flags | None:
@@ -110,13 +110,13 @@ class Rule(Record):
         """How many real rows break it, then anything else that `settle` needs counted."""
         return np.array([np.count_nonzero(~self.holds(columns))])
 
-    def tally(self, array: pa.Array, owners: Owners | None) -> Any:
+    def tally(self, array: pa.Array, owners: RowSubjects | None) -> Any:
         """A summary of one helper's values that can merge."""
         return ColumnSummary.of(array, owners=owners)
 
     def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
         broken = float(evidence.breaches[0] / evidence.rows)
-        return self.changed(broken=broken) if self.declared or broken <= self.tolerance else None
+        return self.replace(broken=broken) if self.declared or broken <= self.tolerance else None
 
     def describe(self) -> str:
         origin = "declared" if self.declared else "found"
@@ -141,7 +141,7 @@ class Pattern(Rule):
             )
             for name, each in evidence.tallies.items()
         ]
-        return self.changed(fitted=fitted) if all(fitted) else None
+        return self.replace(fitted=fitted) if all(fitted) else None
 
 
 def percent(share: float) -> str:

@@ -4,10 +4,10 @@ from typing import Literal
 
 import pyarrow as pa
 
-from synthouse.synth import values
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.local_time import days_and_times, from_wall, on_weekdays
 from synthouse.synth.columns import Numeric
-from synthouse.synth.rules.base import Columns, Draft, Pattern, Plans, replaced
-from synthouse.synth.rules.local import days_and_times, from_wall, on_weekdays
+from synthouse.synth.rules.base import Columns, DraftRows, Pattern, Plans, replaced
 
 
 class Clock(Pattern):
@@ -32,7 +32,7 @@ class Clock(Pattern):
         parts = [("weekday", days % 7)] * self.weekday + [("time", times)] * self.time_of_day
         return {self._helper(part): pa.array(numbers, mask=apart) for part, numbers in parts}
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         array, plan = draft.columns[self.column], draft.plans[self.column]
         assert isinstance(plan, Numeric)
         rows = plan.ordinary(array)

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_rows
 from synthouse.synth.columns import Categorical
 from synthouse.synth.columns.base import PROTECTED, Column
 from synthouse.synth.columns.joint import Joint
 from synthouse.synth.errors import InputError
-from synthouse.synth.hashing import hash_rows
-from synthouse.synth.privacy.counting import Owners
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.tuples import Tuples
-from synthouse.synth.rules.base import Columns, Draft, Evidence, Plans, Rule, listed, percent
+from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Plans, Rule, listed, percent
 from synthouse.synth.settings import TableSettings
+from synthouse.synth.summaries.subject_counts import RowSubjects
 
 DEPENDENCY = 0.98  # the share of rows in which one must hold
 
@@ -100,7 +100,7 @@ class Combinations(Rule):
             broken &= np.isin(hash_rows([self.term(columns, name) for name in self.known]), self._by_known[0])
         return broken
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         pieces = draft.columns[self._helper].to_numpy()
         if self.known:
             pieces = self._fitting(
@@ -113,7 +113,7 @@ class Combinations(Rule):
             elif name not in self.known:
                 draft.columns[name] = part.typed.take(pieces)
 
-    def tally(self, array: pa.Array, owners: Owners | None) -> Any:
+    def tally(self, array: pa.Array, owners: RowSubjects | None) -> Any:
         return Tuples.of(array, owners)
 
     def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
@@ -136,7 +136,7 @@ class Combinations(Rule):
         distinct = [self._in_order(name, array, plans) for name, array in zip(self.columns, plain, strict=True)]
         pool_below = policy.fewest_to_learn(tuples.rows, settings)
         joint = Joint.fit(self._helper, fields, plain, distinct, tuples.counts[kept], pool_below)
-        return self.changed(joint=joint, broken=1 - cover)
+        return self.replace(joint=joint, broken=1 - cover)
 
     def describe(self) -> str:
         rare = f"; {percent(self.broken)} of the source's rows have a rarer one" if self.broken else ""

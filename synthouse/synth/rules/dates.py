@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.local_time import days_and_times, from_wall, month_spans, on_wall, on_weekdays
 from synthouse.synth.columns import AnyColumn, Numeric
-from synthouse.synth.hashing import hash_each
-from synthouse.synth.rules.base import Columns, Draft, Rule, listed, replaced
-from synthouse.synth.rules.local import days_and_times, from_wall, month_spans, on_wall, on_weekdays
+from synthouse.synth.rules.base import Columns, DraftRows, Rule, listed, replaced
 
 LEAP_YEAR = 2000
 
@@ -99,7 +99,7 @@ class DateParts(Rule):
     def accepts(self, columns: Columns) -> Flags | None:
         return self._agree(columns, self.known) if self.known else None
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         columns = draft.columns
         settable = [name for name in self.known if ALL_PARTS[self.parts[name]][1]]
         if not self._agree(columns, settable).all():
@@ -115,7 +115,7 @@ class DateParts(Rule):
         return super().describe() + (f"; in {self.zone}" if self.zone else "")
 
     def _part(self, wall: pa.Array, name: str, type: pa.DataType) -> pa.Array:
-        return ALL_PARTS[self.parts[name]][0](wall).cast(values.held(type), safe=False)
+        return ALL_PARTS[self.parts[name]][0](wall).cast(values.value_type(type), safe=False)
 
     def _agree(self, columns: Columns, names: list[str]) -> Flags:
         wall = on_wall(columns[self.column], self.zone)

@@ -9,15 +9,15 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_each
 from synthouse.synth.errors import InputError
-from synthouse.synth.hashing import hash_each
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, Draft, Evidence, Plans, Rule
+from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Plans, Rule
 from synthouse.synth.rules.sql import Expression
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.stored import ArrowField
+from synthouse.synth.storage.documents import ArrowField
 
 
 class Declared(Rule):
@@ -74,7 +74,7 @@ class Derived(Declared):
         """What reads no column, such as now(), may give another value by the time of the audit."""
         return super().broken_in(columns) & bool(self.inputs)
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         draft.columns[self.field.name] = self.evaluate(draft.columns, draft.plans[self.field.name].field.type)
 
     def evaluate(self, columns: Columns, type: pa.DataType) -> pa.Array:
@@ -85,10 +85,10 @@ class Derived(Declared):
 
     def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self:
         broken = float(evidence.breaches[0] / evidence.rows)
-        return self.changed(broken=broken, may_be_null=plans[self.field.name].has_nulls)
+        return self.replace(broken=broken, may_be_null=plans[self.field.name].has_nulls)
 
     def _values(self, columns: Columns) -> pa.Array:
-        return self.expression.values(columns, _length(columns), values.held(self.field.type))
+        return self.expression.values(columns, _length(columns), values.value_type(self.field.type))
 
 
 class NullWhen(Declared):
@@ -112,7 +112,7 @@ class NullWhen(Declared):
     def holds(self, columns: Columns) -> Flags:
         return values.nulls(columns[self.column]) == self._is_met(columns)
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         draft.columns[self.column] = values.with_nulls(draft.columns[self.column], self._is_met(draft.columns))
 
     def _is_met(self, columns: Columns) -> Flags:
@@ -136,7 +136,7 @@ def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived |
         column = settings.column(field.name)
         with _under(f"columns.{field.name}"):
             if column.derive:
-                reads = inputs(column.derive, values.held(field.type))
+                reads = inputs(column.derive, values.value_type(field.type))
                 setters[field.name] = Derived(sql=column.derive, inputs=reads, field=field)
             elif column.null_when:
                 setters[field.name] = NullWhen(sql=column.null_when, inputs=inputs(column.null_when), column=field.name)

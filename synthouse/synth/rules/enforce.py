@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.errors import InputError
-from synthouse.synth.rules.base import Columns, Draft, Rule
+from synthouse.synth.rules.base import Columns, DraftRows, Rule
 
 MOST_ROUNDS = 100
 FEWEST_DRAWN = 2048  # some rules choose among the values of a batch
 MOST_DRAWN = 100_000  # in one round, unless the batch is larger
 
 
-def draw_valid(rules: Sequence[Rule], rows: int, draw: Callable[[Ints, int], Draft]) -> Columns:
+def draw_valid(rules: Sequence[Rule], rows: int, draw: Callable[[Ints, int], DraftRows]) -> Columns:
     """`draw` makes candidates for some of the rows, in one round. A row keeps its stratum and its keys."""
     pending, copies = np.arange(rows), math.ceil(FEWEST_DRAWN / rows) if rules else 1
     filled: list[Ints] = []

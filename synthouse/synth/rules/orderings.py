@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.arrow import values
 from synthouse.synth.columns import Numeric
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, Draft, Evidence, Pattern, Plans, Rule, replaced
+from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Pattern, Plans, Rule, replaced
 from synthouse.synth.settings import TableSettings
 
 
@@ -50,9 +50,9 @@ class Ordering(Rule):
 
     def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
         settled = super().settle(evidence, plans, settings, policy)
-        return settled and settled.changed(strict=self.strict or not (self.declared or evidence.breaches[1]))
+        return settled and settled.replace(strict=self.strict or not (self.declared or evidence.breaches[1]))
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         wrong = ~self.holds(draft.columns)
         if self.moves is None or not wrong.any():
             return
@@ -102,7 +102,7 @@ class Gap(Pattern):
         gaps = pc.subtract(values.to_plain(columns[self.column]), values.to_plain(columns[self.base]))
         return {f"[{self.name}]": values.with_nulls(gaps, ~self._rows(columns, plans))}
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: DraftRows) -> None:
         columns, plan, rows = draft.columns, draft.plans[self.column], self._rows(draft.columns, draft.plans)
         assert isinstance(plan, Numeric)
         base, gaps = (values.to_numbers(values.to_plain(columns[name]))[rows] for name in (self.base, f"[{self.name}]"))

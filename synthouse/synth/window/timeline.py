@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.synth import values
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.hashing import hash_each
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_each
 from synthouse.synth.rules.base import Columns, Rule
 from synthouse.synth.rules.dates import PARTS, TIME_PARTS
 from synthouse.synth.rules.declared import Derived
-from synthouse.synth.stored import Record
-from synthouse.synth.window.dating import Dating, day_number, shifted, wall_times
+from synthouse.synth.storage.documents import Record
+from synthouse.synth.window.date_column import DateColumn, day_number, shifted, wall_times
 
 ANCHOR = datetime.date(2024, 1, 15)  # weeks from any change of clocks
 READERS = {name: read for name, (read, _) in (PARTS | TIME_PARTS).items() if name not in ("minute", "second")}
@@ -33,11 +33,11 @@ class Part(Record):
 
     def read(self, columns: Columns, type: pa.DataType) -> pa.Array:
         part = READERS[self.name](wall_times(columns[self.of], self.zone))
-        return values.from_plain(values.to_plain(part.cast(values.held(type), safe=False)), type)
+        return values.from_plain(values.to_plain(part.cast(values.value_type(type), safe=False)), type)
 
 
 class Timeline(Record):
-    dating: Dating
+    dating: DateColumn
     stamps: dict[str, str | None]  # the columns that move, each with the zone of its clock
     parts: dict[str, Part]
     derived: list[Derived]  # those that read a column that moves
@@ -72,7 +72,7 @@ class Timeline(Record):
         return pa.record_batch(self.moved(columns, day_number(ANCHOR) - days), batch.schema)
 
 
-class Movable(Rule):
+class ValidOnDate(Rule):
     """Rejects a drawn row with a time that its date lacks, such as 02:30 on the night when summer time begins."""
 
     timeline: Timeline

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.calibration import fit_offsets
-from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.order import drawing_order
@@ -16,8 +14,10 @@ from synthouse.synth.engines.autoregressive.recipe import Recipe, Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
-from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, seeded
+from synthouse.synth.engines.base import Budget, Engine, EngineTask, OnProgress, seeded
+from synthouse.synth.engines.calibration import fit_offsets
 from synthouse.synth.engines.draws import block_rows, choose, even_marks
+from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.settings import ModelSettings
 
 CALIBRATION_ROWS = 50_000
@@ -30,10 +30,10 @@ class Autoregressive(Engine):
 
     recipe: Recipe
 
-    def __init__(self, task: Task, recipe: Recipe, heads: list[Head]) -> None:
+    def __init__(self, task: EngineTask, recipe: Recipe, heads: list[Head]) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
-        shapes = zip(recipe.given_features, task.given.values(), strict=True)
+        shapes = zip(recipe.given_features, task.conditioning.values(), strict=True)
         self.given = nn.ParameterList(nn.Parameter(torch.zeros(shape), requires_grad=False) for shape in shapes)
         self.heads = heads
         self.columns = nn.ModuleList(self.heads)  # makes them part of the state
@@ -49,7 +49,7 @@ class Autoregressive(Engine):
     @classmethod
     def fit(
         cls,
-        task: Task,
+        task: EngineTask,
         codes: Codes,
         given: Ints,
         weights: Floats,
@@ -57,14 +57,14 @@ class Autoregressive(Engine):
         seed: int,
         on_progress: OnProgress,
         subjects: Ints | None = None,
-    ) -> tuple[Self, Training]:
+    ) -> tuple[Self, TrainingLog]:
         """The weights are not needed: every network is given the stratum, within which the sample is fair."""
         budget = Budget(settings)
         varying = {index: tokens for index, tokens in enumerate(map(Tokens, task.columns)) if len(tokens) > 1}
         schedule = Schedule.resolve(settings, len(given), len(varying))
         columns = [(tokens, tokens.find(codes.column(index))) for index, tokens in varying.items()]
         columns = drawing_order(columns, schedule, task.late)
-        given_features = list(map(band_features, given.T, task.given.values()))
+        given_features = list(map(band_features, given.T, task.conditioning.values()))
         with seeded(seed, budget.device):
             sample = TokenSample(
                 [np.zeros(len(given), int), *given.T, *(rows for _, rows in columns)],
@@ -115,7 +115,7 @@ class Autoregressive(Engine):
         return Codes(slots.cpu().numpy(), ranks.cpu().numpy())
 
     @classmethod
-    def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
+    def build(cls, task: EngineTask, recipe: dict[str, Any]) -> Self:
         parsed = Recipe.model_validate(recipe)
         return cls(task, parsed, [Head(shape) for shape in parsed.heads])
 

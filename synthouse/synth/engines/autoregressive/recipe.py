@@ -3,7 +3,7 @@
 import math
 
 from synthouse.synth.settings import ModelSettings
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
 
 MOST_STEPS = 3000
 LEARNING_RATE = 6e-3  # at a batch of 256

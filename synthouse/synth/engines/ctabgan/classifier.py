@@ -26,9 +26,9 @@ class Classifier(nn.Module):
         row, given = torch.ones(layout.row_width), torch.ones(sum(layout.given_widths))
         self.slots: slice | None = None
         self.alpha: int | None = None
-        if label in task.given:
-            self.given_index = list(task.given).index(label)
-            self.outputs = task.given[label]
+        if label in task.conditioning:
+            self.given_index = list(task.conditioning).index(label)
+            self.outputs = task.conditioning[label]
             given[layout.given_of(self.given_index)] = 0
         if label in generated:
             index = generated.index(label)

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from synthouse.synth import calibration
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.card import Training
 from synthouse.synth.columns.base import Codes
-from synthouse.synth.engines.base import Budget, Engine, OnProgress, Task, seeded
+from synthouse.synth.engines import calibration
+from synthouse.synth.engines.base import Budget, Engine, EngineTask, OnProgress, seeded
 from synthouse.synth.engines.ctabgan.conditions import TrueFrequencies, one_hot
 from synthouse.synth.engines.ctabgan.folded import FoldedMlp
 from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout
@@ -21,6 +20,7 @@ from synthouse.synth.engines.ctabgan.recipe import Recipe
 from synthouse.synth.engines.ctabgan.trainer import Data, Trainer
 from synthouse.synth.engines.draws import block_rows, choose, even_marks
 from synthouse.synth.engines.loop import captured, run_steps
+from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.settings import ModelSettings
 
 CALIBRATION_LOGITS = 40_000_000
@@ -35,7 +35,7 @@ class CtabGan(Engine):
     offsets: Tensor  # [S]
     quantiles: Tensor  # [slots of the columns that have an alpha, levels]
 
-    def __init__(self, task: Task, recipe: Recipe) -> None:
+    def __init__(self, task: EngineTask, recipe: Recipe) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
         self.layout = layout = Layout(task)
@@ -50,7 +50,7 @@ class CtabGan(Engine):
     @classmethod
     def fit(
         cls,
-        task: Task,
+        task: EngineTask,
         codes: Codes,
         given: Ints,
         weights: Floats,
@@ -58,7 +58,7 @@ class CtabGan(Engine):
         seed: int,
         on_progress: OnProgress,
         subjects: Ints | None = None,
-    ) -> tuple[Self, Training]:
+    ) -> tuple[Self, TrainingLog]:
         budget = Budget(settings)
         device = budget.device
         recipe = Recipe.resolve(settings, len(given), device)
@@ -103,7 +103,7 @@ class CtabGan(Engine):
         return Codes(slots, ranks)
 
     @classmethod
-    def build(cls, task: Task, recipe: dict[str, Any]) -> Self:
+    def build(cls, task: EngineTask, recipe: dict[str, Any]) -> Self:
         return cls(task, Recipe.model_validate(recipe))
 
     def _forward(self, given: Ints, rng: torch.Generator) -> Iterator[Tensor]:

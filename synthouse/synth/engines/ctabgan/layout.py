@@ -9,20 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from synthouse.synth.columns.base import Codes
-from synthouse.synth.engines.base import Task
+from synthouse.synth.engines.base import EngineTask
 from synthouse.synth.engines.ctabgan.slots import Slots
 
 WIDEST_GIVEN = 64
 
 
 class Layout:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: EngineTask) -> None:
         self.task = task
         self.widths = [column.width for column in task.columns]
         self.with_alpha = [index for index, column in enumerate(task.columns) if column.ranked.any()]
         self.slot_count = sum(self.widths)
         self.row_width = self.slot_count + len(self.with_alpha)
-        self.given_widths = [min(bands, WIDEST_GIVEN) for bands in task.given.values()]
+        self.given_widths = [min(bands, WIDEST_GIVEN) for bands in task.conditioning.values()]
         self.context_width = self.slot_count + sum(self.given_widths)
 
     def slots(self) -> Slots:
@@ -64,7 +64,7 @@ class GivenFeatures(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        bands = torch.tensor(list(layout.task.given.values()), dtype=torch.int64)
+        bands = torch.tensor(list(layout.task.conditioning.values()), dtype=torch.int64)
         used = torch.arange(WIDEST_GIVEN) < bands[:, None]
         self.register_buffer("table", torch.cat([torch.empty(0, WIDEST_GIVEN), *map(_features, bands.tolist())]))
         self.register_buffer("first", bands.cumsum(0) - bands, persistent=False)

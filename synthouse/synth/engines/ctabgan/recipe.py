@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 
 from synthouse.synth.settings import Losses, ModelSettings
-from synthouse.synth.stored import Record
+from synthouse.synth.storage.documents import Record
 
 PAPER_EPOCHS = 150
 PAPER_BATCH = 500

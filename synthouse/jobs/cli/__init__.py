@@ -1,0 +1,5 @@
+"""The `synthouse` command."""
+
+from synthouse.jobs.cli.commands import app
+
+__all__ = ["app"]

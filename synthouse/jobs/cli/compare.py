@@ -1,0 +1,120 @@
+"""`synthouse audit`: the run's audit for any two tables, with the real one profiled on the spot."""
+
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.jobs.display import Display
+from synthouse.jobs.passes.inspection import inspect
+from synthouse.jobs.passes.scanning import SparkScan
+from synthouse.jobs.profile_stage import profile_source
+from synthouse.jobs.sample_stage import draw_sample
+from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.parquet.dataset import Dataset, pin_dataset, widened
+from synthouse.pipeline.report import Report
+from synthouse.pipeline.report.descriptions import decisions_of
+from synthouse.pipeline.spark.java import require_java
+from synthouse.pipeline.spark.session import start_spark
+from synthouse.synth.arrow.hashing import hash_rows
+from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.gate import AuditSettings, judge
+from synthouse.synth.audit.metrics.results import Figure
+from synthouse.synth.audit.metrics.row_limits import MOST_REAL_ROWS, most_rows
+from synthouse.synth.audit.metrics.validity import ROW_CHECKS, Violations
+from synthouse.synth.errors import InputError, suggest
+from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
+from synthouse.synth.settings import TableSettings
+
+# Another tool never saw this profile, so its table may differ in types and in a few rows.
+CHECKS = {"schema": {"level": "warning"}, **{name: {"limit": 0.01} for name in ROW_CHECKS}}
+SEEN_BEFORE = 0.25  # of a holdout's rows, beyond those that the real table's own duplicates explain
+
+
+@dataclass(frozen=True)
+class Tables:
+    """In the columns that all have, and in types that hold the values of each."""
+
+    real: Dataset
+    synthetic: Dataset
+    holdout: Dataset | None
+    schema_figure: Figure
+
+    @staticmethod
+    def at(real: Path, synthetic: Path, holdout: Path | None) -> "Tables":
+        sources = [pin_dataset(path.resolve()) for path in (real, synthetic, holdout) if path]
+        schemas, fields, faults = [source.arrow_schema for source in sources], [], []
+        for field in schemas[0]:
+            try:
+                fields.append(widened(*(schema.field(field.name) for schema in schemas)).with_nullable(True))
+            except (KeyError, pa.ArrowException):
+                faults.append(f"{field.name} is missing or has another kind of type")
+                continue
+            if schemas[1].field(field.name).type != field.type:
+                faults.append(f"{field.name} is {schemas[1].field(field.name).type}")
+        if not fields:
+            raise InputError("The tables have no column in common.")
+        faults += [f"{name} is new" for name in schemas[1].names if name not in schemas[0].names]
+        share = min(1, len(faults) / len(schemas[0]))
+        figure = Figure(name="schema", about="; ".join(faults[:5]), value=share, excess=share)
+        alike = [source.replace(fields=fields, partition_by=[]) for source in sources]
+        return Tables(alike[0], alike[1], alike[2] if holdout else None, figure)
+
+    def settings(self, label: str | None, sensitive: list[str], subject: str | None = None) -> TableSettings:
+        columns = {name: {"kind": "drop"} for name in unmodelled(self.real.arrow_schema)}
+        names = ColumnSelection.of(self.real.arrow_schema, TableSettings.parse({"columns": columns}, "")).flat.names
+        for name in [*sensitive, *filter(None, [label, subject])]:
+            if name not in names:
+                raise InputError(f"The tables share no column {name!r} that can be compared. {suggest(name, names)}")
+        sample = {"rows": MOST_REAL_ROWS, "stratify_by": []}
+        marked = {name: {"sensitive": True} for name in sensitive}
+        asked = {"label": label, "columns": columns | marked, "sample": sample, "privacy": {"subject": subject}}
+        return TableSettings.parse(asked, "")
+
+
+def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_classifiers: bool) -> Report:
+    audit = AuditSettings.parse({"checks": CHECKS, "paper_classifiers": paper_classifiers}, "")
+    display, started = Display(), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        require_java(scratch)
+        spark = start_spark(SparkConfig().of_stage("profile"), scratch / "spark.log")
+        with display.step("profile"):
+            profile = profile_source(spark, tables.real, settings)
+            sample = settings.sample.model_copy(update={"rows": most_rows(MOST_REAL_ROWS, profile)})
+            scan, bounded = SparkScan.of(spark, tables.real, settings), settings.model_copy(update={"sample": sample})
+            strata, rows, holdout = draw_sample(scan, profile, bounded, 0, scratch / "sample")
+        profiled = time.monotonic()
+        with display.step("audit"):
+            found = inspect(spark, tables.synthetic, profile, scratch)
+            real = replace(RealRows.of(profile, strata, rows, holdout), is_unseen=False)
+            if tables.holdout:
+                given = inspect(spark, tables.holdout, profile, scratch).drawn
+                _check_apart(real.together, given)
+                real, holdout = real.with_holdout(given, profile, strata), real.strangers(given, profile.policy)
+            validity = [tables.schema_figure, *found.validity(Violations.of(holdout, profile), exact=False)]
+            measured = Comparison(profile, settings, audit, real, found.drawn).measure(validity)
+    held = f"{tables.holdout.rows:,} rows" if tables.holdout else "none; some of the real rows stand in for it"
+    return Report(
+        title=title,
+        facts={
+            "Tables": f"{tables.synthetic.rows:,} synthetic rows against {tables.real.rows:,} real ones",
+            "Holdout": held,
+            "This report": profile.policy.describe(),
+        },
+        verdict=judge(measured.checked, audit),
+        measurements=measured,
+        decisions=decisions_of(profile),
+        seconds={"profile": profiled - started, "audit": time.monotonic() - profiled},
+    )
+
+
+def _check_apart(real: pa.Table, holdout: pa.Table) -> None:
+    """Beside a holdout that was trained on, a copy would look honest."""
+    known, held = (hash_rows([column.combine_chunks() for column in rows.columns]) for rows in (real, holdout))
+    counts = np.unique(known, return_counts=True)[1]
+    if np.isin(held, known).mean() - counts[counts > 1].sum() / len(known) > SEEN_BEFORE:
+        raise InputError("--holdout repeats rows of the real table. It must hold rows that the generator never saw.")

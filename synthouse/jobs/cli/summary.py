@@ -1,0 +1,65 @@
+"""The closing summary of a run: what was decided, how long it took, and where the result is."""
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from synthouse.jobs.display import plain_console
+from synthouse.pipeline.report.descriptions import (
+    describe_choice,
+    describe_column,
+    describe_rebalance,
+    describe_rule,
+    describe_training,
+    describe_verdict,
+    may_be_public,
+    own_columns,
+)
+from synthouse.pipeline.runs.run import Run
+from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.profiling.selection import as_yaml
+
+
+def print_summary(run: Run, is_alone: bool) -> None:
+    manifest, console = run.target.manifest(), plain_console()
+    assert manifest is not None
+    if not is_alone:
+        console.print("", run.order.table, sep="\n", style="bold")
+    files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
+    size = decimal(sum(file.size for file in manifest.files))
+    if run.settings.is_copied:
+        _say(console, "Copied", f"{manifest.rows:,} real rows ({files}, {size}) to {run.target.root}")
+        return
+    card, added = run.card(), f", {run.rows:,} of them new," * bool(run.order.kept_rows)
+    if run.trains:
+        _print_decisions(console, card.profile)
+    lines = {
+        **({"Warning": " ".join(run.order.warnings)} if run.order.warnings else {}),
+        **({"Trained": describe_training(card.engine, card.training)} if run.trains else {}),
+        "Protection": card.profile.policy.describe(),
+        **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
+        "Audit": describe_verdict(run.verdict()),
+        "Report": str(run.report),
+        "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.seconds().items()),
+        "Model": f"{manifest.model}, {describe_choice(run)}",
+        "Published": f"{manifest.rows:,} rows{added} ({files}, {size}) to {run.target.root}",
+    }
+    for label, text in lines.items():
+        _say(console, label, text)
+
+
+def _print_decisions(console: Console, profile: Profile) -> None:
+    columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
+    for column in own_columns(profile):
+        columns.add_row(column.plan.name, str(column.plan.field.type), describe_column(column, profile))
+    console.print("", columns, "")
+    for column in own_columns(profile):
+        if may_be_public(column, profile):
+            line = f"columns: {{{as_yaml(column.plan.name)}: {{public: true}}}}"
+            _say(console, "Made up", f"{column.plan.name}. If its values are public, keep them with {line}")
+    for rule in profile.rules:
+        _say(console, "Rule", describe_rule(rule))
+
+
+def _say(console: Console, label: str, text: str) -> None:
+    console.print(f"{label:<12}{text}", soft_wrap=True)

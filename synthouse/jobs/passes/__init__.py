@@ -1,0 +1,1 @@
+"""The passes over whole tables that run as Spark tasks."""

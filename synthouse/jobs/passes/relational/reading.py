@@ -1,0 +1,81 @@
+"""Either side of a join, as its tasks read it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
+from synthouse.synth.arrow import values
+from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.nesting import flat_field, flatten
+from synthouse.synth.arrow.scan import RowBatch
+from synthouse.synth.privacy.subjects import SUBJECT, Subject
+from synthouse.synth.relational.keys import comparable
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some columns of a table. Unlike its source, this is small enough to go to every task."""
+
+    stored: pa.Schema
+    flat: pa.Schema
+    look_back: LookBack | None
+
+    @staticmethod
+    def of(source: Dataset, names: list[str]) -> "Columns":
+        names, schema = list(dict.fromkeys(names)), source.arrow_schema
+        dating = [source.look_back.dating.column] if source.look_back else []
+        stored = pa.schema(map(schema.field, dict.fromkeys(names + dating)))
+        types = (values.value_type(flat_field(name, schema.field(name), True).type) for name in names)
+        flat = pa.schema(zip(names, (pa.string() if values.is_text(type) else type for type in types), strict=True))
+        return Columns(stored, flat, source.look_back)
+
+    def read(self, split: Split) -> Iterator[RowBatch]:
+        """Those in the look-back. Their places count from the split's first row."""
+        first = 0
+        for rows in split.read(self.stored):
+            count = len(rows.batch)
+            places, days = (
+                self.look_back.find(rows.batch) if self.look_back else (np.arange(count), np.zeros(count, np.int32))
+            )
+            batch = flatten(rows.batch if len(places) == count else rows.batch.take(places), self.flat)
+            yield RowBatch(batch, places=first + places, days=days)
+            first += count
+
+    def whole(self, split: Split) -> pa.RecordBatch:
+        return pa.concat_batches(rows.batch for rows in self.read(split))
+
+
+@dataclass(frozen=True)
+class Parent:
+    sources: list[Dataset]  # a growing table has two: what it keeps, and what is added
+    subject: Subject | None = None  # whose a row is, if its key does not tell
+
+    @property
+    def rows(self) -> int:
+        return sum(source.rows for source in self.sources)
+
+    def splits(self, split_rows: int | None = None) -> list[Split]:
+        return [split for source in self.sources for split in source.splits(split_rows)]
+
+    def reader(self, key: str, attributes: list[pa.Field]) -> "ParentReader":
+        names = [key, *(self.subject.columns if self.subject else []), *(each.name for each in attributes)]
+        return ParentReader(Columns.of(self.sources[0], names), key, self.subject)
+
+
+@dataclass(frozen=True)
+class ParentReader:
+    columns: Columns
+    key: str
+    subject: Subject | None
+
+    def __call__(self, split: Split) -> Iterator[pa.RecordBatch]:
+        """The rows that have a key, each with the hash of its subject."""
+        for rows in self.columns.read(split):
+            batch = rows.batch.filter(comparable(rows.batch[self.key]).is_valid())
+            hashes = hash_each(batch[self.key])
+            hashes = self.subject.hashes(batch, hashes) if self.subject else hashes
+            others = [name for name in batch.schema.names if name != SUBJECT]
+            yield batch.select(others).append_column(SUBJECT, pa.array(hashes.view(np.int64)))

@@ -1,0 +1,91 @@
+"""Passes over a source's flat columns, as Spark tasks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
+from synthouse.pipeline.spark.session import map_reduce
+from synthouse.synth.arrow.nesting import flatten
+from synthouse.synth.arrow.scan import RowBatch
+from synthouse.synth.errors import InputError
+from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.storage.paths import StoragePath, read_parquet
+from synthouse.synth.window.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Reader:
+    """What a task needs to read a split."""
+
+    selection: ColumnSelection
+    look_back: LookBack | None
+    timeline: Timeline | None  # with one, rows come moved to the anchor
+
+    def __call__(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
+        for rows in (
+            self._in_window(split, schema) if self.look_back else split.read(self.selection.stored(schema.names))
+        ):
+            try:
+                yield replace(rows, batch=flatten(rows.batch, schema))
+            except pa.ArrowInvalid:  # its message quotes the value
+                raise InputError(
+                    f"{split.root / rows.file} has dates or decimals that are spelled otherwise than the model's."
+                ) from None
+
+    def _in_window(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
+        assert self.look_back is not None
+        dating = self.look_back.dating
+        needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, dating.column}
+        flat = pa.schema([field for field in self.selection.flat if field.name in needed])
+        for rows in split.read(self.selection.stored(flat.names)):
+            places, days = self.look_back.find(rows.batch)
+            if len(places):
+                batch = flatten(rows.batch if len(places) == len(rows.batch) else rows.batch.take(places), flat)
+                batch = self.timeline.anchored(batch, days) if self.timeline else batch
+                yield replace(rows, batch=batch, places=places, days=days)
+
+
+def read_parts(paths: list[StoragePath], schema: pa.Schema) -> pa.Table:
+    """Flat rows that tasks wrote. Parquet has no type for some of them, such as timestamps in seconds."""
+    return pa.concat_tables(read_parquet(path).select(schema.names).cast(schema) for path in paths)
+
+
+@dataclass(frozen=True)
+class SparkScan:
+    spark: SparkSession
+    source: Dataset
+    read: Reader
+
+    @staticmethod
+    def of(
+        spark: SparkSession, source: Dataset, settings: TableSettings, timeline: Timeline | None = None
+    ) -> "SparkScan":
+        return SparkScan(
+            spark, source, Reader(ColumnSelection.of(source.arrow_schema, settings), source.look_back, timeline)
+        )
+
+    @property
+    def selection(self) -> ColumnSelection:
+        return self.read.selection
+
+    def __call__(
+        self, schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]
+    ) -> list[Any]:
+        read = self.read
+
+        def tally_split(split: Split) -> list[Any]:
+            return reduce(lambda one, other: list(map(_merge, one, other)), map(tally, read(split, schema)))
+
+        return map_reduce(
+            self.spark, self.source.splits(), tally_split, lambda index, parts: settle(index, reduce(_merge, parts))
+        )
+
+
+def _merge(one: Any, other: Any) -> Any:
+    return one.merge(other)

@@ -1,0 +1,1 @@
+"""The config file, parsed and checked. docs/reference/config.md explains each key."""

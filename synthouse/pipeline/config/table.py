@@ -1,0 +1,187 @@
+"""One table of a config. docs/config.md explains each key."""
+
+import datetime
+import re
+import zoneinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from synthouse.synth.audit.drift import DriftSettings
+from synthouse.synth.audit.gate import AuditSettings
+from synthouse.synth.errors import suggest
+from synthouse.synth.settings import LEFT_OUT, ColumnSettings, ConfigSection, TableSettings
+from synthouse.synth.storage.paths import StoredPath
+
+MAX_ROWS = 10**15
+SQL_NAME = r"""([\w$]+|"[\w $-]+"|`[\w $-]+`)"""
+SECRET_IN_URL = r"(password|pwd|secret|token|key)\w*\s*=|//[^/;?]*:[^/;?]*@|:\w+/[^@/]+@"
+KEYS_OF_A_COPY = {"source", "table", "jdbc", "target", "target_format", "is_copied", "partition_by", "columns"}
+KEYS_OF_A_COPY |= {"primary_key", "on_schema_change", "audit"}
+
+
+class WindowConfig(ConfigSection):
+    column: str
+    lookback_days: Annotated[int, Field(ge=1, le=36_500)] = 30
+    lag_days: Annotated[int, Field(ge=0, le=36_500)] = 1
+    timezone: str | None = None
+    ready_marker: Annotated[str, Field(min_length=1)] | None = None
+    on_empty: Literal["fail", "skip"] = "fail"
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, zone: str) -> str:
+        if zone not in (known := zoneinfo.available_timezones()):
+            raise ValueError(f"unknown time zone {zone!r}. {suggest(zone, sorted(known))}")
+        return zone
+
+
+class JdbcConfig(ConfigSection):
+    url: Annotated[str, Field(pattern="^jdbc:")]
+    driver: str | None = None
+    split_by: str | None = None
+    partitions: Annotated[int, Field(ge=1, le=1024)] = 8
+    credentials: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] = "SYNTHOUSE_JDBC"  # how two variables begin
+    connection: str | None = None  # of Airflow's
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str) -> str:
+        if re.search(SECRET_IN_URL, re.sub(r"(?i)sslkey=", "", url), re.IGNORECASE):
+            raise ValueError(
+                "credentials do not belong in a config. Set SYNTHOUSE_JDBC_USER and SYNTHOUSE_JDBC_PASSWORD"
+            )
+        return url
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment's, by Spark's option."""
+        return {"user": f"{self.credentials}_USER", "password": f"{self.credentials}_PASSWORD"}
+
+
+class TableConfig(TableSettings):
+    source: StoredPath = Path()  # with `table`: where its snapshots lie
+    table: str | None = None
+    jdbc: JdbcConfig | None = None
+    target: StoredPath
+    target_format: Literal["parquet", "delta"] = "parquet"
+    is_copied: bool = Field(False, alias="copy")
+    primary_key: list[str] = Field(default_factory=list)
+    rows: Annotated[int, Field(gt=0, le=MAX_ROWS)] | None = None
+    scale: PositiveFloat | None = None
+    rows_per_file: PositiveInt | None = None
+    audit: AuditSettings = AuditSettings()
+    window: WindowConfig | None = None
+    retrain: Literal["on_drift", "always", "never"] = "on_drift"
+    max_model_age_days: Annotated[int, Field(ge=0)] = 30
+    drift: DriftSettings = DriftSettings()
+    on_schema_change: Literal["fail", "ignore_new", "evolve"] = "fail"
+
+    @field_validator("table")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch(rf"{SQL_NAME}(\.{SQL_NAME})*", name):
+            raise ValueError("give a table's or a view's name, such as sales.orders")
+        return name
+
+    @field_validator("primary_key", mode="before")
+    @classmethod
+    def _may_be_one_name(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.table is None and (self.jdbc or "source" not in self.model_fields_set):
+            raise ValueError("jdbc needs table" if self.jdbc else "source is required, or table")
+        if self.table and self.window and self.window.ready_marker:
+            raise ValueError("window.ready_marker is a file in the source, so it does not go with table")
+        return self
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.rows and self.scale:
+            raise ValueError("give rows or scale, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _keep_the_dates(self) -> Self:
+        if self.window:
+            name, column = self.window.column, self.column(self.window.column)
+            is_set = column.asks_for_made_up or column.derive or column.null_when or name == self.privacy.subject
+            if is_set or column.kind in LEFT_OUT:
+                raise ValueError(f"{name!r} is window.column, so it cannot be left out, made up or set by SQL")
+            if column.references:
+                raise ValueError(f"{name!r} is window.column, so it holds the batch's date and takes no references")
+        return self
+
+    @model_validator(mode="after")
+    def _copy_changes_no_value(self) -> Self:
+        """A user who believes that a copied column is made up would publish its real values."""
+        if self.is_copied:
+            defaults = TableConfig(source=self.source, target=self.target)
+            idle = [key for key, value in self if key not in KEYS_OF_A_COPY and value != getattr(defaults, key)]
+            idle += [
+                f"columns.{name}"
+                for name, column in self.columns.items()
+                if column not in (ColumnSettings(kind="drop"), ColumnSettings(references=column.references))
+            ]
+            if idle:
+                raise ValueError(
+                    f"copy: true passes the real rows through, so {idle[0]} has no part in it. "
+                    "Its columns take only references, or kind: drop"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _parent_comes_first(self) -> Self:
+        asked = {"rebalance": self.rebalance, "sample.stratify_by": self.sample.stratify_by, "preset": self.model.paper}
+        if self.main_column and (key := next(filter(asked.get, asked), None)):
+            raise ValueError(f"rows are made for the parent that {self.main_column!r} refers to, so {key} cannot apply")
+        return self
+
+    @property
+    def origin(self) -> str:
+        return self.table or str(self.source)
+
+    @property
+    def references(self) -> dict[str, tuple[str, str]]:
+        """The parent and its key, by column."""
+        named = {name: column.references.partition(".") for name, column in self.columns.items() if column.references}
+        return {name: (parent, key) for name, (parent, _, key) in named.items()}
+
+    @property
+    def parents(self) -> list[str]:
+        return list(dict.fromkeys(parent for parent, _ in self.references.values()))
+
+    @property
+    def main_column(self) -> str | None:
+        return next((name for name, column in self.columns.items() if column.main), None)
+
+    @property
+    def has_size(self) -> bool:
+        return bool(self.rows or self.scale)
+
+    def due(self, today: datetime.date) -> datetime.date:
+        """The date of a run that was given none. Today's own rows are still arriving."""
+        return today - datetime.timedelta(self.window.lag_days if self.window else 0)
+
+    def for_extract(self) -> str:
+        """As JSON that is short enough for a command line."""
+        keys: dict[str, Any] = dict.fromkeys(["source", "table", "jdbc", "target", "window"], True)
+        keys["columns"] = {self.key, self.main_column} - {None}
+        return self.model_dump_json(include=keys, exclude_none=True)
+
+    def with_keys(self, origin: str = "", **keys: Any) -> "TableConfig":
+        own = {field.alias or name: getattr(self, name) for name, field in TableConfig.model_fields.items()}
+        return self.parse(own | keys, origin)
+
+    def as_asked(self, rows: int | None, rebalance: dict[str, Any] | None = None) -> "TableConfig":
+        """With what one run asks for instead. A child follows its parent's size, and a copy has its own."""
+        if self.is_copied or self.main_column:
+            return self
+        sized = self.with_keys(rows=rows, scale=None) if rows else self
+        return sized.with_keys(rebalance=rebalance) if rebalance else sized
+
+    def output_rows(self, source_rows: int, scale_of_parent: float = 1) -> int:
+        return self.rows or max(1, round(source_rows * (self.scale or scale_of_parent)))

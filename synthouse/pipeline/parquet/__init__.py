@@ -1,0 +1,1 @@
+"""Reading and writing partitioned Parquet with pyarrow."""

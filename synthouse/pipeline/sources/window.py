@@ -1,0 +1,177 @@
+"""A source as one date's run sees it: that date, and its look-back."""
+
+import datetime
+import statistics
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.pipeline.config.table import WindowConfig
+from synthouse.pipeline.parquet import hive
+from synthouse.pipeline.parquet.dataset import (
+    Dataset,
+    DatasetFile,
+    LookBack,
+    Split,
+    list_files,
+    merge_footers,
+    read_footer,
+    read_metadata,
+)
+from synthouse.synth.arrow import values
+from synthouse.synth.errors import InputError, Skipped, suggest
+from synthouse.synth.storage.paths import StoragePath
+from synthouse.synth.window.date_column import ISO, PACKED, DateColumn, day_number, may_hold_dates
+
+UNUSUAL_VOLUME = 2  # times more or fewer rows than usual
+FEWEST_RECENT_DAYS = 3
+
+
+@dataclass(frozen=True)
+class Window:
+    source: Dataset
+    own_fields: list[pa.Field]  # of the date's own files
+    rows_by_day: Counter[int]
+    date: datetime.date
+
+    @property
+    def own_rows(self) -> int:
+        return self.rows_by_day[day_number(self.date)]
+
+    def warnings(self) -> list[str]:
+        """A quiet Sunday is usual if the Sunday before was quiet too."""
+        day, own = day_number(self.date), self.own_rows
+        recent = [rows for other, rows in self.rows_by_day.items() if other != day]
+        if len(recent) < FEWEST_RECENT_DAYS:
+            return []
+        usual = statistics.median(recent)
+        if any(rows / UNUSUAL_VOLUME <= own <= rows * UNUSUAL_VOLUME for rows in (usual, self.rows_by_day[day - 7])):
+            return []
+        return [f"{self.date} has {own:,} rows, and the {len(recent)} days before it have a median of {usual:,.0f}."]
+
+
+def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.date) -> StoragePath | None:
+    """The file that would say that the date is complete, unless it is there or none is asked for."""
+    if window.ready_marker is None:
+        return None
+    if "%" in window.ready_marker:
+        places = [source / date.strftime(window.ready_marker)]
+    else:
+        folders = (hive.folder_for({window.column: date.strftime(spelling)}) for spelling in (ISO, PACKED))
+        places = [source / folder / window.ready_marker for folder in folders]
+    return None if any(place.exists() for place in places) else places[0]
+
+
+def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> Window:
+    """Folders of other dates are not listed, and row groups of other dates are left out by their statistics."""
+    last = day_number(date)
+    days = range(last - window.lookback_days + 1, last + 1)
+
+    def is_wanted(folder: str) -> bool:
+        partition = hive.partition_of(f"{folder}/file")
+        return window.column not in partition or _day_of_folder(partition, window, path) in days
+
+    root, names = list_files(path, is_wanted)
+    if marker := missing_marker(path, window, date):
+        raise _no_rows(window, f"{date} is not ready: {marker} does not exist")
+    with ThreadPoolExecutor(8) as threads:
+        counted = list(threads.map(lambda name: _count(root, name, window, days), names))
+    counted = [each for each in counted if each.rows_by_day]
+    own = [(each.file, each.schema) for each in counted if each.rows_by_day[last]]
+    if not own:
+        raise _no_rows(window, f"The source {path} has no rows for {date}")
+    own_source, source = merge_footers(root, own), merge_footers(root, [(each.file, each.schema) for each in counted])
+    source = source.with_only(own_source.fields)  # a column that only the look-back has is gone
+    rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
+    look_back = LookBack(dating=dating_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
+    return Window(source.replace(look_back=look_back), own_source.fields, rows_by_day, date)
+
+
+def dating_of(source: Dataset, window: WindowConfig) -> DateColumn:
+    dating = _dating(source.arrow_schema, window, source.root)
+    return dating.replace(spelling=_spelling(source, dating))
+
+
+def _dating(schema: pa.Schema, window: WindowConfig, where: StoragePath) -> DateColumn:
+    if window.column not in schema.names:
+        raise InputError(
+            f"window.column: {where} has no column {window.column!r}. {suggest(window.column, schema.names)}"
+        )
+    type = values.value_type(schema.field(window.column).type)
+    if not may_hold_dates(type):
+        raise InputError(f"window.column: {window.column!r} has type {type}, which holds no dates.")
+    if window.timezone and not pa.types.is_timestamp(type):
+        raise InputError(f"window.timezone is for timestamps, and {window.column!r} has type {type}.")
+    return DateColumn(column=window.column, zone=window.timezone or getattr(type, "tz", None))
+
+
+def _no_rows(window: WindowConfig, reason: str) -> Exception:
+    if window.on_empty == "skip":
+        return Skipped(f"{reason}.")
+    return InputError(f"{reason}. To pass over such dates, set window.on_empty: skip.")
+
+
+def _no_dates(column: str, where: StoragePath) -> InputError:
+    return InputError(f"window.column: {column!r} has a value in {where} that is no date like 2026-03-01 or 20260301.")
+
+
+def _day_of_folder(partition: dict[str, str | None], window: WindowConfig, where: StoragePath) -> int | None:
+    spelled = partition[window.column]
+    day = DateColumn(column=window.column).days(pa.array([spelled], pa.string()))[0].as_py()
+    if day is None and spelled is not None:
+        raise _no_dates(window.column, where)
+    return day
+
+
+@dataclass(frozen=True)
+class _Counted:
+    file: DatasetFile
+    schema: pa.Schema
+    rows_by_day: Counter[int]
+
+
+def _count(root: StoragePath, name: str, window: WindowConfig, days: range) -> _Counted:
+    (file, schema), partition = read_footer(root, name), hive.partition_of(name)
+    if window.column in partition and window.column not in schema.names:
+        groups = [Counter({_day_of_folder(partition, window, root): rows}) for rows in file.row_groups]
+    else:
+        groups = _days_in_groups(root, file, schema, window, days)
+    kept = [Counter({day: rows for day, rows in group.items() if day is not None and day in days}) for group in groups]
+    return _Counted(file.replace(kept=[group.total() for group in kept]), schema, sum(kept, Counter[int]()))
+
+
+def _days_in_groups(
+    root: StoragePath, file: DatasetFile, schema: pa.Schema, window: WindowConfig, days: range
+) -> list[Counter[int | None]]:
+    """The column is read only in row groups that hold several dates, one of which may be wanted."""
+    dating, field = _dating(schema, window, root / file.path), schema.field(window.column)
+    metadata = read_metadata(root / file.path)
+    position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
+    groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
+    for group, counts in enumerate(groups):
+        known, low, high = metadata.row_group(group).column(position).statistics, None, None
+        if known is not None and known.has_min_max and known.has_null_count:
+            low, high = dating.days(pa.array([known.min, known.max]).cast(values.value_type(field.type))).to_pylist()
+        if low is not None and high is not None and (low == high or high < days[0] or low > days[-1]):
+            counts[low] = file.row_groups[group] - known.null_count
+            continue
+        for rows in Split(root, [(file, [group])]).read(pa.schema([field])):
+            found = dating.days(rows.batch[0].drop_null())
+            if found.null_count:
+                raise _no_dates(window.column, root / file.path)
+            counts.update(dict(zip(*(each.to_pylist() for each in pc.value_counts(found).flatten()), strict=True)))
+    return groups
+
+
+def _spelling(source: Dataset, dating: DateColumn) -> str | None:
+    field = source.arrow_schema.field(dating.column)
+    if pa.types.is_timestamp(values.value_type(field.type)):
+        return None
+    batches = (rows.batch[0].drop_null() for split in source.splits() for rows in split.read(pa.schema([field])))
+    example = next(filter(len, batches), pa.array([""]))[:1]
+    if dating.days(example).null_count:
+        raise _no_dates(dating.column, source.root)
+    return {len("2026-03-01"): ISO, len("20260301"): PACKED}.get(len(example.cast(pa.string())[0].as_py()))

@@ -1,0 +1,1 @@
+"""Starts Spark, and runs Python functions as its tasks."""

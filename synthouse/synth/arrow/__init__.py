@@ -1,0 +1,1 @@
+"""Helpers for Arrow data: plain types, nested columns, hashing, local time and the contract of a table scan."""

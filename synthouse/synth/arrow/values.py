@@ -1,0 +1,158 @@
+"""Arrow's many types, reduced to a few plain ones and restored.
+
+Plain values are booleans, strings, 64-bit numbers or wide decimals. Dates and times count their unit, and a decimal
+of up to 18 digits counts its last digit, so both are exact integers.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthouse.synth.arrays import Flags, Floats
+
+INT64_DIGITS = 18
+
+
+def value_type(type: pa.DataType) -> pa.DataType:
+    return type.value_type if pa.types.is_dictionary(type) else type
+
+
+def is_text(type: pa.DataType) -> bool:
+    return value_type(type) in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_time(type: pa.DataType) -> bool:
+    return pa.types.is_temporal(value_type(type)) and not pa.types.is_interval(value_type(type))
+
+
+def is_number(type: pa.DataType) -> bool:
+    type = value_type(type)
+    return pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type) or is_time(type)
+
+
+def is_date(type: pa.DataType) -> bool:
+    """Dates and timestamps, which have a place in the calendar."""
+    return pa.types.is_date(type) or pa.types.is_timestamp(type)
+
+
+def units_a_day(type: pa.DataType) -> int:
+    if type == pa.date32():
+        return 1
+    return 86_400 * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}["ms" if type == pa.date64() else type.unit]
+
+
+def largest_whole(type: pa.DataType) -> int | None:
+    """Up to where this type holds every whole number. None if it is no type for them."""
+    type = value_type(type)
+    if pa.types.is_integer(type):
+        return int(np.iinfo(type.to_pandas_dtype()).max)
+    if pa.types.is_floating(type):
+        return 2 ** int(np.finfo(type.to_pandas_dtype()).nmant + 1)
+    return 10**type.precision - 1 if pa.types.is_decimal(type) and type.scale == 0 else None
+
+
+def is_modelled(type: pa.DataType) -> bool:
+    return is_text(type) or is_number(type) or value_type(type) in (pa.bool_(), pa.null())
+
+
+def plain_type(type: pa.DataType) -> pa.DataType:
+    inner = value_type(type)
+    if is_text(inner) or inner == pa.null():
+        return pa.large_string()
+    if pa.types.is_floating(inner):
+        return pa.float64()
+    if inner in (pa.bool_(), pa.uint64()) or (pa.types.is_decimal(inner) and inner.precision > INT64_DIGITS):
+        return inner
+    return pa.int64()
+
+
+def with_room_for(distinct: int, type: pa.DataType) -> pa.DataType:
+    """Each file has a dictionary of its own, so together they can hold more values than the index type counts."""
+    if pa.types.is_dictionary(type) and distinct > np.iinfo(type.index_type.to_pandas_dtype()).max:
+        return pa.dictionary(pa.int32(), type.value_type, type.ordered)
+    return type
+
+
+def _counter(type: pa.DataType) -> pa.DataType:
+    return pa.int32() if type.bit_width == 32 else pa.int64()
+
+
+def to_plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    inner, plain = value_type(array.type), plain_type(array.type)
+    if isinstance(array, pa.ChunkedArray):
+        return pa.concat_arrays([pa.array([], plain), *map(to_plain, array.chunks)])
+    array = array.cast(inner)
+    if is_time(inner):
+        array = array.view(_counter(inner))
+    elif pa.types.is_decimal(inner) and plain == pa.int64():
+        array = array.cast(pa.decimal64(INT64_DIGITS, inner.scale)).view(plain)
+    elif plain == pa.float64():
+        # Hashing goes by bits, so -0.0 becomes 0.0 and every NaN the same NaN.
+        array = pc.add(array.cast(plain), 0.0)
+        array = pc.if_else(pc.is_nan(array), np.nan, array)
+    return array.cast(plain)
+
+
+def from_plain(array: pa.Array, type: pa.DataType) -> pa.Array:
+    inner = value_type(type)
+    if inner == pa.null():
+        array = pa.nulls(len(array))
+    elif is_time(inner):
+        array = array.cast(_counter(inner)).view(inner)
+    elif pa.types.is_decimal(inner) and array.type == pa.int64():
+        most = 10**inner.precision - 1  # as a float, eighteen nines round up to nineteen digits
+        array = pc.min_element_wise(pc.max_element_wise(array, -most, skip_nulls=False), most, skip_nulls=False)
+        array = array.view(pa.decimal64(INT64_DIGITS, inner.scale))
+    array = array.cast(inner)
+    if pa.types.is_dictionary(type):
+        encoded = array.dictionary_encode()
+        return pa.DictionaryArray.from_arrays(
+            encoded.indices.cast(type.index_type), encoded.dictionary, ordered=type.ordered
+        )
+    return array
+
+
+def to_numbers(plain: pa.Array) -> Floats:
+    """Null becomes NaN."""
+    if pa.types.is_decimal(plain.type):
+        plain = plain.cast(pa.string())  # the direct cast can miss the nearest float
+    return plain.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def on_line(array: pa.Array) -> Floats:
+    """As numbers that compare across types: decimals at their value, and dates and timestamps in seconds."""
+    return numbers_on_line(to_numbers(to_plain(array)), array.type)
+
+
+def numbers_on_line(numbers: Floats, type: pa.DataType) -> Floats:
+    """The same for the plain numbers of a column of this type."""
+    type = value_type(type)
+    if is_date(type):
+        return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
+    return numbers / 10**type.scale if pa.types.is_decimal(type) and type.precision <= INT64_DIGITS else numbers
+
+
+def nulls(array: pa.Array) -> Flags:
+    return array.is_null().to_numpy(zero_copy_only=False)
+
+
+def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
+    return array.take(pa.array(np.arange(len(array)), mask=where))
+
+
+def without_nulls(array: pa.Array, rng: np.random.Generator) -> pa.Array:
+    """Each null takes the value of a random row, so that it tells an engine nothing."""
+    if array.null_count in (0, len(array)):
+        return array
+    missing, rows = nulls(array), np.arange(len(array))
+    rows[missing] = rng.choice(rows[~missing], array.null_count)
+    return array.take(rows)
+
+
+def to_json(plain: pa.Array) -> list[str | None]:
+    """Arrow's own spelling reads back exactly, which JSON's numbers do not."""
+    return plain.cast(pa.large_string()).to_pylist()
+
+
+def from_json(spelled: list[str | None], type: pa.DataType) -> pa.Array:
+    return pa.array(spelled, pa.large_string()).cast(plain_type(type))

@@ -1,0 +1,1 @@
+"""The audit of synthetic rows: `metrics` measures, and `gate` turns the figures into a verdict."""

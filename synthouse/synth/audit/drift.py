@@ -1,0 +1,165 @@
+"""Whether a table has moved away from the profile that a model was trained on.
+
+Each column gives some shares: of nulls, of each category, of the numbers up to each twentieth. Two shares are compared
+by Cohen's h, whose noise is the same at 50% as at 0.5%. Like a check of the gate, a change counts only beyond both a
+limit and the sampling noise of all comparisons.
+"""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from synthouse.synth.arrays import Floats
+from synthouse.synth.arrow import values
+from synthouse.synth.audit.gate import FALSE_ALARMS
+from synthouse.synth.columns import Categorical, MadeUp, Numeric
+from synthouse.synth.columns.profile import ColumnProfile
+from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.relational.link import Link
+from synthouse.synth.settings import ConfigSection, TableSettings
+
+QUANTILES = np.arange(1, 20) / 20
+
+
+class DriftSettings(ConfigSection):
+    limit: Annotated[float, Field(ge=0, le=1)] = 0.1  # 50% to 55%, or 0.2% to 0.9%
+    ignore: list[str] = Field(default_factory=list)
+
+
+class Shares(NamedTuple):
+    about: str
+    before: Floats
+    after: Floats
+
+
+def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: DriftSettings) -> str | None:
+    """The largest change, in words that quote no value. None if there is none to speak of."""
+    known = {column.plan.name: column for column in before.columns}
+    ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after), *after.joined_columns, SUBJECT}
+    pairs = [(known[column.plan.name], column) for column in after.columns if column.plan.name not in ignored]
+    if reshaped := _new_calendar(before, after) or next(
+        filter(None, (_reshaped(*each, settings) for each in pairs)), None
+    ):
+        return reshaped
+    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.most_hidden_rows)]
+    for was_linked, link in zip(before.links, after.links, strict=True):
+        if moved := link.reference.column not in ignored and _new_counts(was_linked, link, asked):
+            return moved
+    margin = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(1, sum(len(shares.before) for *_, shares in compared)))
+    changes = []
+    for old, new, (about, was, now) in compared:
+        effects = _effects(was, now)
+        worst = int(effects.argmax())
+        if effects[worst] > max(asked.limit, margin * np.sqrt(1 / old.rows + 1 / new.rows)):
+            words = f"in {new.plan.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
+            changes.append((effects[worst], words))
+    others = f", and {len(changes) - 1} more" * (len(changes) > 1)
+    return max(changes)[1] + others if changes else None
+
+
+def _new_counts(old: Link, new: Link, asked: DriftSettings) -> str | None:
+    """Only the counts under a main parent decide how many rows there are, and a window takes that from its source."""
+    if not (old.counts and new.counts):
+        return None
+    about = f"rows for each row of {new.reference.table}"
+    noise = -NormalDist().inv_cdf(FALSE_ALARMS / 100) * np.sqrt(
+        sum(1 / sum(each.weights) for each in (old.counts, new.counts))
+    )
+    sizes = np.unique(np.r_[old.counts.means, new.counts.means].astype(np.int64))
+    was, now = old.counts.share_up_to(sizes), new.counts.share_up_to(sizes)
+    if _effects(was, now).max() > max(asked.limit, noise):
+        return f"the numbers of {about} are spread otherwise"
+    sets_size = new.reference.role == "main" and not new.reference.is_daily
+    if sets_size and abs(np.log(new.counts.mean / old.counts.mean)) > max(asked.limit, noise) / 2:
+        return f"the {about} went from {old.counts.mean:.3g} to {new.counts.mean:.3g}"
+    return None
+
+
+def _effects(was: Floats, now: Floats) -> Floats:
+    return 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(was.clip(0, 1))))
+
+
+def _dating_columns(profile: Profile) -> list[str]:
+    return [profile.timeline.dating.column, *profile.timeline.parts] if profile.timeline else []
+
+
+def _new_calendar(before: Profile, after: Profile) -> str | None:
+    """A column can show only later that it follows the date, as a month does when the next one begins."""
+    if before.timeline and after.timeline:
+        changed = [name for name, part in after.timeline.parts.items() if before.timeline.parts.get(name) != part]
+        for name in (
+            *changed,
+            *sorted(after.timeline.stamps.keys() - before.timeline.stamps.keys() - after.joined_columns),
+        ):
+            return f"{name!r} turned out to follow the date"
+    return None
+
+
+def _reshaped(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
+    name = new.plan.name
+    if (old.spelled_with or new.spelled_with) and old.plan.field.type != new.plan.field.type:
+        return f"the text of {name!r} is spelled otherwise"
+    if name in settings.partitions and isinstance(old.plan, Categorical) and isinstance(new.plan, Categorical):
+        return None if set(old.plan.categories) == set(new.plan.categories) else f"{name!r} has other partitions"
+    return None
+
+
+def _shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
+    one, other = old.plan, new.plan
+    yield Shares("nulls", *(np.array([each.nulls / each.rows]) for each in (old, new)))
+    if isinstance(one, MadeUp) or isinstance(other, MadeUp):
+        if isinstance(one, MadeUp) != isinstance(other, MadeUp):
+            yield Shares("common values", np.array([old.cover]), np.array([new.cover]))
+    elif isinstance(one, Categorical) and isinstance(other, Categorical):
+        yield from _category_shares(old, new, hidden_rows)
+    elif values.is_number(one.field.type):
+        tops, shares = _spans(one)[1:]
+        if len(tops):
+            edges = np.quantile(tops, QUANTILES, weights=shares, method="inverted_cdf")
+            edges = np.r_[edges, np.nextafter(edges, -np.inf)]
+            yield Shares("the numbers up to one level", _share_up_to(one, edges), _share_up_to(other, edges))
+
+
+def _category_shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
+    one, other = _true_shares(old), _true_shares(new)
+    names = list(one | other)
+    if not names:
+        return
+    was, now = (np.array([shares.get(name, 0) for name in names]) for shares in (one, other))
+    # A profile hides a category that is too rare, so one that it lacks may have had a few rows.
+    was, now = (
+        np.where(own > 0, own, np.minimum(theirs, hidden_rows / profile.rows))
+        for own, theirs, profile in ((was, now, old), (now, was, new))
+    )
+    yield Shares("one category", was, now)
+    # Thousands of small categories can all be replaced although none moves much. They count together.
+    noise = 3 * np.sqrt((was + now) / 2 * (1 / old.rows + 1 / new.rows))
+    for moved in now - was > noise, was - now > noise:
+        if len(names) > len(QUANTILES) and np.abs(now - was)[moved].sum() > QUANTILES[0]:
+            yield Shares("several categories", was[moved].sum(keepdims=True), now[moved].sum(keepdims=True))
+
+
+def _true_shares(column: ColumnProfile) -> dict[str, float]:
+    """A plan hands the rows of hidden values to the others."""
+    assert isinstance(column.plan, Categorical)
+    listed = zip(column.plan.categories, column.plan.shares, strict=True)
+    return {name: share * column.cover for name, share in listed if name is not None}
+
+
+def _spans(plan: Categorical | Numeric) -> tuple[Floats, Floats, Floats]:
+    """Each finite piece's lowest and highest number, and its share."""
+    lows, highs, is_finite = plan.numbers.copy(), plan.numbers.copy(), np.isfinite(plan.numbers)
+    if isinstance(plan, Numeric):
+        lows[: len(plan.lows)], highs[: len(plan.lows)] = plan.lows, plan.highs
+        lows, highs = lows + plan.origin, highs + plan.origin
+    return lows[is_finite], highs[is_finite], np.array(plan.shares)[is_finite]
+
+
+def _share_up_to(plan: Categorical | Numeric, edges: Floats) -> Floats:
+    lows, highs, shares = _spans(plan)
+    reached, widths = edges[:, None] / 2 - lows / 2, highs / 2 - lows / 2  # halved, so that a range cannot overflow
+    return np.divide(reached, widths, out=(reached >= 0).astype(float), where=widths > 0).clip(0, 1) @ shares

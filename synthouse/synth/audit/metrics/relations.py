@@ -1,0 +1,39 @@
+"""Whether a table joins with its parents, and has as many rows for each as the source."""
+
+import math
+
+import numpy as np
+
+from synthouse.synth.audit.metrics.noise import worst
+from synthouse.synth.audit.metrics.results import Figure
+from synthouse.synth.relational.child_counts import MOST_CHILDREN, ChildCounts, JoinStats
+from synthouse.synth.relational.link import Link
+
+ALIKE = 0.05  # of the children a parent, in the batch and in the source
+
+
+def relation_figures(links: list[Link], matches: list[JoinStats], rows: int, follows_parent: bool) -> list[Figure]:
+    """A table whose size was set apart from its parent's cannot have the source's fan-out."""
+    pairs = list(zip(links, matches, strict=True))
+    broken = {link.reference.column: found.orphans for link, found in pairs if found.orphans}
+    share = max(broken.values(), default=0) / rows
+    fan_outs = [
+        _fan_out(link.counts, found, link.reference.table)
+        for link, found in pairs
+        if link.counts and found.parents
+        if (follows_parent and link.reference.role == "main")
+        or math.isclose(found.children / found.parents, link.counts.mean, rel_tol=ALIKE)
+    ]
+    return [
+        Figure(name="references", about=", ".join(broken), value=share, excess=share),
+        *([worst(fan_outs)] if fan_outs else []),
+    ]
+
+
+def _fan_out(counts: ChildCounts, found: JoinStats, parent: str) -> Figure:
+    sizes, where = np.unique(found.census.combinations % MOST_CHILDREN, return_inverse=True)
+    weights = np.bincount(where, found.census.counts)
+    after = weights.cumsum() / weights.sum()
+    gaps = np.r_[after, after - weights / weights.sum()] - counts.share_up_to(np.r_[sizes, sizes - 1])
+    distance, error = np.abs(gaps).max(), np.sqrt(1 / weights.sum() + 1 / sum(counts.weights)) / 2
+    return Figure(name="fan_out", about=f"rows for each row of {parent}", value=distance, excess=distance, error=error)

@@ -1,0 +1,1 @@
+"""The formats of identifiers, and their check digits."""

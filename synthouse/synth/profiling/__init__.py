@@ -1,0 +1,1 @@
+"""The profile of a table, and the passes that compute it."""

@@ -1,0 +1,52 @@
+"""A child's settings, as the profile and the engine see them."""
+
+from collections.abc import Sequence
+
+from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.relational.link import SIBLINGS, Link, main_link
+from synthouse.synth.settings import ColumnSettings, TableSettings
+
+
+class ChildSettings(TableSettings):
+    links: list[Link]
+
+    @property
+    def joined_columns(self) -> list[str]:
+        return [SUBJECT, *(field.name for link in self.links for field in link.joined_columns)]
+
+    @property
+    def from_parents(self) -> list[str]:
+        return [name for link in self.links for name in link.from_parents]
+
+    @property
+    def main_reference(self) -> str | None:
+        main = main_link(self.links)
+        return main.reference.column if main else None
+
+    @property
+    def strata_columns(self) -> list[str]:
+        """Strata would fix a row's class before its parent is known."""
+        return [] if main_link(self.links) else super().strata_columns
+
+    @property
+    def known_before_rules(self) -> list[str]:
+        return self.from_parents + ([] if main_link(self.links) else self.keeps_real_values)
+
+    def is_join_column(self, name: str) -> bool:
+        return name == SIBLINGS or super().is_join_column(name)
+
+
+def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
+    if not links:
+        return settings
+    columns, privacy = dict(settings.columns), settings.privacy
+    for link in links:
+        reference = link.reference
+        kind = "categorical" if reference.role == "listed" else "surrogate"
+        columns[reference.column] = settings.column(reference.column).model_copy(update={"kind": kind})
+        if reference.role == "other":
+            columns[link.cell_column] = ColumnSettings(kind="categorical")
+        if reference.role == "main" and privacy.subject is None:
+            privacy = privacy.model_copy(update={"subject": SUBJECT})
+    own = {name: getattr(settings, name) for name in TableSettings.model_fields}
+    return ChildSettings(**own | {"columns": columns, "privacy": privacy, "links": list(links)})

@@ -1,0 +1,1 @@
+"""Strata, the holdout, and the stratified sample that a model is trained on."""

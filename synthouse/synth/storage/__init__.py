@@ -1,0 +1,1 @@
+"""Paths on disks and in object stores, locks, and the JSON documents that are stored there."""

@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+from synthouse import InputError
+from synthouse.pipeline.config.warehouse import STAGE_DEFAULTS, SparkConfig
+from synthouse.pipeline.spark.session import assigned_gpus, gather, map_reduce
+
+
+def test_parts_reach_their_reducer_in_the_items_order(spark):
+    wholes = map_reduce(spark, "abcde", lambda letter: [letter, letter.upper()], lambda key, parts: (key, *parts))
+    assert wholes == [(0, *"abcde"), (1, *"ABCDE")]
+
+
+def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spark):
+    (setting,) = STAGE_DEFAULTS
+    parts = spark.range(6, numPartitions=1).selectExpr("repeat('x', 5000000) as part")  # each is beyond the limit
+
+    def sizes(batches):
+        yield pa.record_batch({"size": [sum(len(part.as_py()) for part in batch["part"]) for batch in batches]})
+
+    def batches_under(config):
+        spark.conf.set(setting, config.of_stage("profile").conf[setting])
+        return parts.mapInArrow(sizes, "size long").toArrow()["size"].to_pylist()
+
+    assert batches_under(SparkConfig(conf={setting: "100m"})) == [30_000_000]
+    assert batches_under(SparkConfig()) == [5_000_000] * 6
+
+
+def test_an_input_error_in_a_task_reaches_the_driver_as_itself(spark):
+    def mapper(item):
+        if item == 1:
+            raise InputError("the second file is bad")
+        return [item]
+
+    with pytest.raises(InputError, match=r"^the second file is bad$"):
+        map_reduce(spark, range(3), mapper, lambda _, parts: sum(parts))
+
+
+def test_a_task_has_no_gpu_unless_spark_assigns_one(spark):
+    assert gather(spark, range(2), lambda _: assigned_gpus()) == []
+
+
+def test_a_task_learns_which_gpu_spark_assigned(java, tmp_path):
+    """Spark hands out the addresses that a worker's file lists, whether or not there is a device behind them."""
+    listed = [{"id": {"componentName": "spark.worker", "resourceName": "gpu"}, "addresses": ["3"]}]
+    (tmp_path / "gpus.json").write_text(json.dumps(listed))
+    conf = {f"spark.{who}.resource.gpu.amount": "1" for who in ("worker", "executor", "task")}
+    conf["spark.worker.resourcesFile"] = str(tmp_path / "gpus.json")
+    program = f"""
+from pathlib import Path
+from synthouse.pipeline.config import SparkConfig
+from synthouse.pipeline.spark import assigned_gpus, gather, start_spark
+spark = start_spark(SparkConfig(master="local-cluster[1,1,1024]", conf={conf}), Path("spark.log"))
+print(gather(spark, range(2), lambda _: assigned_gpus()))
+spark.stop()
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True, timeout=300) == "['3', '3']\n"
+    )
