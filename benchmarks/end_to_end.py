@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness
-from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, quality
-from synthouse.jobs.cli.compare import CHECKS
+from synthouse.jobs.cli.compare import LENIENT_CHECKS
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS
 from tests.cheats import Auditor, failed, halves, laced, noisy, shuffled
 from tests.people import arrow, loans, pensions, with_real_people
@@ -72,7 +72,7 @@ def people(trials: int = 100) -> None:
             auditors["none"].real = replace(auditors["none"].real, is_unseen=False)
             made = {"other people": strangers, "5% real people": with_real_people(strangers, real)}
             for (name, rows), (holdout, auditor) in product(made.items(), auditors.items()):
-                counts[name, holdout][auditor.judge(arrow(rows), checks=CHECKS).outcome] += 1
+                counts[name, holdout][auditor.judge(arrow(rows), checks=LENIENT_CHECKS).outcome] += 1
         for case, outcomes in counts.items():
             harness.print_row(table.__name__, *case, *(outcomes[each] for each in OUTCOMES))
 

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers
-from synthouse.pipeline.config.warehouse import STAGES, SparkConfig
+from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.session import start_spark
+from synthouse.pipeline.stages import STAGES
 
 FOLDER = harness.OUT / "scale"
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
-from synthouse.pipeline.config.warehouse import SparkConfig
+from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
 from tests.tables import QUICK, customers

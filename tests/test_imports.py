@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-WITHOUT_TORCH = ["cli", "profile_stage", "sample_stage", "inspection", "publish_stage"]
+WITHOUT_TORCH = ["cli", "profile_stage", "sample_stage", "passes.inspection", "publish_stage"]
 
 
 @pytest.mark.parametrize(("modules", "expected"), [(WITHOUT_TORCH, []), (["generate_stage"], ["torch"])])

@@ -23,7 +23,7 @@ def install(folder, requirement):
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     python = ["--python", folder / "bin/python"]
     subprocess.run([*PIP, *python, "install", "--ignore-installed", *OFFLINE, requirement], check=True)
-    where = "import synthouse.pipeline.dag_tasks as tasks; print(tasks.script_of('train'))"
+    where = "from synthouse.pipeline.airflow.scripts import script_of; print(script_of('train'))"
     environment = os.environ | {"AIRFLOW_HOME": str(folder / "airflow")}
     script = subprocess.check_output([folder / "bin/python", "-c", where], cwd=folder, text=True, env=environment)
     assert Path(script.splitlines()[-1]).is_relative_to(packages)

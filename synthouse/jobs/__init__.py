@@ -1,4 +1,8 @@
-"""One file per stage, each runnable as a script, and the command line."""
+"""The programs: one script for each stage, and the command line.
+
+A stage is a function of an `Attempt` (see `stage`). Airflow runs its file as a script, and `cli` calls the function.
+What the stages run inside Spark's tasks is in `passes`.
+"""
 
 import os
 

@@ -10,12 +10,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from synthouse.synth.errors import SynthouseError
 
-Report = Callable[[int, int, str], None]  # done, total, a note
+ProgressCallback = Callable[[int, int, str], None]  # takes the steps done, the total and a note
 LOG_EVERY_SECONDS = 10
 
 
 def plain_console() -> Console:
-    """For results, on standard output. Users' text is not read as markup."""
+    """Return a console for results, on standard output, that does not read users' text as markup."""
     return Console(markup=False, highlight=False, emoji=False, width=None if Console().is_terminal else 200)
 
 
@@ -27,23 +27,24 @@ class Display:
         self.console.print(text if self.console.is_terminal else f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
     @contextmanager
-    def step(self, title: str) -> Iterator[Report]:
+    def step(self, title: str) -> Iterator[ProgressCallback]:
+        """Show a step while the block runs, and yield the function through which it reports progress."""
         started = time.monotonic()
         with (self._bar if self.console.is_terminal else self._lines)(title) as report:
             yield report
         self.say(f"{title}: done in {time.monotonic() - started:.1f} s")
 
     @contextmanager
-    def _bar(self, title: str) -> Iterator[Report]:
+    def _bar(self, title: str) -> Iterator[ProgressCallback]:
         columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
         note = TextColumn("{task.fields[note]}", style="dim", markup=False)
         with Progress(*columns, TimeElapsedColumn(), note, console=self.console, transient=True) as progress:
             bar = progress.add_task(title, total=None, note="")
-            # The terminal has room for a note's first part.
+            # A bar has room only for the part of a note before its semicolon.
             yield lambda done, total, note: progress.update(bar, completed=done, total=total, note=note.split(";")[0])
 
     @contextmanager
-    def _lines(self, title: str) -> Iterator[Report]:
+    def _lines(self, title: str) -> Iterator[ProgressCallback]:
         logged = time.monotonic()
 
         def report(done: int, total: int, note: str) -> None:
@@ -58,7 +59,7 @@ class Display:
 
 @contextmanager
 def exit_on_error() -> Iterator[None]:
-    """An error with a known cause is one message and its exit code. Any other keeps its traceback, and exits 1."""
+    """For an error with a known cause, print its message and exit with its code. Others keep their traceback."""
     try:
         yield
     except (SynthouseError, OSError) as error:

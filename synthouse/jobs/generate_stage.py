@@ -1,6 +1,6 @@
-"""Generate: Spark schedules the plan's chunks, and each task writes its own Parquet files.
+"""The generate stage: the batch is cut into chunks, and a Spark task draws each and writes its own Parquet files.
 
-Only the model is read, and the generated parents.
+The tasks read only the model and the generated parents, and never the source.
 """
 
 import math
@@ -13,91 +13,100 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from synthouse.jobs.display import Report
+from synthouse.jobs.display import ProgressCallback
 from synthouse.jobs.passes.copying import copy_rows
 from synthouse.jobs.passes.relational.allocation import ChildAllocation
 from synthouse.jobs.passes.relational.generated import generated_parents
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.parquet.writer import DataFile, bytes_per_row, cast_to, write_chunk
-from synthouse.pipeline.spark.session import assigned_gpus, gather
-from synthouse.pipeline.targets import as_stored
-from synthouse.pipeline.targets.manifest import SCHEMA_FILE, Batch
+from synthouse.pipeline.runs.producers import SourceCopy
+from synthouse.pipeline.spark.tasks import assigned_gpus, gather
+from synthouse.pipeline.targets import target_schema
+from synthouse.pipeline.targets.manifest import SCHEMA_FILE, StagedBatch
 from synthouse.synth.model.model import Model
 from synthouse.synth.storage.paths import StoragePath, open_output
 from synthouse.synth.window.date_column import day_number
 
-LARGEST_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
-PROBE_ROWS = 20_000
-# A chunk is one task. A batch too small for several large files is cut all the same, unless it takes only seconds.
-FEWEST_CHUNKS = 8
-QUICK_VALUES = 10_000_000
+MAX_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
+TRIAL_ROWS = 20_000
+# A batch is cut into this many chunks to keep the cores busy, but not into chunks of fewer values than this.
+MIN_CHUNKS = 8
+MIN_CHUNK_VALUES = 10_000_000
 
 
 def generate(attempt: Attempt) -> None:
-    run, staged = attempt.run, attempt.run.staging_for(attempt.folder)
-    builds_on = run.builds_on()
+    run, staged = attempt.run, attempt.run.stages.staged_batch(attempt.folder)
+    builds_on, schema = run.builds_on(), target_schema(run.producer.schema(), run.settings)
     staged.mkdir(parents=True)
-    schema, files = (copy_rows if run.settings.is_copied else _draw)(attempt, staged)
+    if isinstance(run.producer, SourceCopy):
+        files = copy_rows(attempt.spark(), run, staged)
+    else:
+        files = _draw_rows(attempt, staged, schema)
     with open_output(staged / SCHEMA_FILE) as file:
         pq.write_metadata(schema, file)
-    Batch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
+    StagedBatch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
 
 
-def _draw(attempt: Attempt, staged: StoragePath) -> tuple[pa.Schema, list[DataFile]]:
-    run, order, model_folder, tallies = attempt.run, attempt.run.order, attempt.run.model, attempt.folder / "progress"
-    model, day = Model.load(model_folder), order.date.toordinal()
+def _draw_rows(attempt: Attempt, staged: StoragePath, schema: pa.Schema) -> list[DataFile]:
+    run, spec, model_folder = attempt.run, attempt.run.spec, attempt.run.model.path
+    model, day = Model.load(model_folder), spec.date.toordinal()
     parents = generated_parents(run, model.card.profile.links)
-    brood = ChildAllocation.of(
-        attempt.spark(), parents, run.rows_due, not order.follows_parent, run.batch_seed, day_number(order.date)
+    allocation = ChildAllocation.of(
+        attempt.spark(), parents, spec.rows_to_generate, not spec.follows_parent, spec.batch_seed, day_number(spec.date)
     )
-    model = model.mixed(brood.rows, model.card.rebalance, conditions={})
-    mix = model.mix  # tasks get this, and load the rest
+    model = model.mixed(allocation.rows, model.card.rebalance, conditions={})
+    mix = model.mix  # only this is sent to the tasks, which load the model themselves
 
-    def probe(_: int) -> list[int]:
-        return [_rows_per_file(replace(Model.load(model_folder), mix=mix), brood, day)]
+    def measure_in_task(_: int) -> list[int]:
+        return [_rows_per_file(replace(Model.load(model_folder), mix=mix), allocation, day)]
 
-    # The probe of a child reads parents, which only tasks do.
-    rows_per_file = run.settings.rows_per_file or (
-        gather(attempt.spark(), [0], probe)[0] if parents else _rows_per_file(model, brood, day)
-    )
-    plan = model.plan(brood.rows, rows_per_file, run.batch_seed, day).replace(first=order.kept_rows)
+    rows_per_file = run.settings.rows_per_file
+    if rows_per_file is None and parents:  # a child's trial rows need its parents' rows, which the driver must not read
+        [rows_per_file] = gather(attempt.spark(), [0], measure_in_task)
+    elif rows_per_file is None:
+        rows_per_file = _rows_per_file(model, allocation, day)
+    plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day).replace(first=spec.published_rows)
     plan.write(attempt.folder / "plan.json")
-    tallies.mkdir()
-    in_folder = [name for name in run.target.partition if name in model.card.profile.plans]
-    schema = as_stored(model.card.profile.arrow_schema, run.settings)
+    progress = attempt.folder / "progress"
+    progress.mkdir()
+    date_columns = [name for name in run.target.partition if name in model.card.profile.plans]
 
     def write(chunk: int) -> list[DataFile]:
         model = replace(Model.load(model_folder, _task_device()), mix=mix)
-        batches = (cast_to(batch, schema).drop_columns(in_folder) for batch in model.generate(plan, chunk, brood))
-        files = write_chunk(batches, staged, model.card.partition_by, chunk)
-        (tallies / str(chunk)).write_bytes(b"done")
+        batches = model.generate(plan, chunk, allocation)
+        stored = (cast_to(batch, schema).drop_columns(date_columns) for batch in batches)
+        files = write_chunk(stored, staged, model.card.partition_by, chunk)
+        (progress / str(chunk)).write_bytes(b"done")
         return files
 
-    with _watching(tallies, len(plan.chunks), attempt.report):
-        return schema, gather(attempt.spark(), plan.chunks, write)
+    with _watching(progress, len(plan.chunks), attempt.report):
+        return gather(attempt.spark(), plan.chunks, write)
 
 
 def _task_device() -> str:
-    """The GPU that Spark assigned to this task, if it did and torch can use it."""
+    """Return the GPU that Spark assigned to this task, if it did and torch can use it."""
     gpus = assigned_gpus()
     return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
 
 
-def _rows_per_file(model: Model, brood: ChildAllocation, day: int) -> int:
-    probe = next(model.generate(model.plan(min(brood.rows, PROBE_ROWS), PROBE_ROWS, seed=0, day=day), 0, brood))
-    shared_out = max(math.ceil(brood.rows / FEWEST_CHUNKS), QUICK_VALUES // probe.num_columns)
-    return max(1, min(round(LARGEST_FILE_BYTES / bytes_per_row(probe)), shared_out))
+def _rows_per_file(model: Model, allocation: ChildAllocation, day: int) -> int:
+    """Choose the size of a chunk, from how large some trial rows are in Parquet."""
+    trial = next(
+        model.generate(model.plan(min(allocation.rows, TRIAL_ROWS), TRIAL_ROWS, seed=0, day=day), 0, allocation)
+    )
+    parallel_rows = max(math.ceil(allocation.rows / MIN_CHUNKS), MIN_CHUNK_VALUES // trial.num_columns)
+    return max(1, min(round(MAX_FILE_BYTES / bytes_per_row(trial)), parallel_rows))
 
 
 @contextmanager
-def _watching(tallies: StoragePath, chunks: int, report: Report) -> Iterator[None]:
-    """Reports finished chunks. A DataFrame job has no progress of its own to ask for."""
+def _watching(progress: StoragePath, chunks: int, report: ProgressCallback) -> Iterator[None]:
+    """Report progress by counting the files that finished chunks leave, because a DataFrame job reports none."""
     stop = threading.Event()
 
     def watch() -> None:
         seen = 0
         while not stop.wait(1):
-            if (done := len(list(tallies.iterdir()))) > seen:
+            if (done := len(list(progress.iterdir()))) > seen:
                 report(done, chunks, f"{done:,} of {chunks:,} chunks")
                 seen = done
 

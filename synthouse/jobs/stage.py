@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from synthouse.jobs.display import Display, Report, exit_on_error
-from synthouse.pipeline.config.warehouse import CONNECT_SETTINGS, SparkConfig
+from synthouse.jobs.display import Display, ProgressCallback, exit_on_error
+from synthouse.pipeline.config.sections import CONNECT_SETTINGS, SparkConfig
+from synthouse.pipeline.runs.resuming import check_resumable, reset_outdated_batch
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.errors import InputError
 from synthouse.synth.storage.paths import StoragePath, parse_path
@@ -20,52 +21,53 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One try at a stage. What it leaves in `folder` becomes the stage's result."""
+    """One try at a stage. What the stage leaves in `folder` becomes its result."""
 
     run: Run
     folder: StoragePath
-    spark: Callable[[], "SparkSession"]
-    report: Report
-    family: Sequence[Run] = ()  # the runs that are published with it, itself included
+    spark: Callable[[], "SparkSession"]  # starts the session on first use
+    report: ProgressCallback
+    group: Sequence[Run] = ()  # for the publish stage, the runs of the whole table group
 
 
-Stage = Callable[[Attempt], None]
+StageFunction = Callable[[Attempt], None]
 
 
-def perform(
-    stage: Stage, run: Run, spark: Callable[[], "SparkSession"], display: Display, family: Sequence[Run] = ()
+def run_stage(
+    stage: StageFunction, run: Run, spark: Callable[[], "SparkSession"], display: Display, group: Sequence[Run] = ()
 ) -> None:
-    """A stage is named after its function. A finished one is not redone."""
+    """Run a stage under the run's lock, unless it has finished or is not needed. The function's name is the stage's."""
     name = stage.__name__
-    title = f"{run.order.table}: {name}"
-    with run.locked():
+    title = f"{run.spec.table}: {name}"
+    with run.lock.hold():
         if name == "generate":
-            run.forget_outdated_batch()
-        if run.finished(name) or run.finished("publish"):
+            reset_outdated_batch(run)
+        if run.stages.is_finished(name) or run.stages.is_finished("publish"):
             display.say(f"{title}: already done")
-        elif run.needs(name):
-            with display.step(title) as report, run.attempt(name) as folder:
-                run.check_release()
-                stage(Attempt(run, folder, spark, report, family))
+        elif run.producer.needs(name):
+            with display.step(title) as report, run.stages.attempt(name) as folder:
+                check_resumable(run)
+                stage(Attempt(run, folder, spark, report, group))
         else:
             display.say(f"{title}: not needed")
 
 
-def run_as_script(stage: Stage) -> None:
+def run_as_script(stage: StageFunction) -> None:
+    """Run a stage on the run whose folder is the first argument of the command line."""
     with exit_on_error(), submitted_spark() as spark:
         if len(sys.argv) < 2:
-            raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER [EACH_RUN_FOLDER_OF_ITS_FAMILY...]")
-        run, *family = (Run(parse_path(folder)) for folder in sys.argv[1:])
-        perform(stage, run, spark, Display(), family)
+            raise InputError(f"Usage: {sys.argv[0]} RUN_FOLDER [EACH_RUN_FOLDER_OF_ITS_GROUP...]")
+        run, *group = (Run(parse_path(folder)) for folder in sys.argv[1:])
+        run_stage(stage, run, spark, Display(), group)
 
 
 @contextmanager
 def submitted_spark() -> Iterator[Callable[[], "SparkSession"]]:
-    """Gives a script its one session, once it asks."""
+    """Yield a function that starts the script's session on first use, under spark-submit or through Spark Connect."""
 
     @cache
     def session() -> "SparkSession":
-        from pyspark.sql import SparkSession  # only Spark's stages need it installed
+        from pyspark.sql import SparkSession  # the train and publish stages run without pyspark
 
         from synthouse.pipeline.spark.session import connect, disconnect
 

@@ -1,4 +1,4 @@
-"""Train: from the encoded sample and the profile to a model. It needs torch and no JVM."""
+"""The train stage: fits a model to the encoded sample. It needs torch, and no JVM."""
 
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.synth.model.model import Model
@@ -12,11 +12,10 @@ def train(attempt: Attempt) -> None:
         attempt.report(done, steps, f"step {done:,} of {steps:,}; {listed}")
 
     run = attempt.run
-    sample = TrainingSample.load(run.result("sample"))
+    sample = TrainingSample.load(run.stages.result("sample"))
     profile = run.profile()
-    Model.train(profile, sample, with_links(run.settings, profile.links), run.model_seed, on_progress).save(
-        attempt.folder
-    )
+    model = Model.train(profile, sample, with_links(run.settings, profile.links), run.spec.model_seed, on_progress)
+    model.save(attempt.folder)
 
 
 if __name__ == "__main__":

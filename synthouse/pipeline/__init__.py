@@ -1,1 +1,4 @@
-"""What the jobs share: config, sources, the run folder, publishing and the DAG builder."""
+"""Everything around the statistics: the config, sources and targets, the state of runs, and the Airflow DAGs.
+
+Start with `task_graph`, which orders the work, and `runs.run`, through which the stages talk to each other.
+"""

@@ -1,13 +1,13 @@
-"""Looks into a run, and reads what it left."""
+"""Helpers that hook into the stages of a run, and read what it published."""
 
 import json
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from synthouse.jobs.cli import runner
+from synthouse.jobs.cli.runner import STAGE_FUNCTIONS
 from synthouse.pipeline.config.warehouse import load_config
-from synthouse.pipeline.runs.starting import Family
+from synthouse.pipeline.runs.starting import RunOptions, begin_group
 
 
 def published(root):
@@ -29,15 +29,15 @@ def contents(root):
 
 def with_stage(monkeypatch, name, before):
     """Calls `before` ahead of a stage."""
-    original = getattr(runner, name)
+    original = STAGE_FUNCTIONS[name]
 
     def stage(attempt):
         before(attempt)
         original(attempt)
 
     stage.__name__ = name
-    monkeypatch.setattr(runner, name, stage)
+    monkeypatch.setitem(STAGE_FUNCTIONS, name, stage)
 
 
 def begin_run(config, name, date):
-    return Family(load_config(config)).begin({name: date}).runs[name]
+    return begin_group(load_config(config), {name: date}, RunOptions()).runs[name]

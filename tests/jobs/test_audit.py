@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse.jobs.passes import inspection
-from synthouse.pipeline.parquet import dataset as sources
+from synthouse.pipeline.parquet import dataset
 from tests.cheats import shuffled
 from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.tables import customers
@@ -24,10 +24,10 @@ def rewrite(change):
     """Stands for a faulty engine: it changes each staged file, and keeps the batch's record true."""
 
     def spoil(attempt):
-        record = attempt.run.result("generate") / "batch.json"
+        record = attempt.run.stages.result("generate") / "batch.json"
         batch = json.loads(record.read_text())
         for file in batch["files"]:
-            path = attempt.run.staged() / file["path"]
+            path = attempt.run.stages.staged_batch() / file["path"]
             pq.write_table(change(pq.ParquetFile(path).read(), attempt.run), path)
             file["size"] = path.stat().st_size
         record.write_text(json.dumps(batch))
@@ -41,7 +41,7 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
     assert manifest(root)["verdict"]["enforced"]
     before = contents(root)
 
-    copy = rewrite(lambda rows, run: pq.read_table(run.result("sample") / "sample.parquet").slice(0, len(rows)))
+    copy = rewrite(lambda rows, run: pq.read_table(run.stages.result("sample") / "sample.parquet").slice(0, len(rows)))
     with_stage(monkeypatch, "audit", copy)
     refusal = synthouse("run", tmp_path / "shop.yaml", "--date", "2026-03-01", code=3).stderr
     [report] = tmp_path.glob("work/customers/2026-03-01-*/report.html")
@@ -59,8 +59,8 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
 
 
 def test_one_bad_row_in_any_task_is_found_and_not_quoted(synthouse, shop, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "SPLIT_ROWS", 1000)
-    monkeypatch.setattr(inspection, "KEYS_A_BUCKET", 1000)
+    monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 1000)
+    monkeypatch.setattr(inspection, "KEYS_PER_BUCKET", 1000)
     monkeypatch.setattr(inspection, "MOST_SYNTHETIC_ROWS", 300)
 
     def spoil(rows, run):
@@ -84,7 +84,10 @@ def test_one_bad_row_in_any_task_is_found_and_not_quoted(synthouse, shop, tmp_pa
     ("spoil", "reason"),
     [
         (rewrite(lambda rows, _: rows.slice(1)), "199 rows of 200"),
-        (lambda attempt: next(attempt.run.staged().glob("*.parquet")).write_bytes(b"PAR1"), "is cut short"),
+        (
+            lambda attempt: next(attempt.run.stages.staged_batch().glob("*.parquet")).write_bytes(b"PAR1"),
+            "is cut short",
+        ),
     ],
     ids=["short", "damaged"],
 )

@@ -99,9 +99,9 @@ def test_a_damaged_or_newer_model_is_named_and_replaced(refresh, synthouse, shop
     before = contents(root)
 
     def flip_a_bit(attempt):
-        weights = bytearray((attempt.run.model / "weights.safetensors").read_bytes())
+        weights = bytearray((attempt.run.model.path / "weights.safetensors").read_bytes())
         weights[-9] ^= 1
-        (attempt.run.model / "weights.safetensors").write_bytes(weights)
+        (attempt.run.model.path / "weights.safetensors").write_bytes(weights)
 
     with monkeypatch.context() as patch:
         with_stage(patch, "generate", flip_a_bit)

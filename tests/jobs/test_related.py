@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 
 from synthouse import InputError, Synthesizer
 from synthouse.jobs.cli import app
-from synthouse.jobs.passes.relational import allocation as brood
-from synthouse.jobs.passes.relational import joining
-from synthouse.pipeline.parquet import dataset as sources
+from synthouse.jobs.passes.relational import allocation, joining
+from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.targets.base import Target
 from tests.jobs.published import contents, manifest, report_of, with_stage
 from tests.warehouse import KEYS, database, orphans, people, shop_tables, value, write_warehouse
@@ -25,15 +24,15 @@ PAIR = {"customers": {}, "orders": KEYS["orders"]}
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory, spark):
-    """With several buckets, splits and pieces, as a large warehouse has."""
+    """With several buckets and splits, as a large warehouse has."""
     folder = tmp_path_factory.mktemp("shop")
     keys = KEYS | {name: KEYS[name] | LEARNING for name in ("orders", "lines")}
     keys["lines"] |= {"rows_per_file": 3000, "partition_by": ["wrapped"]}
     config = write_warehouse(folder, shop_tables(), keys)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(joining, "CHILDREN_A_BUCKET", 3000)
-        patch.setattr(sources, "SPLIT_ROWS", 4500)
-        patch.setattr(brood, "PIECE_ROWS", 1)
+        patch.setattr(joining, "CHILDREN_PER_BUCKET", 3000)
+        patch.setattr(dataset, "ROWS_PER_SPLIT", 4500)
+        patch.setattr(allocation, "MAIN_PARENT_SPLIT_ROWS", 1)
         result = CliRunner().invoke(app, ["run", str(config), "--table", "products"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return folder
@@ -109,7 +108,7 @@ def test_init_proposes_the_keys_and_references_that_were_meant(shop, synthouse, 
     assert "is valid" in synthouse("validate", "shop.yaml").stdout
 
 
-def test_a_family_is_scaled_published_and_rolled_back_as_one(synthouse, tmp_path, monkeypatch):
+def test_a_group_is_scaled_published_and_rolled_back_as_one(synthouse, tmp_path, monkeypatch):
     config, out = write_warehouse(tmp_path, shop_tables(600), PAIR, scale=2), tmp_path / "out"
     synthouse("run", config, "--date", "2026-03-01")
     first = {name: contents(out / name) for name in PAIR}
@@ -119,8 +118,8 @@ def test_a_family_is_scaled_published_and_rolled_back_as_one(synthouse, tmp_path
 
     def lose_a_parent(attempt):
         """The parent has passed its audit, and the child's must see that it no longer joins."""
-        if attempt.run.order.table == "orders":
-            [file] = attempt.run.parents["customers"].staged().glob("*.parquet")
+        if attempt.run.spec.table == "orders":
+            [file] = attempt.run.parents["customers"].stages.staged_batch().glob("*.parquet")
             kept.update({file: file.read_bytes()})
             pq.write_table(pq.read_table(file)[100:], file)
 

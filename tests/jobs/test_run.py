@@ -13,13 +13,13 @@ import pytest
 from synthouse import Synthesizer
 from synthouse.jobs import generate_stage
 from synthouse.jobs.audit_stage import audit
-from synthouse.jobs.cli import runner
+from synthouse.jobs.cli.runner import STAGE_FUNCTIONS
 from synthouse.pipeline.config.warehouse import load_config
-from synthouse.pipeline.parquet import dataset as sources
+from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.synth.api import prepare
 from synthouse.synth.model.training_sample import TrainingSample
-from synthouse.synth.storage.documents import FORMAT
+from synthouse.synth.storage.migrations import FORMAT
 from tests.jobs.published import begin_run, contents, manifest, published, with_stage
 from tests.tables import customers
 
@@ -109,7 +109,7 @@ def test_profile_and_sample_read_the_source_three_times_and_its_strata_once(synt
 
 
 def test_a_batch_that_fits_one_file_is_still_shared_out_among_tasks(synthouse, shop, tmp_path, monkeypatch):
-    monkeypatch.setattr(generate_stage, "QUICK_VALUES", 8000)
+    monkeypatch.setattr(generate_stage, "MIN_CHUNK_VALUES", 8000)
     for rows, files in (900, 1), (3000, 3), (40_000, 8):
         synthouse("run", shop(rows=rows))
         assert len(manifest(tmp_path / "out/customers")["files"]) == files
@@ -139,8 +139,8 @@ def test_real_rows_are_private_then_deleted_and_no_secret_is_left_anywhere(synth
     modes = []
 
     def look(attempt):
-        private = attempt.run.folder / "private"
-        assert set(attempt.run.folder.rglob("*.parquet")) == set(private.rglob("*.parquet")) != set()
+        private = attempt.run.folder.path / "private"
+        assert set(attempt.run.folder.path.rglob("*.parquet")) == set(private.rglob("*.parquet")) != set()
         modes.append(stat.S_IMODE(private.stat().st_mode))
 
     with_stage(monkeypatch, "train", look)
@@ -159,11 +159,11 @@ def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop
     table = customers(9000).append_column("id", pa.array(range(9000)))
     config = shop(label="plan", sample={"rows": 1000, "floor": 150}, columns={"id": {"kind": "key"}})
     pq.write_table(table, tmp_path / "customers.parquet", row_group_size=3000)
-    monkeypatch.setattr(sources, "SPLIT_ROWS", 3000)
+    monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 3000)
     seen = {}
 
     def look(attempt):
-        folder = attempt.run.result("sample")
+        folder = attempt.run.stages.result("sample")
         seen.update({name: pq.read_table(folder / f"{name}.parquet") for name in ("sample", "holdout")})
         seen.update(profile=attempt.run.profile(), encoded=TrainingSample.load(folder))
 
@@ -185,7 +185,7 @@ def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, sh
     before = contents(root)
 
     def spoil(attempt):
-        file = next(attempt.run.staged().glob("*.parquet"))
+        file = next(attempt.run.stages.staged_batch().glob("*.parquet"))
         pq.write_table(pq.read_table(file).drop_columns("plan"), file)
 
     with_stage(monkeypatch, "audit", spoil)
@@ -193,7 +193,7 @@ def test_a_refused_batch_keeps_the_target_and_the_next_run_resumes(synthouse, sh
     assert "other columns or types" in refusal
     assert contents(root) == before
 
-    monkeypatch.setattr(runner, "audit", audit)
+    monkeypatch.setitem(STAGE_FUNCTIONS, "audit", audit)
     log = synthouse("run", config, *DAY).stderr
     assert "train: already done" in log
     assert "generate: started" in log
@@ -211,7 +211,7 @@ def test_a_damaged_target_is_made_again_with_the_same_rows(synthouse, shop, tmp_
 
 def test_a_run_is_known_by_its_date_settings_and_source(shop):
     def run_id(config, day=1):
-        return begin_run(config, "customers", datetime.date(2026, 3, day)).order.id
+        return begin_run(config, "customers", datetime.date(2026, 3, day)).spec.id
 
     first = run_id(shop())
     assert run_id(shop(top={"schedule": "@daily"})) == first

@@ -8,10 +8,11 @@ import pytest
 
 from synthouse.jobs.display import Display
 from synthouse.jobs.publish_stage import publish
-from synthouse.jobs.stage import perform
-from synthouse.pipeline.runs import starting as orders
+from synthouse.jobs.stage import run_stage
+from synthouse.pipeline.runs import starting
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.errors import SynthouseError
+from synthouse.synth.storage.migrations import FORMAT
 from tests.jobs.published import begin_run, contents, manifest, published
 from tests.tables import QUICK, customers
 from tests.warehouse import people, write_payments, write_warehouse
@@ -42,8 +43,8 @@ def root(tmp_path):
 def as_if_unchanged(config, tmp_path, monkeypatch):
     """Gives the stored run the id that its release would have given it for this config, which has other paths."""
     with monkeypatch.context() as patch:
-        patch.setattr(orders, "salted", lambda workdir, table, plain: plain)
-        folder = begin_run(config, "customers", datetime.date.fromisoformat(DATE)).folder
+        patch.setattr(starting, "salted", lambda workdir, table, plain: plain)
+        folder = begin_run(config, "customers", datetime.date.fromisoformat(DATE)).folder.path
     shutil.rmtree(folder)
     (tmp_path / "work/customers" / RUN).rename(folder)
     replace_in(tmp_path, RUN, folder.name)
@@ -64,7 +65,7 @@ def test_an_older_batch_is_outdated_and_status_and_rollback_warn_of_it(synthouse
     assert WARNING in synthouse("rollback", config, "--table", "customers").stdout
     assert contents(root) == before
     assert "is up to date" not in synthouse("run", config, "--date", DATE).stdout
-    assert manifest(root)["model_format"] == 4
+    assert manifest(root)["model_format"] == FORMAT
 
 
 def test_never_and_generate_go_on_with_an_older_model_and_warn(synthouse, shop, root, tmp_path, monkeypatch):
@@ -74,7 +75,7 @@ def test_never_and_generate_go_on_with_an_older_model_and_warn(synthouse, shop, 
     assert ("is up to date" in unchanged.stdout, WARNING in unchanged.stderr) == (True, True)
 
     assert WARNING in synthouse("run", config, "--date", "2026-01-02").stdout
-    assert (manifest(root)["model"], manifest(root)["format"]) == (model, 4)
+    assert (manifest(root)["model"], manifest(root)["format"]) == (model, FORMAT)
     assert WARNING in synthouse("status", config).stdout
     assert WARNING in synthouse("generate", model, "--target", "far").stdout
     assert len(published(tmp_path / "far")) == 400
@@ -86,7 +87,7 @@ def test_a_half_finished_run_starts_again_from_the_profile(synthouse, shop, root
     shutil.rmtree(root)
     (folder / "publish.done").unlink()
     with pytest.raises(SynthouseError, match="An older release began"):  # as a scheduler's next task would
-        perform(publish, Run(folder), None, Display())
+        run_stage(publish, Run(folder), None, Display())
     assert "already done" not in synthouse("run", config, "--date", DATE).stderr
     assert folder not in Path(manifest(root)["model"]).parents
 
@@ -110,7 +111,7 @@ def test_tables_that_keep_older_rows_warn_as_long_as_they_do(synthouse, tmp_path
     assert ["customers" in warnings[0], "1 of its dates" in warnings[1]] == [True, True]
 
     grown, made = manifest(tmp_path / "out/customers"), published(tmp_path / "out/customers")["id"].to_pylist()
-    assert (grown["trained"], grown["model_format"], grown["kept_format"]) == (True, 4, 3)
+    assert (grown["trained"], grown["model_format"], grown["kept_format"]) == (True, FORMAT, 3)
     assert older < set(made)
     assert len(set(made)) == 330
     assert manifest(tmp_path / "out/payments/ds=2026-03-02")["trained"]

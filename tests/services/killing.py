@@ -7,7 +7,7 @@ from itertools import count
 
 from synthouse.jobs.display import Display
 from synthouse.jobs.publish_stage import publish
-from synthouse.jobs.stage import perform
+from synthouse.jobs.stage import run_stage
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets import folder as swapping
 
@@ -26,6 +26,6 @@ def die_at(step, action, folder, atomic):
         swapping._exchange = lambda *_: False  # as on NFS
     sys.addaudithook(hook)
     if action == "publish":
-        perform(publish, run, None, Display())
+        run_stage(publish, run, None, Display())
     else:
         run.target.roll_back()

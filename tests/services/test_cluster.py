@@ -52,7 +52,7 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
             f"--master={master}",
             *(f"--conf={each}" for each in conf),
             script(stage),
-            run.folder,
+            run.folder.path,
         ]
         return running(command, tmp_path / f"{stage}.log")
 
@@ -62,7 +62,7 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     for stage in "profile", "sample":
         with submitted(stage) as job:
             succeeds(job, stage)
-    subprocess.run([sys.executable, script("train"), run.folder], check=True)
+    subprocess.run([sys.executable, script("train"), run.folder.path], check=True)
 
     eager = "spark.speculation=true", "spark.speculation.multiplier=1", "spark.speculation.quantile=0.1"
     with submitted("generate", *eager, "spark.speculation.efficiency.enabled=false") as job:
@@ -72,11 +72,11 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     log = (tmp_path / "generate.log").read_text()
     assert "Lost executor" in log
     assert "speculatable" in log
-    written = len(list(run.staged().rglob("*.parquet")))
+    written = len(list(run.stages.staged_batch().rglob("*.parquet")))
 
     with submitted("audit") as job:
         succeeds(job, "audit")
-    subprocess.run([sys.executable, script("publish"), run.folder], check=True)
+    subprocess.run([sys.executable, script("publish"), run.folder.path], check=True)
     root = tmp_path / "out/customers"
     assert written > len(list(root.rglob("*.parquet"))) == len(manifest(root)["files"])
 

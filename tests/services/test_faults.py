@@ -35,7 +35,7 @@ def after_each_kill(tmp_path, action, run, atomic):
         shutil.rmtree(folder.with_suffix(".saved"), ignore_errors=True)
         shutil.copytree(folder, folder.with_suffix(".saved"))
     for step in count():
-        child = context.Process(target=die_at, args=(step, action, run.folder, atomic))
+        child = context.Process(target=die_at, args=(step, action, run.folder.path, atomic))
         child.start()
         child.join()
         if child.exitcode == 0:
@@ -58,14 +58,14 @@ def test_the_publisher_is_killed_after_each_of_its_steps(synthouse, shop, tmp_pa
         with_stage(patch, "publish", lambda _: sys.exit(9))
         synthouse("run", config, "--date", DATE, code=9)
     run = begin_run(config, "customers", DATE)
-    root, old, new = run.target.root, rows_in(run.target.root), rows_in(run.staged())
+    root, old, new = run.target.root, rows_in(run.target.root), rows_in(run.stages.staged_batch())
     assert (len(old), len(new)) == (200, 300)
 
     for _ in after_each_kill(tmp_path, "publish", run, atomic):
         assert rows_in(root) in ((old, new) if atomic else (old, new, None))
         assert "generate: started" not in synthouse("run", config, "--date", DATE).stderr
         assert (rows_in(root), rows_in(run.target.previous)) == (new, old)
-        assert not (run.private.exists() or any(run.target.staging.iterdir()))
+        assert not (run.folder.private.exists() or any(run.target.staging.iterdir()))
 
     for _ in after_each_kill(tmp_path, "rollback", run, atomic):
         run.target.recover()
@@ -78,7 +78,7 @@ def test_a_run_is_killed_in_each_stage_in_turn(synthouse, synthouse_process, sho
     synthouse("run", shop(target="undisturbed", **keys), "--date", DATE)
     synthouse("run", shop(rows=100), "--date", "2026-03-01")
     config, root, known = shop(**keys), tmp_path / "out/customers", set(tmp_path.glob("work/customers/*"))
-    before, [folder] = contents(root), {begin_run(config, "customers", DATE).folder} - known
+    before, [folder] = contents(root), {begin_run(config, "customers", DATE).folder.path} - known
     at_work = {
         "profile": lambda: folder.glob("profile/*"),
         "sample": lambda: folder.glob("private/sample/*"),
@@ -118,7 +118,7 @@ def test_of_two_runs_for_one_target_the_later_to_publish_gives_way(synthouse, sh
     config, root = shop(rows=100), tmp_path / "out/customers"
 
     def overtake(attempt):
-        if attempt.run.order.date == DATE:
+        if attempt.run.spec.date == DATE:
             synthouse("run", config, "--date", "2026-03-04")
 
     with_stage(monkeypatch, "publish", overtake)

@@ -1,4 +1,4 @@
-"""Nightly payments of customers whose table only grows."""
+"""Nightly payments of customers whose table is append-only."""
 
 import pyarrow.parquet as pq
 import pytest

@@ -14,8 +14,8 @@ import pytest
 from deltalake import DeltaTable
 
 from synthouse.jobs.extract_stage import extract
+from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.config.table import TableConfig
-from synthouse.pipeline.config.warehouse import SparkConfig
 from synthouse.pipeline.spark.session import connect, disconnect
 from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow

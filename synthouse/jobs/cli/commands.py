@@ -1,4 +1,4 @@
-"""The command line. Commands import torch and Spark late, so that help and mistakes answer at once."""
+"""The commands and their options. They import torch and Spark late, so that help and mistakes are answered at once."""
 
 import datetime
 from pathlib import Path
@@ -6,18 +6,21 @@ from typing import Annotated
 
 import typer
 
-from synthouse.jobs.cli.dates import backfill, one_round, run_rounds, runner_for, today
+from synthouse.jobs.cli.dates import backfill, one_round, today
 from synthouse.jobs.cli.demo import set_up_demo
+from synthouse.jobs.cli.executor import run_from_model, run_rounds
 from synthouse.jobs.cli.rollback import roll_back
 from synthouse.jobs.cli.status import print_status
 from synthouse.jobs.display import exit_on_error, plain_console
 from synthouse.pipeline.config.warehouse import Config, load_config, safe_name
-from synthouse.pipeline.runs.retention import tidy
-from synthouse.pipeline.runs.starting import begin_from_model, check_tables
+from synthouse.pipeline.runs.retention import delete_expired
+from synthouse.pipeline.runs.starting import RunOptions
+from synthouse.pipeline.tables.binding import check_tables
+from synthouse.pipeline.tables.plans import plan_table
 from synthouse.synth.errors import InputError, RefusedError
 from synthouse.synth.storage.paths import StoragePath, parse_path
 
-ISO = ["%Y-%m-%d"]
+DATE_FORMATS = ["%Y-%m-%d"]
 Day = datetime.datetime | None
 ConfigPath = Annotated[Path, typer.Argument(help="A YAML config.")]
 TableNames = Annotated[
@@ -29,7 +32,7 @@ app = typer.Typer(
     help="Keeps a synthetic twin of a data warehouse fresh.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # they can show local variables, and so real rows
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, and so real rows
 )
 
 
@@ -37,10 +40,10 @@ app = typer.Typer(
 def run(
     config: Annotated[Path | None, typer.Argument(help="A YAML config; `synthouse init` writes one.")] = None,
     date: Annotated[
-        Day, typer.Option(formats=ISO, help="The batch's date. Default: today in UTC, less any lag.")
+        Day, typer.Option(formats=DATE_FORMATS, help="The batch's date. Default: today in UTC, less any lag.")
     ] = None,
-    first: Annotated[Day, typer.Option("--from", formats=ISO, help="The first date of a backfill.")] = None,
-    last: Annotated[Day, typer.Option("--to", formats=ISO, help="Its last date.")] = None,
+    first: Annotated[Day, typer.Option("--from", formats=DATE_FORMATS, help="The first date of a backfill.")] = None,
+    last: Annotated[Day, typer.Option("--to", formats=DATE_FORMATS, help="The last date of a backfill.")] = None,
     table: TableNames = None,
     overwrite: Overwrite = False,
     source: Annotated[str | None, typer.Option(help="Instead of a config: a Parquet file or folder.")] = None,
@@ -55,7 +58,7 @@ def run(
         if config and not (source or target or label):
             parsed = load_config(config)
         elif source and target and not config:
-            name = safe_name(Path(_located(source).name).stem)
+            name = safe_name(Path(_absolute_source(source).name).stem)
             one_table = {name: {"source": source, "target": target, "label": label}}
             parsed = Config.of({"name": name, "tables": one_table}, Path.cwd())
         else:
@@ -66,7 +69,7 @@ def run(
             raise InputError("Give --date, or both --from and --to.")
         else:
             rounds = one_round(parsed, table, date.date() if date else None)
-        run_rounds(parsed, rounds, rows, overwrite)
+        run_rounds(parsed, rounds, RunOptions(rows=rows, overwrite=overwrite))
 
 
 @app.command()
@@ -74,22 +77,19 @@ def generate(
     model: Annotated[str, typer.Argument(help="A model's folder, as a manifest names it, or a copy.")],
     target: Annotated[str, typer.Option(help="The folder to publish to.")],
     rows: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: as when it was trained.")] = None,
-    date: Annotated[Day, typer.Option(formats=ISO, help="The batch's date. Default: today in UTC.")] = None,
-    seed: Annotated[int, typer.Option(help="Another gives other rows.")] = 0,
+    date: Annotated[Day, typer.Option(formats=DATE_FORMATS, help="The batch's date. Default: today in UTC.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed gives other rows.")] = 0,
     master: Annotated[str, typer.Option(help="Spark's master, or sc://HOST for Spark Connect.")] = "local[*]",
     overwrite: Overwrite = False,
 ) -> None:
     """Generate, check and publish from a model alone, without its source."""
     with exit_on_error():
-        spark, table = (
-            {"remote" if master.startswith("sc://") else "master": master},
-            {"source": model, "target": target},
+        spark = {"remote" if master.startswith("sc://") else "master": master}
+        table = {"source": model, "target": target, "rows": rows}
+        config = Config.of(
+            {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table}}, Path.cwd()
         )
-        given = {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table | {"rows": rows}}}
-        config = Config.of(given, Path.cwd())
-        begun = begin_from_model(config, date.date() if date else today(), overwrite)
-        with runner_for(config) as runner:
-            runner.finish([[begun]])
+        run_from_model(config, date.date() if date else today(), overwrite)
 
 
 @app.command()
@@ -109,7 +109,7 @@ def status(
 def rollback(
     config: ConfigPath,
     table: Annotated[str, typer.Option(help="The table to take back.")],
-    date: Annotated[Day, typer.Option(formats=ISO, help="With a window: the date to take back.")] = None,
+    date: Annotated[Day, typer.Option(formats=DATE_FORMATS, help="With a window: the date to take back.")] = None,
 ) -> None:
     """Put the previous version of a table, or of one date, back in place. Its model is then current again."""
     with exit_on_error():
@@ -124,7 +124,7 @@ def clean(config: ConfigPath) -> None:
     with exit_on_error():
         parsed = load_config(config)
         for name in parsed.tables:
-            print(f"{name}: {len(tidy(parsed, name)):,} expired runs deleted")
+            print(f"{name}: {len(delete_expired(parsed, name)):,} expired runs deleted")
 
 
 @app.command()
@@ -133,7 +133,7 @@ def init(source: Annotated[str, typer.Argument(help="A Parquet file or folder, o
     from synthouse.jobs.cli.init import starter_config
 
     with exit_on_error():
-        print(starter_config(_located(source)), end="")
+        print(starter_config(_absolute_source(source)), end="")
 
 
 @app.command()
@@ -146,10 +146,8 @@ def validate(config: ConfigPath) -> None:
             if name not in checked:
                 print(f"{name}: {table.origin} is checked when a run reads it or its parents through Spark")
                 continue
-            rows, columns = checked[name].source.rows, len(checked[name].output)
-            size = f"{table.output_rows(rows):,} {'real ' * table.is_copied}rows"
-            if table.window or (table.main_column and not table.has_size):
-                size = "one date at a time," if table.window else "rows for each parent,"
+            rows, columns = checked[name].dataset.rows, len(checked[name].output)
+            size = plan_table(parsed, name).describe_size(rows)
             print(f"{name}: {rows:,} rows in {table.source} -> {size} of {columns} columns in {table.target}")
         print("The config is valid.")
 
@@ -157,8 +155,10 @@ def validate(config: ConfigPath) -> None:
 @app.command()
 def audit(
     real: Annotated[Path, typer.Argument(help="The Parquet file or folder that a generator learned from.")],
-    synthetic: Annotated[Path, typer.Argument(help="What it made.")],
-    holdout: Annotated[Path | None, typer.Option(help="Real rows that it never saw, for the privacy tests.")] = None,
+    synthetic: Annotated[Path, typer.Argument(help="The Parquet file or folder that it generated.")],
+    holdout: Annotated[
+        Path | None, typer.Option(help="Real rows that the generator never saw, for the privacy tests.")
+    ] = None,
     label: Annotated[str | None, typer.Option(help="The column that people predict.")] = None,
     sensitive: Annotated[list[str] | None, typer.Option(help="A column to try to infer. May be repeated.")] = None,
     subject: Annotated[
@@ -170,13 +170,13 @@ def audit(
     output: Annotated[Path, typer.Option(help="The report. Its JSON is written beside it.")] = Path("report.html"),
 ) -> None:
     """Compare any synthetic table with a real one, and write a report."""
-    from synthouse.jobs.cli.compare import Tables, compare_tables
+    from synthouse.jobs.cli.compare import ComparedTables, compare_tables
     from synthouse.pipeline.report.descriptions import describe_verdict
 
     with exit_on_error():
         if output.suffix not in (".html", ".htm"):
             raise InputError(f"--output must end in .html, and {output} does not.")
-        tables, output = Tables.at(real, synthetic, holdout), output.resolve()
+        tables, output = ComparedTables.at(real, synthetic, holdout), output.resolve()
         if any(output.is_relative_to(path.resolve()) for path in (real, synthetic, holdout) if path):
             raise InputError(f"The report {output} would lie in a table, and be read as data. Give another --output.")
         report = compare_tables(
@@ -194,10 +194,10 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = 
     """Synthesize the 336,776 flights that left New York in 2013."""
     with exit_on_error():
         config = load_config(set_up_demo(folder))
-        run_rounds(config, one_round(config, None, None))
+        run_rounds(config, one_round(config, None, None), RunOptions())
 
 
-def _located(text: str) -> StoragePath:
+def _absolute_source(text: str) -> StoragePath:
     try:
         found = parse_path(text)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""`synthouse audit`: the run's audit for any two tables, with the real one profiled on the spot."""
+"""`synthouse audit`: profiles a real table, and audits any synthetic table against it as a run would."""
 
 import tempfile
 import time
@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from synthouse.jobs.display import Display
 from synthouse.jobs.passes.inspection import inspect
+from synthouse.jobs.passes.profiling import profile_source
+from synthouse.jobs.passes.sampling import draw_sample
 from synthouse.jobs.passes.scanning import SparkScan
-from synthouse.jobs.profile_stage import profile_source
-from synthouse.jobs.sample_stage import draw_sample
-from synthouse.pipeline.config.warehouse import SparkConfig
-from synthouse.pipeline.parquet.dataset import Dataset, pin_dataset, widened
-from synthouse.pipeline.report import Report
+from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.parquet.footers import common_field, pin_dataset
 from synthouse.pipeline.report.descriptions import decisions_of
+from synthouse.pipeline.report.page import Report
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
 from synthouse.synth.arrow.hashing import hash_rows
@@ -30,13 +31,13 @@ from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
 from synthouse.synth.settings import TableSettings
 
 # Another tool never saw this profile, so its table may differ in types and in a few rows.
-CHECKS = {"schema": {"level": "warning"}, **{name: {"limit": 0.01} for name in ROW_CHECKS}}
-SEEN_BEFORE = 0.25  # of a holdout's rows, beyond those that the real table's own duplicates explain
+LENIENT_CHECKS = {"schema": {"level": "warning"}, **{name: {"limit": 0.01} for name in ROW_CHECKS}}
+MAX_HOLDOUT_OVERLAP = 0.25  # the share of a holdout's rows in the real table, beyond what duplicates explain
 
 
 @dataclass(frozen=True)
-class Tables:
-    """In the columns that all have, and in types that hold the values of each."""
+class ComparedTables:
+    """The tables to compare, reduced to the columns that all have, in types that hold the values of each."""
 
     real: Dataset
     synthetic: Dataset
@@ -44,12 +45,12 @@ class Tables:
     schema_figure: Figure
 
     @staticmethod
-    def at(real: Path, synthetic: Path, holdout: Path | None) -> "Tables":
+    def at(real: Path, synthetic: Path, holdout: Path | None) -> "ComparedTables":
         sources = [pin_dataset(path.resolve()) for path in (real, synthetic, holdout) if path]
         schemas, fields, faults = [source.arrow_schema for source in sources], [], []
         for field in schemas[0]:
             try:
-                fields.append(widened(*(schema.field(field.name) for schema in schemas)).with_nullable(True))
+                fields.append(common_field(*(schema.field(field.name) for schema in schemas)).with_nullable(True))
             except (KeyError, pa.ArrowException):
                 faults.append(f"{field.name} is missing or has another kind of type")
                 continue
@@ -61,7 +62,7 @@ class Tables:
         share = min(1, len(faults) / len(schemas[0]))
         figure = Figure(name="schema", about="; ".join(faults[:5]), value=share, excess=share)
         alike = [source.replace(fields=fields, partition_by=[]) for source in sources]
-        return Tables(alike[0], alike[1], alike[2] if holdout else None, figure)
+        return ComparedTables(alike[0], alike[1], alike[2] if holdout else None, figure)
 
     def settings(self, label: str | None, sensitive: list[str], subject: str | None = None) -> TableSettings:
         columns = {name: {"kind": "drop"} for name in unmodelled(self.real.arrow_schema)}
@@ -75,13 +76,13 @@ class Tables:
         return TableSettings.parse(asked, "")
 
 
-def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_classifiers: bool) -> Report:
-    audit = AuditSettings.parse({"checks": CHECKS, "paper_classifiers": paper_classifiers}, "")
+def compare_tables(tables: ComparedTables, title: str, settings: TableSettings, paper_classifiers: bool) -> Report:
+    audit = AuditSettings.parse({"checks": LENIENT_CHECKS, "paper_classifiers": paper_classifiers}, "")
     display, started = Display(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         require_java(scratch)
-        spark = start_spark(SparkConfig().of_stage("profile"), scratch / "spark.log")
+        spark = start_spark(SparkConfig().for_stage("profile"), scratch / "spark.log")
         with display.step("profile"):
             profile = profile_source(spark, tables.real, settings)
             sample = settings.sample.model_copy(update={"rows": most_rows(MOST_REAL_ROWS, profile)})
@@ -93,7 +94,7 @@ def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_cl
             real = replace(RealRows.of(profile, strata, rows, holdout), is_unseen=False)
             if tables.holdout:
                 given = inspect(spark, tables.holdout, profile, scratch).drawn
-                _check_apart(real.together, given)
+                _check_holdout_is_unseen(real.together, given)
                 real, holdout = real.with_holdout(given, profile, strata), real.strangers(given, profile.policy)
             validity = [tables.schema_figure, *found.validity(Violations.of(holdout, profile), exact=False)]
             measured = Comparison(profile, settings, audit, real, found.drawn).measure(validity)
@@ -112,9 +113,9 @@ def compare_tables(tables: Tables, title: str, settings: TableSettings, paper_cl
     )
 
 
-def _check_apart(real: pa.Table, holdout: pa.Table) -> None:
-    """Beside a holdout that was trained on, a copy would look honest."""
+def _check_holdout_is_unseen(real: pa.Table, holdout: pa.Table) -> None:
+    """Refuse a holdout that the generator may have seen, because a copy of the real table would pass against it."""
     known, held = (hash_rows([column.combine_chunks() for column in rows.columns]) for rows in (real, holdout))
     counts = np.unique(known, return_counts=True)[1]
-    if np.isin(held, known).mean() - counts[counts > 1].sum() / len(known) > SEEN_BEFORE:
+    if np.isin(held, known).mean() - counts[counts > 1].sum() / len(known) > MAX_HOLDOUT_OVERLAP:
         raise InputError("--holdout repeats rows of the real table. It must hold rows that the generator never saw.")

@@ -1,19 +1,13 @@
-"""What `synthouse run` goes through: one round of tables for each date."""
+"""Works out which tables `synthouse run` refreshes, and for which dates."""
 
 import datetime
-from contextlib import ExitStack, closing
-from functools import cache
-from typing import TYPE_CHECKING
 
 from synthouse.pipeline.config.warehouse import Config
-from synthouse.pipeline.runs.starting import Family
-from synthouse.pipeline.spark.java import require_java
+from synthouse.pipeline.tables.plans import plan_table
 from synthouse.synth.errors import InputError
 
-if TYPE_CHECKING:
-    from synthouse.jobs.cli.runner import Runner
-
-Round = list[dict[str, datetime.date]]  # families that run together: each one's tables, with their dates
+GroupDates = dict[str, datetime.date]  # the tables of one group, parents first, with the date of each one's batch
+Round = list[GroupDates]  # all groups of a round are checked before the first is profiled
 
 
 def today() -> datetime.date:
@@ -21,47 +15,25 @@ def today() -> datetime.date:
 
 
 def one_round(config: Config, tables: list[str] | None, date: datetime.date | None) -> list[Round]:
-    return [[{name: date or config.tables[name].due(today()) for name in family} for family in config.families(tables)]]
+    """Refresh these tables and those related to them once, for a date or for each table's default date."""
+    groups = config.groups(tables)
+    return [[{name: date or plan_table(config, name).default_date(today()) for name in group} for group in groups]]
 
 
 def backfill(config: Config, tables: list[str] | None, first: datetime.date, last: datetime.date) -> list[Round]:
-    """A table without a window has no past, so it is refreshed once, for the last date."""
+    """Return a round for each date. A table without a window has no history, so it is refreshed once, for the last."""
     if first > last:
         raise InputError("--from lies after --to.")
-    families = config.families(tables)
-    windowed = [family for family in families if any(config.tables[name].window for name in family)]
+    groups = config.groups(tables)
+    windowed = {name for group in groups for name in group if plan_table(config, name).is_windowed}
     if not windowed:
         raise InputError("A backfill needs a table with a window. Without one, each date would replace the last.")
     dates = [first + datetime.timedelta(day) for day in range((last - first).days + 1)]
     return [
         [
-            {name: date if config.tables[name].window else last for name in family}
-            for family in (families if date == first else windowed)
+            {name: date if name in windowed else last for name in group}
+            for group in groups
+            if date == first or windowed.intersection(group)
         ]
         for date in dates
     ]
-
-
-def run_rounds(config: Config, rounds: list[Round], rows: int | None = None, overwrite: bool = False) -> None:
-    with ExitStack() as stack:
-        runner = cache(lambda: stack.enter_context(runner_for(config)))
-        for families in rounds:
-            begun = []  # every table is checked before any is profiled, so a typo in the last one costs no training
-            for dates in families:
-                for name, date in dates.items():
-                    if config.tables[name].table:
-                        runner().extract(name, config.tables[name], date)
-                family = Family(config, rows, overwrite).begin(dates)
-                for name, reason in family.skipped.items():
-                    print(f"{name}: skipped. {reason}")
-                begun.append(list(family.runs.values()))
-            if any(begun):
-                runner().finish(begun)
-
-
-def runner_for(config: Config) -> "closing[Runner]":
-    if not config.spark.remote:
-        require_java(config.local_folder)
-    from synthouse.jobs.cli.runner import Runner
-
-    return closing(Runner(config))

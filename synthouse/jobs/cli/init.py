@@ -1,4 +1,4 @@
-"""`synthouse init`: a commented config that shows what the profile decided."""
+"""`synthouse init`: prints a config for a table or a folder of tables, with the profile's decisions as comments."""
 
 import tempfile
 from collections import Counter
@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 
 from synthouse.jobs.cli.key_discovery import Proposal, propose
-from synthouse.jobs.profile_stage import profile_source
-from synthouse.pipeline.config.warehouse import SparkConfig, safe_name
-from synthouse.pipeline.parquet.dataset import Dataset, is_data, list_files, pin_dataset, read_footer
+from synthouse.jobs.passes.profiling import profile_source
+from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.config.warehouse import safe_name
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.parquet.footers import is_data_entry, list_files, pin_dataset, read_footer
 from synthouse.pipeline.report.descriptions import describe_column, may_be_public
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
@@ -50,24 +52,27 @@ RULES = """\
 
 
 def starter_config(path: StoragePath) -> str:
-    places = _tables_in(path)
-    sources = {name: pin_dataset(place) for name, place in places.items()}
-    settings = {name: _settings(source) for name, source in sources.items()}  # refuses before Spark starts
+    paths = _tables_in(path)
+    sources = {name: pin_dataset(path_of_table) for name, path_of_table in paths.items()}
+    settings = {name: _settings(source) for name, source in sources.items()}  # raises before Spark starts
     with tempfile.TemporaryDirectory() as scratch:
         require_java(Path(scratch))
-        spark = start_spark(SparkConfig().of_stage("profile"), Path(scratch, "spark.log"))
+        spark = start_spark(SparkConfig().for_stage("profile"), Path(scratch, "spark.log"))
         profiles = {name: profile_source(spark, source, settings[name]) for name, source in sources.items()}
         proposals = propose(spark, sources, profiles) if len(sources) > 1 else {name: Proposal() for name in sources}
     parents = {parent for proposal in proposals.values() for parent, *_ in proposal.references.values()}
     text = HEAD.format(name=as_yaml(_name_of(path)))
     for name, source in sources.items():
-        text += f"  {as_yaml(name)}:\n    source: {as_yaml(str(places[name]))}\n"
+        text += f"  {as_yaml(name)}:\n    source: {as_yaml(str(paths[name]))}\n"
         text += f"    target: {as_yaml(f'synthetic/{name}')}\n"
-        text += f"    partition_by: {as_yaml(source.partition_by)}\n" * bool(source.partition_by)
-        text += f"    primary_key: {as_yaml(proposals[name].key)}\n" * bool(proposals[name].key)
-        text += (HINTS * (len(sources) == 1) + COPY * (name in parents and source.rows <= MAX_LOOKUP_ROWS)).format(
-            rows=source.rows
-        )
+        if source.partition_by:
+            text += f"    partition_by: {as_yaml(source.partition_by)}\n"
+        if proposals[name].key:
+            text += f"    primary_key: {as_yaml(proposals[name].key)}\n"
+        if len(sources) == 1:
+            text += HINTS.format(rows=source.rows)
+        if name in parents and source.rows <= MAX_LOOKUP_ROWS:
+            text += COPY.format(rows=source.rows)
         text += f"    # Protection: {' '.join(profiles[name].policy.describe().split())}.\n"
         text += _decisions(settings[name], profiles[name], proposals[name])
     return text
@@ -78,11 +83,14 @@ def _name_of(path: StoragePath) -> str:
 
 
 def _tables_in(path: StoragePath) -> dict[str, StoragePath]:
-    """The files of one table share most of their columns, even if some were added over time."""
-    entries: list[StoragePath] = sorted(filter(is_data, path.iterdir()), key=str) if path.is_dir() else []
+    """Find the tables in a folder, by name, which may be the folder itself.
+
+    It is one table if its entries share most of their columns, as the files of a table do even if it gained some.
+    """
+    entries: list[StoragePath] = sorted(filter(is_data_entry, path.iterdir()), key=str) if path.is_dir() else []
     columns = {}
     for entry in entries if not any("=" in entry.name for entry in entries) else ():
-        with suppress(InputError, IndexError):  # it is no table
+        with suppress(InputError, IndexError):  # the entry is not a table
             root, names = list_files(entry)
             columns[entry] = set(read_footer(root, names[0])[1].names)
     first = next(iter(columns.values()), set())
@@ -103,7 +111,7 @@ def _settings(source: Dataset) -> TableSettings:
 def _decisions(settings: TableSettings, profile: Profile, proposal: Proposal) -> str:
     lines = [
         f"{as_yaml(column)}: {{references: {as_yaml(f'{parent}.{key}')}}}"
-        + f"  # {percent(orphans)} are not there" * bool(orphans)
+        + (f"  # {percent(orphans)} are not there" if orphans else "")
         for column, (parent, key, orphans) in proposal.references.items()
     ]
     lines += [
@@ -127,6 +135,6 @@ def _column_line(column: ColumnProfile, profile: Profile) -> str:
     if isinstance(plan, Fake):
         keys.append(f"provider: {plan.provider}")
     counts = f"{column.distinct:,} distinct" + (f", {column.nulls / column.rows:.1%} null" if column.nulls else "")
-    change = "; {public: true} keeps the real values" * may_be_public(column, profile)
+    change = "; {public: true} keeps the real values" if may_be_public(column, profile) else ""
     comment = " ".join(f"{plan.field.type}, {counts}: {describe_column(column, profile)}{change}".split())
     return f"# {as_yaml(plan.name)}: {{{', '.join(keys)}}}  # {comment}"

@@ -1,44 +1,43 @@
-"""`synthouse rollback`: puts a table's previous version back, or one date's, with whatever must go along to join."""
+"""`synthouse rollback`: restores the previous version of a table or of a date, and the versions that join with it."""
 
 import datetime
 from collections.abc import Iterator
 
-from synthouse.pipeline.config.keys import outlasts_dates
-from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs.upgrade_warnings import older_rows_warning
-from synthouse.pipeline.targets import Target, target_of
+from synthouse.pipeline.tables.plans import TablePlan, plan_table
+from synthouse.pipeline.targets import Target
 from synthouse.pipeline.targets.group_commit import VersionChange, group_commit
 from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.errors import InputError
 
 
 def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
-    if outlasts_dates(config.tables, name):
+    if name in config.referenced_by_dates:
         raise InputError(f"Published dates refer to the rows of {name}, so it cannot be rolled back. Those dates can.")
-    [family] = config.families([name])
-    with group_commit(config.workdir) as steps:
-        targets = {name: _published_unit(config.tables[name], date)}
-        for other in family:
-            whole = target_of(config.tables[other])
-            target = whole.dates().get(date or datetime.date.min) if config.tables[other].window else whole
-            if target and not outlasts_dates(config.tables, other):
+    group = [other for other in config.graph.group_of[name] if other not in config.referenced_by_dates]
+    with group_commit(config.workdir) as changes:
+        targets = {name: _target_to_roll_back(plan_table(config, name), date)}
+        for other in group:
+            if target := plan_table(config, other).target_on(date):
                 targets.setdefault(other, target)
         for target in targets.values():
             target.recover()
-        wanted = _joining(
-            name, targets[name].previous_version(), {each: target.versions() for each, target in targets.items()}
-        )
-        for other in filter(wanted.__contains__, family):
-            table, target, manifest = config.tables[other], targets[other], wanted[other]
-            if manifest.batch != target.batch():
-                steps.append(
-                    VersionChange(
-                        table=table, unit=target.unit, manifest=manifest, replaces=target.batch(), is_rollback=True
-                    )
-                )
-    for step in steps:
-        target, manifest = step.target, step.manifest
+        versions = {table: target.versions() for table, target in targets.items()}
+        wanted = _versions_that_join(name, targets[name].previous_version(), versions)
+        changes += [
+            VersionChange(
+                table=config.tables[table],
+                date_folder=targets[table].date_folder,
+                manifest=wanted[table],
+                replaces=targets[table].batch(),
+                is_rollback=True,
+            )
+            for table in group
+            if table in wanted and wanted[table].batch != targets[table].batch()
+        ]
+    for change in changes:
+        target, manifest = change.target, change.manifest
         print(
             f"{manifest.table}: {target.root} holds the {manifest.rows:,} rows of run {manifest.run} again. "
             f"What it held is in {target.withdrawn} until it is next replaced."
@@ -47,8 +46,8 @@ def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
             print(f"{manifest.table}: warning: {warning}")
 
 
-def _joining(name: str, version: Manifest, versions: dict[str, list[Manifest]]) -> dict[str, Manifest]:
-    """For each related table, the latest version that joins with this one and with the others."""
+def _versions_that_join(name: str, version: Manifest, versions: dict[str, list[Manifest]]) -> dict[str, Manifest]:
+    """Choose for each related table the latest kept version that joins with this one and with the other choices."""
 
     def choices(chosen: dict[str, Manifest], left: list[str]) -> Iterator[dict[str, Manifest]]:
         if not left:
@@ -68,18 +67,16 @@ def _joining(name: str, version: Manifest, versions: dict[str, list[Manifest]]) 
 
 
 def _builds_on(child: Manifest, parent: Manifest) -> bool:
-    """Or does not refer to that table."""
+    """Whether `child` was generated from this batch of `parent`, or does not refer to that table at all."""
     return child.builds_on.get(parent.table, parent.batch) == parent.batch
 
 
-def _published_unit(table: TableConfig, date: datetime.date | None) -> Target:
-    whole = target_of(table)
-    if table.window is None:
-        if date and (manifest := whole.manifest()) and manifest.date != date:
-            raise InputError(f"{table.target} has no window, and holds the batch of {manifest.date}, not of {date}.")
-        return whole
-    dates = whole.dates()
-    if date not in dates:
-        kept = [str(date) for date, target in dates.items() if target.versions()[1:]]
-        raise InputError(f"Give the --date to take back. With an earlier version: {', '.join(kept[-20:]) or 'none'}.")
-    return dates[date]
+def _target_to_roll_back(plan: TablePlan, date: datetime.date | None) -> Target:
+    target = plan.target_on(date)
+    if target is None:
+        dates = [str(versions[0].date) for each in plan.published_targets() if len(versions := each.versions()) > 1]
+        raise InputError(f"Give the --date to take back. With an earlier version: {', '.join(dates[-20:]) or 'none'}.")
+    manifest = target.manifest()
+    if date and manifest and manifest.date != date:
+        raise InputError(f"{target.root} has no window, and holds the batch of {manifest.date}, not of {date}.")
+    return target

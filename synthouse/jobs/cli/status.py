@@ -6,32 +6,33 @@ from rich.console import Console
 from rich.table import Table
 
 from synthouse.pipeline.config.warehouse import Config
-from synthouse.pipeline.runs.model_choice import Provenance
-from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.provenance import Provenance
+from synthouse.pipeline.runs.run import Run, list_runs
 from synthouse.pipeline.runs.upgrade_warnings import older_rows_warning
-from synthouse.pipeline.targets import target_of
+from synthouse.pipeline.tables.plans import plan_table
 from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.errors import InputError
 
 
-def print_status(config: Config, name: str, most_runs: int, console: Console) -> None:
-    table, whole = config.tables[name], target_of(config.tables[name])
-    targets = list(whole.dates().values()) if table.window else [whole]
-    published = [manifest for target in targets if (manifest := target.manifest())]
-    console.print(f"{name}: {table.target}", soft_wrap=True)
-    for label, text in _facts(published, is_windowed=table.window is not None).items():
+def print_status(config: Config, name: str, max_runs: int, console: Console) -> None:
+    plan = plan_table(config, name)
+    published = [manifest for target in plan.published_targets() if (manifest := target.manifest())]
+    console.print(f"{name}: {plan.table.target}", soft_wrap=True)
+    for label, text in _facts(published, plan.is_windowed).items():
         console.print(f"  {label:<11}{text}", soft_wrap=True)
 
-    runs = Run.all_of(config.workdir, name)[::-1][:most_runs]
+    runs = list_runs(config.workdir, name)[::-1][:max_runs]
     listed = Table("  date", "state", "rows", "audit", "model", "last active", box=None, pad_edge=False)
     for run in runs:
-        verdict = run.verdict().outcome if run.finished("audit") else ""
-        listed.add_row(f"  {run.order.date}", _state(run), f"{run.rows:,}", verdict, _model(run), _ago(run.last_active))
+        verdict = run.verdict().outcome if run.stages.is_finished("audit") else ""
+        listed.add_row(
+            f"  {run.spec.date}", _state(run), f"{run.rows:,}", verdict, _model(run), _ago(run.folder.last_active)
+        )
     if runs:
         console.print("", listed)
     for run in runs:
-        if not run.is_published and (failure := run.failure()):
-            console.print(f"  {run.order.date}, {failure.stage}: {failure.message}", soft_wrap=True)
+        if not run.is_published and (failure := run.stages.failure()):
+            console.print(f"  {run.spec.date}, {failure.stage}: {failure.message}", soft_wrap=True)
     console.print()
 
 
@@ -70,24 +71,23 @@ def _describe_model(manifest: Manifest) -> str:
 def _state(run: Run) -> str:
     if run.is_published:
         return "published"
-    if run.is_busy:
+    if run.lock.is_held:
         return "running"
-    if failure := run.failure():
+    if failure := run.stages.failure():
         return f"failed in {failure.stage}"
-    if run.finished("publish"):
+    if run.stages.is_finished("publish"):
         return "replaced"
-    return f"not past {next(reversed(run.seconds()), 'its beginning')}"
+    return f"not past {next(reversed(run.stages.seconds()), 'its beginning')}"
 
 
 def _model(run: Run) -> str:
-    if not (run.order.model or run.finished("profile")):
+    if not run.model.is_chosen:
         return ""
-    return f"{'new' if run.trains else 'reused'}: {run.choice().reason}"
+    return f"{'new' if run.model.is_new else 'reused'}: {run.model.choice().reason}"
 
 
 def _ago(moment: datetime.datetime) -> str:
     minutes = int((datetime.datetime.now(datetime.UTC) - moment).total_seconds() // 60)
-    count, unit = (
-        (minutes, "min") if minutes < 120 else (minutes // 60, "h") if minutes < 2880 else (minutes // 1440, "days")
-    )
-    return f"{count} {unit} ago"
+    if minutes < 120:
+        return f"{minutes} min ago"
+    return f"{minutes // 60} h ago" if minutes < 48 * 60 else f"{minutes // (24 * 60)} days ago"

@@ -15,33 +15,35 @@ from synthouse.pipeline.report.descriptions import (
     may_be_public,
     own_columns,
 )
+from synthouse.pipeline.runs.producers import SourceCopy
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import as_yaml
 
 
-def print_summary(run: Run, is_alone: bool) -> None:
+def print_summary(run: Run, with_heading: bool) -> None:
     manifest, console = run.target.manifest(), plain_console()
     assert manifest is not None
-    if not is_alone:
-        console.print("", run.order.table, sep="\n", style="bold")
+    if with_heading:
+        console.print("", run.spec.table, sep="\n", style="bold")
     files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
     size = decimal(sum(file.size for file in manifest.files))
-    if run.settings.is_copied:
+    if isinstance(run.producer, SourceCopy):
         _say(console, "Copied", f"{manifest.rows:,} real rows ({files}, {size}) to {run.target.root}")
         return
-    card, added = run.card(), f", {run.rows:,} of them new," * bool(run.order.kept_rows)
-    if run.trains:
+    card = run.model.card()
+    added = f", {run.rows:,} of them new," if run.spec.published_rows else ""
+    if run.model.is_new:
         _print_decisions(console, card.profile)
     lines = {
-        **({"Warning": " ".join(run.order.warnings)} if run.order.warnings else {}),
-        **({"Trained": describe_training(card.engine, card.training)} if run.trains else {}),
+        **({"Warning": " ".join(run.spec.warnings)} if run.spec.warnings else {}),
+        **({"Trained": describe_training(card.engine, card.training)} if run.model.is_new else {}),
         "Protection": card.profile.policy.describe(),
         **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
         "Audit": describe_verdict(run.verdict()),
-        "Report": str(run.report),
-        "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.seconds().items()),
-        "Model": f"{manifest.model}, {describe_choice(run)}",
+        "Report": str(run.folder.report),
+        "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.stages.seconds().items()),
+        "Model": f"{manifest.model}, {describe_choice(run.model)}",
         "Published": f"{manifest.rows:,} rows{added} ({files}, {size}) to {run.target.root}",
     }
     for label, text in lines.items():

@@ -1,23 +1,23 @@
-"""`copy: true`: the generate stage of a public table writes its real rows."""
+"""Copies the real rows of a table that has `copy: true`."""
 
-import pyarrow as pa
+from pyspark.sql import SparkSession
 
-from synthouse.jobs.stage import Attempt
 from synthouse.pipeline.parquet.dataset import Split
 from synthouse.pipeline.parquet.writer import DataFile, cast_to, write_chunk
-from synthouse.pipeline.spark.session import gather
-from synthouse.pipeline.tables.references import BoundTable
-from synthouse.pipeline.targets import as_stored
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.spark.tasks import gather
+from synthouse.pipeline.targets import target_schema
 from synthouse.synth.storage.paths import StoragePath
 
 
-def copy_rows(attempt: Attempt, staged: StoragePath) -> tuple[pa.Schema, list[DataFile]]:
-    settings, source = attempt.run.settings, attempt.run.source()
-    read = BoundTable(settings, source, []).output
-    schema = as_stored(read, settings)
+def copy_rows(spark: SparkSession, run: Run, staged: StoragePath) -> list[DataFile]:
+    """Write the source's rows to the staging folder, without the dropped columns and in the target's types."""
+    read_schema, partitions = run.producer.schema(), run.settings.partitions
+    write_schema = target_schema(read_schema, run.settings)
 
     def write(numbered: tuple[int, Split]) -> list[DataFile]:
-        batches = (cast_to(rows.batch, schema) for rows in numbered[1].read(read))
-        return write_chunk(batches, staged, settings.partitions, numbered[0])
+        chunk, split = numbered
+        batches = (cast_to(rows.batch, write_schema) for rows in split.read(read_schema))
+        return write_chunk(batches, staged, partitions, chunk)
 
-    return schema, gather(attempt.spark(), list(enumerate(source.splits())), write)
+    return gather(spark, list(enumerate(run.dataset().splits())), write)

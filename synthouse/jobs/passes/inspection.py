@@ -1,4 +1,4 @@
-"""One Spark pass over a table under audit: it checks every row, and draws a bounded share of them for the driver."""
+"""One Spark pass over a table under audit. It checks every row, and samples a bounded number for the driver."""
 
 import datetime
 import math
@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
-from synthouse.jobs.passes.relational.reading import Columns
+from synthouse.jobs.passes.relational.reading import ColumnReader
 from synthouse.jobs.passes.scanning import read_parts
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.session import map_reduce
+from synthouse.pipeline.spark.tasks import map_reduce
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.audit.metrics import validity
 from synthouse.synth.audit.metrics.results import Figure
@@ -29,80 +29,80 @@ from synthouse.synth.seeds import derive
 from synthouse.synth.storage.paths import StoragePath, write_parquet
 from synthouse.synth.window.date_column import day_number
 
-KEYS_A_BUCKET = 2_000_000
-MOST_BUCKETS = 4096
+KEYS_PER_BUCKET = 2_000_000
+MAX_BUCKETS = 4096
 
 
 @dataclass(frozen=True)
 class Inspection:
-    breaches: Violations
-    repeats: dict[str, int]  # of each key
-    drawn: pa.Table  # flat, in random order
+    violations: Violations
+    repeats: dict[str, int]  # for each key, the rows that repeat it
+    drawn: pa.Table  # the sampled rows, as flat columns and in random order
 
     def validity(self, holdout: Violations, exact: bool) -> list[Figure]:
-        keys = [validity.key_figure(self.repeats, self.breaches.rows)] if self.repeats else []
-        return [*self.breaches.figures(holdout, exact), *keys]
+        keys = [validity.key_figure(self.repeats, self.violations.rows)] if self.repeats else []
+        return [*self.violations.figures(holdout, exact), *keys]
 
 
 def inspect(
     spark: SparkSession, table: Dataset, profile: Profile, scratch: StoragePath, date: datetime.date | None = None
 ) -> Inspection:
-    """`date` is that of a windowed table's rows."""
+    """Check a table against a profile. For a windowed table, `date` is the date of its rows."""
     splits, keys, wanted = table.splits(), validity.unique_keys(profile), most_rows(MOST_SYNTHETIC_ROWS, profile)
     by_rule = {name for rule in profile.rules if profile.parent_conditioning for name in rule.answers_for}
     by_rule |= profile.timeline.moving if profile.timeline else set()
-    stored, spelled = table.arrow_schema, [name for name in table.partition_by if name not in by_rule]
-    share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_A_BUCKET), MOST_BUCKETS)
+    stored, partitions = table.arrow_schema, [name for name in table.partition_by if name not in by_rule]
+    share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_PER_BUCKET), MAX_BUCKETS)
     schema = pa.schema([field.with_nullable(True) for field in profile.flat_schema])
 
     def check(numbered: tuple[int, Split]) -> Iterator[Any]:
-        rng, tallies, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
-        for batch in _read(numbered[1], stored, spelled, profile, schema):
+        rng, counts, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
+        for batch in _read(numbered[1], stored, partitions, profile, schema):
             if profile.timeline and date:
                 batch = profile.timeline.anchored(batch, day_number(date))
-            tallies.append(Violations.of(batch, profile))
+            counts.append(Violations.of(batch, profile))
             drawn.append(batch.filter(rng.random(len(batch)) < share))
             key_batches.append(batch.select(keys))
         part = scratch / f"{uuid.uuid4().hex}.parquet"
         write_parquet(pa.Table.from_batches(drawn), part)
-        yield reduce(Violations.merge, tallies), part
+        yield reduce(Violations.merge, counts), part
         for column in pa.Table.from_batches(key_batches).columns:
             yield from validity.into_buckets(column, buckets)
 
     def add_up(index: int, parts: Iterator[Any]) -> Any:
         if index:
             return validity.count_repeats(parts)
-        tallies, paths = zip(*parts, strict=True)
-        return reduce(Violations.merge, tallies), list(paths)
+        counts, paths = zip(*parts, strict=True)
+        return reduce(Violations.merge, counts), list(paths)
 
-    (breaches, paths), *repeats = map_reduce(spark, list(enumerate(splits)), check, add_up)
+    (violations, paths), *repeats = map_reduce(spark, list(enumerate(splits)), check, add_up)
     drawn, totals = read_parts(paths, schema), np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
     shuffled = drawn.take(np.random.default_rng(derive("audit")).permutation(len(drawn)))
-    return Inspection(breaches, dict(zip(keys, totals, strict=True)), shuffled)
+    return Inspection(violations, dict(zip(keys, totals, strict=True)), shuffled)
 
 
-def count_repeats(spark: SparkSession, sources: list[Dataset], keys: list[list[str]]) -> list[int]:
-    """For each key, of one column or several: the rows of these sources that repeat another's."""
-    columns = Columns.of(sources[0], [name for names in keys for name in names])
-    buckets = min(math.ceil(sum(source.rows for source in sources) / KEYS_A_BUCKET), MOST_BUCKETS)
+def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[str]]) -> list[int]:
+    """For each key of one or more columns, count the rows of these datasets that repeat the key of another row."""
+    columns = ColumnReader.of(datasets[0], [name for names in keys for name in names])
+    buckets = min(math.ceil(sum(dataset.rows for dataset in datasets) / KEYS_PER_BUCKET), MAX_BUCKETS)
 
     def spread(split: Split) -> Iterator[pa.Array]:
         rows = columns.whole(split)
         return (bucket for names in keys for bucket in validity.into_buckets(validity.key_of(rows, names), buckets))
 
-    splits = [split for source in sources for split in source.splits()]
+    splits = [split for dataset in datasets for split in dataset.splits()]
     repeats = map_reduce(spark, splits, spread, lambda _, parts: validity.count_repeats(parts))
     return np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
 
 
 def _read(
-    split: Split, stored: pa.Schema, spelled: list[str], profile: Profile, flat: pa.Schema
+    split: Split, stored: pa.Schema, partitions: list[str], profile: Profile, flat: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """The `spelled` columns are read as the text of their folders, which Arrow cannot parse for every type."""
-    as_text = pa.schema([pa.field(field.name, pa.string()) if field.name in spelled else field for field in stored])
+    """Read flat rows. Partition values are looked up by their text, because Arrow cannot parse every type."""
+    as_text = pa.schema([pa.field(field.name, pa.string()) if field.name in partitions else field for field in stored])
     for rows in split.read(as_text):
         batch = rows.batch
-        for name in spelled:
+        for name in partitions:
             plan = profile.plans[name]
             assert isinstance(plan, Categorical)
             # An empty string shares null's folder.

@@ -1,4 +1,4 @@
-"""Passes over a source's flat columns, as Spark tasks."""
+"""Implements `Scan`, the statistics' contract for a pass over a table, with Spark tasks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
-from synthouse.pipeline.spark.session import map_reduce
+from synthouse.pipeline.spark.tasks import map_reduce
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.errors import InputError
@@ -20,12 +20,12 @@ from synthouse.synth.window.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Reader:
-    """What a task needs to read a split."""
+class FlatReader:
+    """Reads a split as the flat columns that are modelled. It is small enough to send to every task."""
 
     selection: ColumnSelection
     look_back: LookBack | None
-    timeline: Timeline | None  # with one, rows come moved to the anchor
+    timeline: Timeline | None  # if given, rows are moved to its reference date
 
     def __call__(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
         for rows in (
@@ -52,22 +52,24 @@ class Reader:
 
 
 def read_parts(paths: list[StoragePath], schema: pa.Schema) -> pa.Table:
-    """Flat rows that tasks wrote. Parquet has no type for some of them, such as timestamps in seconds."""
+    """Read flat rows that tasks wrote, and restore the types that Parquet lacks, such as timestamps in seconds."""
     return pa.concat_tables(read_parquet(path).select(schema.names).cast(schema) for path in paths)
 
 
 @dataclass(frozen=True)
 class SparkScan:
+    """A `Scan` in which a task summarises each split, and the summaries are merged in Spark too."""
+
     spark: SparkSession
     source: Dataset
-    read: Reader
+    read: FlatReader
 
     @staticmethod
     def of(
         spark: SparkSession, source: Dataset, settings: TableSettings, timeline: Timeline | None = None
     ) -> "SparkScan":
         return SparkScan(
-            spark, source, Reader(ColumnSelection.of(source.arrow_schema, settings), source.look_back, timeline)
+            spark, source, FlatReader(ColumnSelection.of(source.arrow_schema, settings), source.look_back, timeline)
         )
 
     @property

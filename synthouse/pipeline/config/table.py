@@ -1,6 +1,5 @@
-"""One table of a config. docs/config.md explains each key."""
+"""One table of a config: the statistical settings of `TableSettings`, and where and when the table is refreshed."""
 
-import datetime
 import re
 import zoneinfo
 from pathlib import Path
@@ -42,8 +41,10 @@ class JdbcConfig(ConfigSection):
     driver: str | None = None
     split_by: str | None = None
     partitions: Annotated[int, Field(ge=1, le=1024)] = 8
-    credentials: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] = "SYNTHOUSE_JDBC"  # how two variables begin
-    connection: str | None = None  # of Airflow's
+    credentials: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] = (
+        "SYNTHOUSE_JDBC"  # prefix of two environment variables
+    )
+    connection: str | None = None  # the id of an Airflow connection
 
     @field_validator("url")
     @classmethod
@@ -56,12 +57,12 @@ class JdbcConfig(ConfigSection):
 
     @property
     def variables(self) -> dict[str, str]:
-        """The environment's, by Spark's option."""
+        """The environment variables that hold the credentials, by the name of Spark's JDBC option."""
         return {"user": f"{self.credentials}_USER", "password": f"{self.credentials}_PASSWORD"}
 
 
 class TableConfig(TableSettings):
-    source: StoredPath = Path()  # with `table`: where its snapshots lie
+    source: StoredPath = Path()  # for a `table`, the folder in the workdir that holds its snapshots
     table: str | None = None
     jdbc: JdbcConfig | None = None
     target: StoredPath
@@ -105,7 +106,7 @@ class TableConfig(TableSettings):
         return self
 
     @model_validator(mode="after")
-    def _keep_the_dates(self) -> Self:
+    def _window_column_is_kept(self) -> Self:
         if self.window:
             name, column = self.window.column, self.column(self.window.column)
             is_set = column.asks_for_made_up or column.derive or column.null_when or name == self.privacy.subject
@@ -117,24 +118,24 @@ class TableConfig(TableSettings):
 
     @model_validator(mode="after")
     def _copy_changes_no_value(self) -> Self:
-        """A user who believes that a copied column is made up would publish its real values."""
+        """Refuse settings that a copy ignores, or a user might publish values believing that they are made up."""
         if self.is_copied:
             defaults = TableConfig(source=self.source, target=self.target)
-            idle = [key for key, value in self if key not in KEYS_OF_A_COPY and value != getattr(defaults, key)]
-            idle += [
+            ignored = [key for key, value in self if key not in KEYS_OF_A_COPY and value != getattr(defaults, key)]
+            ignored += [
                 f"columns.{name}"
                 for name, column in self.columns.items()
                 if column not in (ColumnSettings(kind="drop"), ColumnSettings(references=column.references))
             ]
-            if idle:
+            if ignored:
                 raise ValueError(
-                    f"copy: true passes the real rows through, so {idle[0]} has no part in it. "
+                    f"copy: true passes the real rows through, so {ignored[0]} has no part in it. "
                     "Its columns take only references, or kind: drop"
                 )
         return self
 
     @model_validator(mode="after")
-    def _parent_comes_first(self) -> Self:
+    def _child_has_no_strata(self) -> Self:
         asked = {"rebalance": self.rebalance, "sample.stratify_by": self.sample.stratify_by, "preset": self.model.paper}
         if self.main_column and (key := next(filter(asked.get, asked), None)):
             raise ValueError(f"rows are made for the parent that {self.main_column!r} refers to, so {key} cannot apply")
@@ -142,11 +143,12 @@ class TableConfig(TableSettings):
 
     @property
     def origin(self) -> str:
+        """The source as the user named it, for messages."""
         return self.table or str(self.source)
 
     @property
     def references(self) -> dict[str, tuple[str, str]]:
-        """The parent and its key, by column."""
+        """For each foreign key column, the parent table and the column that it refers to."""
         named = {name: column.references.partition(".") for name, column in self.columns.items() if column.references}
         return {name: (parent, key) for name, (parent, _, key) in named.items()}
 
@@ -156,32 +158,31 @@ class TableConfig(TableSettings):
 
     @property
     def main_column(self) -> str | None:
+        """The foreign key to the main parent, which is the parent under whose rows this table's are generated."""
         return next((name for name, column in self.columns.items() if column.main), None)
 
     @property
     def has_size(self) -> bool:
         return bool(self.rows or self.scale)
 
-    def due(self, today: datetime.date) -> datetime.date:
-        """The date of a run that was given none. Today's own rows are still arriving."""
-        return today - datetime.timedelta(self.window.lag_days if self.window else 0)
-
     def for_extract(self) -> str:
-        """As JSON that is short enough for a command line."""
+        """Return the settings that the extract stage needs, as JSON that is short enough for a command line."""
         keys: dict[str, Any] = dict.fromkeys(["source", "table", "jdbc", "target", "window"], True)
         keys["columns"] = {self.key, self.main_column} - {None}
         return self.model_dump_json(include=keys, exclude_none=True)
 
-    def with_keys(self, origin: str = "", **keys: Any) -> "TableConfig":
+    def with_settings(self, origin: str = "", **keys: Any) -> "TableConfig":
+        """Return a copy with these config keys changed, and check it again."""
         own = {field.alias or name: getattr(self, name) for name, field in TableConfig.model_fields.items()}
         return self.parse(own | keys, origin)
 
-    def as_asked(self, rows: int | None, rebalance: dict[str, Any] | None = None) -> "TableConfig":
-        """With what one run asks for instead. A child follows its parent's size, and a copy has its own."""
+    def with_overrides(self, rows: int | None, rebalance: dict[str, Any] | None = None) -> "TableConfig":
+        """Apply the options of one run. They do not affect a copy, or a child, which follows its parent's size."""
         if self.is_copied or self.main_column:
             return self
-        sized = self.with_keys(rows=rows, scale=None) if rows else self
-        return sized.with_keys(rebalance=rebalance) if rebalance else sized
+        sized = self.with_settings(rows=rows, scale=None) if rows else self
+        return sized.with_settings(rebalance=rebalance) if rebalance else sized
 
-    def output_rows(self, source_rows: int, scale_of_parent: float = 1) -> int:
-        return self.rows or max(1, round(source_rows * (self.scale or scale_of_parent)))
+    def output_rows(self, source_rows: int, parent_scale: float = 1) -> int:
+        """Return how many rows the twin should have. Without `rows` or `scale`, it is scaled like its main parent."""
+        return self.rows or max(1, round(source_rows * (self.scale or parent_scale)))

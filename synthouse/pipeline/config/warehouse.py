@@ -1,81 +1,37 @@
-"""The config file. docs/config.md explains each key."""
+"""A whole config: its tables, and the settings that they share."""
 
-import datetime
 import re
-from itertools import permutations, product
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 
-from synthouse.pipeline.config.keys import families, resolved
+from synthouse.pipeline.config.keys import check_references, resolve_keys
+from synthouse.pipeline.config.paths import check_paths
+from synthouse.pipeline.config.sections import AirflowConfig, RetentionConfig, SparkConfig
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.yaml_file import read_yaml
+from synthouse.pipeline.schema.graph import SchemaGraph, TableGroup
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.settings import ConfigSection, Locale
-from synthouse.synth.storage.paths import StoragePath, StoredPath, is_within
-
-Stage = Literal["profile", "sample", "train", "generate", "audit", "publish"]
-SparkStage = Literal["extract", "profile", "sample", "generate", "audit"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
-SPARK_STAGES: tuple[SparkStage, ...] = get_args(SparkStage)
-
-CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the variable in which a DAG hands a SparkConfig to a stage
-# Tasks exchange large summaries. In batches of Spark's default size, a big table's take 300 MB outside the heap.
-STAGE_DEFAULTS = {"spark.sql.execution.arrow.maxBytesPerBatch": "4m"}
-YEAR_OF_MINUTES = 525_600
-Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
+from synthouse.synth.storage.paths import StoragePath, StoredPath
 
 
 def safe_name(text: str) -> str:
-    """A name that can be a folder, a DAG's id and a task group's id."""
+    """Turn text into a name that is valid for a folder, a DAG and a task group."""
     return re.sub(r"[^\w-]+", "_", text)[:100] or "table"
 
 
-class SparkConfig(ConfigSection):
-    master: str = "local[*]"
-    remote: Annotated[str, Field(pattern="^sc://")] | None = None
-    conf: dict[str, str] = Field(default_factory=dict)
-    stages: dict[SparkStage, dict[str, str]] = Field(default_factory=dict)
-
-    @field_validator("remote")
-    @classmethod
-    def _holds_no_secret(cls, remote: str) -> str:
-        if "token=" in remote:
-            raise ValueError("a token does not belong in a config. Set SPARK_CONNECT_AUTHENTICATE_TOKEN")
-        return remote
-
-    def of_stage(self, stage: str) -> "SparkConfig":
-        own = next((conf for name, conf in self.stages.items() if name == stage), {})
-        return self.model_copy(update={"conf": STAGE_DEFAULTS | self.conf | own, "stages": {}})
-
-
-class AirflowConfig(ConfigSection):
-    spark_connection: str = "spark_default"
-    aws_connection: str | None = None
-    train_queue: str | None = None
-    train_pool: str | None = None
-    retries: Annotated[int, Field(ge=0, le=100)] = 2
-    retry_minutes: Annotated[float, Field(ge=0, le=YEAR_OF_MINUTES)] = 5
-    timeout_minutes: Minutes = 720
-    stage_timeout_minutes: dict[Stage | SparkStage, Minutes] = Field(default_factory=dict)
-    wait_minutes: Minutes = 360  # for a ready marker
-    catch_up_from: datetime.date | None = None
-
-
-class RetentionConfig(ConfigSection):
-    days: Annotated[float, Field(gt=0, le=36_500)] = 30
-    sample_hours: Annotated[float, Field(gt=0, le=876_000)] = 48
-    versions: PositiveInt = 1
-
-
 class Config(ConfigSection):
+    """Get one from `load_config` or `Config.of`, after which `tables` lists parents before their children."""
+
     name: str
     workdir: StoredPath = Path(".synthouse")
     seed: int = 0
     scale: PositiveFloat | None = None
-    locale: Locale | None = None  # of every table that names none
-    schedule: str | Annotated[list[str], Field(min_length=1)] | None = None  # a list names assets
+    locale: Locale | None = None  # the default for every table
+    schedule: str | Annotated[list[str], Field(min_length=1)] | None = None  # cron, or a list of assets
     retention: RetentionConfig = RetentionConfig()
     spark: SparkConfig = SparkConfig()
     airflow: AirflowConfig = AirflowConfig()
@@ -91,69 +47,61 @@ class Config(ConfigSection):
 
     @classmethod
     def of(cls, given: Any, folder: Path, origin: str = "") -> "Config":
-        """Relative paths start at `folder`."""
+        """Check a parsed config, make its paths absolute and resolve its keys.
+
+        Relative paths start at `folder`. `origin` names the file in error messages.
+        """
         config = cls.parse(given, origin)
-
-        def anchored(path: StoragePath) -> StoragePath:
-            return (folder / path.expanduser()).resolve() if isinstance(path, Path) else path
-
-        workdir, tables = anchored(config.workdir), {}
+        workdir = _absolute(config.workdir, folder)
+        tables = {}
         for name, table in config.tables.items():
             if table.table and "source" in table.model_fields_set:
                 raise InputError(f"tables.{name}: give source or table, not both.")
-            source = workdir / name / "snapshots" if table.table else anchored(table.source)
+            source = workdir / name / "snapshots" if table.table else _absolute(table.source, folder)
             locale = None if table.is_copied else table.locale or config.locale
             tables[name] = table.model_copy(
-                update={"source": source, "target": anchored(table.target), "locale": locale}
+                update={"source": source, "target": _absolute(table.target, folder), "locale": locale}
             )
-        config = config.model_copy(update={"workdir": workdir, "tables": resolved(tables, config.scale)})
-        config._check_paths()
-        return config
+        check_references(tables)
+        tables = resolve_keys(tables, config.graph, config.scale)
+        check_paths(tables, workdir)
+        return config.model_copy(update={"workdir": workdir, "tables": tables})  # the copy keeps the cached graph
+
+    @cached_property
+    def graph(self) -> SchemaGraph:
+        return SchemaGraph({name: table.parents for name, table in self.tables.items()})
+
+    @cached_property
+    def referenced_by_dates(self) -> set[str]:
+        """The tables without a window whose keys the published dates of a windowed table depend on."""
+        windowed = [name for name, table in self.tables.items() if table.window]
+        return set(self.graph.ancestors(*windowed)).difference(windowed)
 
     @property
     def local_folder(self) -> Path:
-        """For what only a disk can hold: Spark's log, and Java's launcher."""
+        """A folder on this machine for Spark's log and Java's launcher, even if the workdir is in an object store."""
         return self.workdir if isinstance(self.workdir, Path) else Path(".synthouse").absolute()
 
-    def families(self, names: list[str] | None = None) -> list[list[str]]:
-        """Those of these tables, or all."""
-        asked = self.select(names)
-        return [family for family in families(self.tables) if not set(family).isdisjoint(asked)]
+    def groups(self, names: list[str] | None = None) -> list[TableGroup]:
+        """Return the groups that contain any of these tables. Without names, return all groups."""
+        selected = set(self.select(names))
+        return [group for group in self.graph.groups if not selected.isdisjoint(group)]
 
     def select(self, names: list[str] | None) -> list[str]:
+        """Return these tables, parents first, or raise for an unknown one. Without names, return all tables."""
         for name in names or ():
             if name not in self.tables:
                 raise InputError(f"The config has no table {name!r}. {suggest(name, self.tables)}")
-        return [name for name in self.tables if not names or name in names]
-
-    def _check_paths(self) -> None:
-        for (name, table), (other_name, other) in product(self.tables.items(), repeat=2):
-            if _overlap(table.target, other.source):
-                raise InputError(
-                    f"The target of {name} ({table.target}) overlaps the source of {other_name} ({other.source})."
-                )
-        for (name, table), (other_name, other) in permutations(self.tables.items(), 2):
-            if _overlap(table.target, other.target):
-                raise InputError(f"The targets of {name} and {other_name} overlap: {table.target}, {other.target}.")
-        for name, table in self.tables.items():
-            if not table.target.name:
-                raise InputError(
-                    f"The target of {name} ({table.target}) needs a folder of its own: one lies beside it."
-                )
-            if _overlap(table.target, self.workdir):
-                raise InputError(f"The target of {name} ({table.target}) overlaps the workdir ({self.workdir}).")
-            is_hidden = "/." in str(self.workdir).removeprefix(str(table.source))
-            if is_within(self.workdir, table.source) and not is_hidden:
-                raise InputError(
-                    f"The workdir ({self.workdir}) lies in the source of {name}, and would be read as data."
-                )
+        selected = set(names or self.tables)
+        return [name for name in self.tables if name in selected]
 
 
-def _overlap(one: StoragePath, other: StoragePath) -> bool:
-    return is_within(one, other) or is_within(other, one)
+def _absolute(path: StoragePath, folder: Path) -> StoragePath:
+    return (folder / path.expanduser()).resolve() if isinstance(path, Path) else path
 
 
 def load_config(path: Path) -> Config:
+    """Read and check a YAML config. Its name defaults to that of the file."""
     given = read_yaml(path)
     if not isinstance(given, dict):
         raise InputError(f"{path} is not a config: it must have the key `tables`. `synthouse init` writes one.")

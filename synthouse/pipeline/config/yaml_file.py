@@ -1,4 +1,4 @@
-"""Reads a config's YAML, within bounds and with its scalars as text."""
+"""Reads a config's YAML with every scalar as text, and refuses files that would exhaust memory."""
 
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def _is_huge(given: Any) -> bool:
+    """Whether the YAML has too many values once its aliases are expanded, as a small file can."""
     pending = [given]
     for _ in range(MAX_CONFIG_VALUES):
         value = pending.pop()

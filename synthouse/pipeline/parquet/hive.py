@@ -1,4 +1,4 @@
-"""Hive's partition folders, `column=value`, written and read."""
+"""Writes and parses the names of Hive partition folders, `column=value`."""
 
 import re
 from pathlib import PurePosixPath
@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from synthouse.synth.errors import InputError
 
-LONGEST_NAME = 255  # bytes
+MAX_FOLDER_NAME_BYTES = 255
 NULL = "__HIVE_DEFAULT_PARTITION__"
-# Hive leaves all else as it is, and Spark would misread an escaped character beyond ASCII.
+# The characters that Hive escapes. Escaping more is unsafe, because Spark misreads escaped characters beyond ASCII.
 ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 
 
@@ -20,22 +20,23 @@ def _escape(text: str) -> str:
 
 
 def folder_for(partition: dict[str, str | None]) -> PurePosixPath:
-    """As in Hive, an empty string shares null's folder: Spark refuses a folder with no value."""
+    """Return a partition's folder. As in Hive, "" shares the folder of null, because Spark refuses an empty value."""
     folders = {name: f"{_escape(name)}={_escape(value or NULL)}" for name, value in partition.items()}
     for name, folder in folders.items():
-        if len(folder.encode()) > LONGEST_NAME:
+        if len(folder.encode()) > MAX_FOLDER_NAME_BYTES:
             raise InputError(f"partition_by: a value of {name!r} is too long to name a folder.")
     return PurePosixPath(*folders.values())
 
 
 def partition_of(file: str) -> dict[str, str | None]:
+    """Return the partition values in the folders of a file's relative path."""
     pairs = (folder.split("=", 1) for folder in PurePosixPath(file).parts[:-1] if "=" in folder)
     return {unquote(name): None if value == NULL else unquote(value) for name, value in pairs}
 
 
-def infer_type(spelled: list[str | None]) -> pa.DataType:
-    """A type that spells each value as the folder does, so that `007` and `7` stay two strings."""
-    text = pa.array(spelled, pa.string())
+def infer_type(texts: list[str | None]) -> pa.DataType:
+    """Choose a type for a partition column that preserves the text of its values, so `007` and `7` stay distinct."""
+    text = pa.array(texts, pa.string())
     for type in pa.int32(), pa.int64(), pa.date32():
         try:
             if pc.all(pc.equal(text.cast(type).cast(pa.string()), text)).as_py():

@@ -1,4 +1,4 @@
-"""What a join found for the rows of one split, kept in a file beside it. No pass over a child has to join again."""
+"""The result of joining a child table with its parents, stored split by split so that later passes need no join."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,30 +14,34 @@ from synthouse.synth.storage.paths import StoredPath, open_input
 
 
 class JoinedColumns(Record):
+    """An Arrow file with a row for each row of one split, in the same order."""
+
     path: StoredPath
     added: list[str]  # the columns that come from parents
-    masked: list[str]  # the foreign keys. Under each one's name, the file says which rows are orphans
+    masked: list[str]  # the foreign keys, under whose names the file flags the orphans
 
-    def rest_of(self, schema: pa.Schema) -> pa.Schema:
+    def stored_columns(self, schema: pa.Schema) -> pa.Schema:
+        """Return the part of a schema that must be read from the child's own files."""
         return pa.schema([field for field in schema if field.name not in self.added])
 
     def attach(self, batches: Iterator[RowBatch], schema: pa.Schema) -> Iterator[RowBatch]:
+        """Add the joined columns to the split's batches, and hide the keys of orphans."""
         with open_input(self.path) as file:
-            side = feather.read_table(
+            joined = feather.read_table(
                 file, [name for name in schema.names if name in (*self.added, *self.masked)] or [0]
             )
         for rows in batches:
-            own, side = side[: len(rows.batch)], side[len(rows.batch) :]
+            own, joined = joined[: len(rows.batch)], joined[len(rows.batch) :]
             arrays = [self._column(field, rows.batch, own) for field in schema]
             yield replace(rows, batch=pa.RecordBatch.from_arrays(arrays, schema=schema))
 
-    def _column(self, field: pa.Field, batch: pa.RecordBatch, side: pa.Table) -> pa.Array:
+    def _column(self, field: pa.Field, batch: pa.RecordBatch, joined: pa.Table) -> pa.Array:
         if field.name in self.added:
-            return side[field.name].combine_chunks()
+            return joined[field.name].combine_chunks()
         keys = batch[field.name]
         if field.name not in self.masked:
             return keys
-        known = values.with_nulls(keys, side[field.name].fill_null(False).to_numpy())
+        known = values.with_nulls(keys, joined[field.name].fill_null(False).to_numpy())
         if field.nullable:
             return known
         return keys if known.null_count == len(keys) else values.without_nulls(known, np.random.default_rng(0))

@@ -15,7 +15,7 @@ from synthouse.synth.storage.paths import StoragePath, open_output
 
 
 class DataFile(Record):
-    path: str  # from the table's root
+    path: str  # relative to the table's root
     rows: int
     size: int
 
@@ -47,7 +47,10 @@ class _OpenFile:
 def write_chunk(
     batches: Iterable[pa.RecordBatch], root: StoragePath, partition_by: list[str], chunk: int
 ) -> list[DataFile]:
-    """Rows come partition after partition, so a file is closed at the first batch that has nothing for it."""
+    """Write one task's rows, and return the files. `chunk` numbers the task in the files' names.
+
+    Rows arrive partition after partition, so a file is closed at the first batch that has no rows for it.
+    """
     written: list[DataFile] = []
     open_files: dict[PurePosixPath, _OpenFile] = {}
     for batch in batches:
@@ -75,11 +78,12 @@ def _by_partition(batch: pa.RecordBatch, partition_by: list[str]) -> Iterator[tu
 
 
 def cast_to(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The schema of a target's files may lose something: Delta keeps no nanoseconds."""
+    """Cast to a target's schema. The cast is allowed to lose precision, because Delta keeps no nanoseconds."""
     return batch if batch.schema == schema else batch.cast(schema, safe=False)
 
 
 def bytes_per_row(batch: pa.RecordBatch) -> float:
+    """Measure how large these rows are in a Parquet file."""
     sink = pa.MockOutputStream()
     pq.write_table(pa.table(batch), sink)
     return sink.size() / len(batch)

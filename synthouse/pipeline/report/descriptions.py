@@ -1,7 +1,8 @@
-"""What was decided, in words, for `init`, the report and the summary of a run."""
+"""Describes profiles, models and verdicts in words, for the report, the summary of a run and `synthouse init`."""
 
-from synthouse.pipeline.report import Decisions
-from synthouse.pipeline.runs.model_choice import Provenance
+from synthouse.pipeline.report.page import Decisions
+from synthouse.pipeline.runs.producers import RunModel
+from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.columns import MadeUp
@@ -19,18 +20,19 @@ BY_CLASS = "Columns and pairs are also compared class by class. Charts show the 
 
 
 def own_columns(profile: Profile) -> list[ColumnProfile]:
+    """Return the table's own columns, without those that a join with its parents added."""
     return [column for column in profile.columns if column.plan.name not in {*profile.joined_columns, SUBJECT}]
 
 
 def describe_link(link: Link) -> str:
     reference, names = link.reference, ", ".join(field.name for field in link.attributes)
     how = {
-        "main": "rows are made for each" + f", given its {names}" * bool(names),
-        "other": "chosen" + f" by its {names}" * bool(link.cells.forks),
+        "main": f"rows are made for each, given its {names}" if names else "rows are made for each",
+        "other": f"chosen by its {names}" if link.cells.forks else "chosen",
         "listed": "as a category",
     }
     fate = "become null" if reference.may_be_null else "are left out" if reference.role == "main" else "get a parent"
-    orphans = f"; the source's orphans ({percent(link.orphan_share)}) {fate}" * bool(link.orphan_share)
+    orphans = f"; the source's orphans ({percent(link.orphan_share)}) {fate}" if link.orphan_share else ""
     return f"key of {reference.table}, {how[reference.role]}{orphans}"
 
 
@@ -57,7 +59,7 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
 
 
 def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
-    """Whether its values were made up to be safe, although they may be codes or names that anyone can know."""
+    """Whether a column is made up only as a precaution, so that the user may want to declare it public."""
     plan = column.plan
     return isinstance(plan, MadeUp) and plan.reason != "declared" and plan.name in profile.drawn
 
@@ -75,40 +77,39 @@ def decisions_of(profile: Profile) -> Decisions:
     )
 
 
-def describe_choice(run: Run) -> str:
-    if run.trains:
-        return f"trained by this run ({run.choice().reason})"
-    provenance = Provenance.of(run.model)
-    return f"reused{f' from {provenance.date}' if provenance else ''} ({run.choice().reason})"
+def describe_choice(model: RunModel) -> str:
+    if model.is_new:
+        return f"trained by this run ({model.choice().reason})"
+    provenance = Provenance.of(model.path)
+    return f"reused{f' from {provenance.date}' if provenance else ''} ({model.choice().reason})"
 
 
 def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
-    """What a report says beside its verdict."""
-    order, window = run.order, run.settings.window
-    origin = "the model alone" if order.model else f"a source of {order.source_rows:,}"
+    """Return the labelled sentences that a report shows under its verdict."""
+    spec, window = run.spec, run.settings.window
+    origin = "the model alone" if spec.model else f"a source of {spec.source_rows:,}"
     facts = {
-        "Batch": f"{run.rows:,} rows for {order.date}, from {origin}",
-        "Warning": " ".join(order.warnings),
+        "Batch": f"{run.rows:,} rows for {spec.date}, from {origin}",
+        "Warning": " ".join(spec.warnings),
         "Window": window and f"{window.lookback_days} days of {window.column}, shown as if each row were of {ANCHOR}",
-        "Model": f"{describe_choice(run)}: {describe_training(card.engine, card.training)}",
-        "Privacy": None if run.trains else "The checks are those of the model's first batch.",
+        "Model": f"{describe_choice(run.model)}: {describe_training(card.engine, card.training)}",
+        "Privacy": None if run.model.is_new else "The checks are those of the model's first batch.",
         "Protection": card.profile.policy.describe(),
         "Rebalanced": card.rebalance and f"{describe_rebalance(card.rebalance)}. {BY_CLASS}",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def describe_rebalance(asked: RebalanceSettings) -> str:
-    method = {"conditional": "conditional generation", "htte": "HTTE on generated rows"}[asked.method]
-    if asked.shares == "balanced":
-        return f"{asked.column} to equal shares, by {method}"
-    return (
-        f"{asked.column} to {', '.join(f'{share:.4g} of {name}' for name, share in asked.shares.items())}, by {method}"
-    )
+def describe_rebalance(rebalance: RebalanceSettings) -> str:
+    method = {"conditional": "conditional generation", "htte": "HTTE on generated rows"}[rebalance.method]
+    if rebalance.shares == "balanced":
+        return f"{rebalance.column} to equal shares, by {method}"
+    shares = ", ".join(f"{share:.4g} of {name}" for name, share in rebalance.shares.items())
+    return f"{rebalance.column} to {shares}, by {method}"
 
 
 def describe_training(engine: str, training: TrainingLog) -> str:
-    steps = f"{training.steps:,} steps" + (" (cut short by max_minutes)" * training.out_of_time)
+    steps = f"{training.steps:,} steps" + (" (cut short by max_minutes)" if training.out_of_time else "")
     return f"{engine} on {training.sample_rows:,} rows, {steps} on the {training.device}"
 
 
@@ -117,7 +118,7 @@ def describe_verdict(verdict: Verdict) -> str:
         "passed": f"passed {sum(check.passed for check in verdict.checks)} checks",
         "warned": "passed, with warnings",
         "inconclusive": "is inconclusive",
-        "refused": "refused the batch" + ", but audit.enforce is false" * (not verdict.enforced),
+        "refused": "refused the batch" if verdict.enforced else "refused the batch, but audit.enforce is false",
     }
     reasons = "; ".join(f"{check.name}: {check.detail}" for check in verdict.reasons)
     has_people = any(check.name == "real_combinations" and check.failed for check in verdict.checks)
@@ -125,4 +126,4 @@ def describe_verdict(verdict: Verdict) -> str:
         "If these columns describe people, name the one that identifies them in privacy.subject. "
         "If they describe nobody, give them public: true"
     )
-    return ". ".join(filter(None, [outcome[verdict.outcome], reasons, advice * has_people]))
+    return ". ".join(filter(None, [outcome[verdict.outcome], reasons, advice if has_people else None]))

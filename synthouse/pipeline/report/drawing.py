@@ -1,4 +1,4 @@
-"""SVG paths. Each fills a unit that the template stretches: a bin or a cell is 1 wide, and a chart 100 high."""
+"""SVG paths for the report's charts. A bin or a cell is 1 wide and a chart 100 high, and the template scales them."""
 
 import numpy as np
 
@@ -6,12 +6,12 @@ SHADES = 8  # on each side of zero
 
 
 def steps(shares: list[float], top: float) -> str:
-    """A histogram's outline."""
+    """Draw the outline of a histogram whose highest share is `top`."""
     return "M0 100" + "".join(f"V{100 - 98 * share / (top or 1):.1f}h1" for share in shares) + "V100"
 
 
 def curve(xs: list[float], ys: list[float]) -> str:
-    """Across 100 by 100."""
+    """Draw a line chart that fills a square of 100 by 100."""
     finite = np.isfinite(ys)
     across, up = (np.array(each, float)[finite] for each in (xs, ys))
     if not finite.any():
@@ -21,7 +21,7 @@ def curve(xs: list[float], ys: list[float]) -> str:
 
 
 def shades(matrix: list[list[float]], less: list[list[float]] | float = 0) -> list[tuple[float, str]]:
-    """One path for each shade from -1 to 1, so that 40,000 cells are a few elements and not 40,000."""
+    """Draw a heat map of `matrix - less` with one path for each shade, so that a large matrix needs few elements."""
     levels = np.rint(np.subtract(matrix, less).clip(-1, 1) * SHADES)
     return [
         (level / SHADES, "".join(f"M{column} {row}h1v1h-1z" for row, column in np.argwhere(levels == level)))

@@ -1,22 +1,38 @@
-"""The ids of runs. They stand in manifests and so travel with the twin, and must not give the seed away."""
+"""The ids of runs. An id is a hash of all that decides a batch's rows, so the same request finds the same run.
 
-import hashlib
+Ids appear in manifests and so travel with the twin. They are salted, because somebody who knows the config could
+otherwise try seeds until the id comes out.
+"""
+
 import secrets
+from typing import Any
 
-from synthouse.pipeline.runs.run import writing_to
+from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.runs.failures import writing_to
+from synthouse.synth.storage.digests import digest
 from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.locks import hold_lock
 from synthouse.synth.storage.paths import StoragePath
 
+# These settings change no row, so a run that was refused or interrupted keeps its id and its model if they change.
+NOT_HASHED: dict[str, Any] = {
+    "audit": True,
+    "on_schema_change": True,
+    "window": {"lag_days", "ready_marker", "on_empty"},
+}
+
 
 class Salt(Document):
-    """Without it, somebody who knows the config could try seeds until a run's id comes out."""
-
     secret: str
 
 
+def config_hash(seed: int, settings: TableConfig) -> str:
+    # Defaults are left out, so that a release that adds a config key does not change every hash.
+    return digest(str(seed), settings.model_dump_json(exclude_defaults=True, exclude=NOT_HASHED))
+
+
 def salted(workdir: StoragePath, table: str, plain: str) -> str:
-    """The digest of a run's inputs, as it may be shown outside the workdir."""
+    """Hash a digest again with the table's secret salt, which is created on first use."""
     path = workdir / table / "salt.json"
     if not path.exists():
         with writing_to(workdir):
@@ -25,7 +41,3 @@ def salted(workdir: StoragePath, table: str, plain: str) -> str:
                 if not path.exists():
                     Salt(secret=secrets.token_hex(16)).write(path)
     return digest(Salt.read(path).secret, plain)
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

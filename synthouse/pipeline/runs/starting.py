@@ -1,196 +1,174 @@
-"""Begins runs. All that can be checked without Spark is checked here."""
+"""Begins runs: pins each table's source, checks it against the config and the target, and writes the run's spec."""
 
 import datetime
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
-from synthouse.pipeline.config.keys import ancestors, outlasts_dates
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
-from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.parquet.dataset import pin_dataset
-from synthouse.pipeline.runs.ids import digest, salted
-from synthouse.pipeline.runs.model_choice import Provenance
-from synthouse.pipeline.runs.retention import tidy
-from synthouse.pipeline.runs.run import Run, RunSpec
-from synthouse.pipeline.runs.upgrade_warnings import older_model_warning, run_warnings
-from synthouse.pipeline.schema.changes import admitted, differences
-from synthouse.pipeline.sources.extracted import Snapshot, forget_snapshot
-from synthouse.pipeline.sources.window import dating_of, pin_window
-from synthouse.pipeline.tables.binding import fitted
-from synthouse.pipeline.tables.references import BoundTable
-from synthouse.pipeline.targets import Target, as_stored, target_of
+from synthouse.pipeline.runs.ids import config_hash, salted
+from synthouse.pipeline.runs.provenance import Provenance
+from synthouse.pipeline.runs.resuming import create_or_resume
+from synthouse.pipeline.runs.retention import delete_expired
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.spec import RunSpec
+from synthouse.pipeline.runs.upgrade_warnings import older_model_warning, upgrade_warnings
+from synthouse.pipeline.schema.changes import differences
+from synthouse.pipeline.sources import source_of
+from synthouse.pipeline.tables.binding import bind_table
+from synthouse.pipeline.tables.bound_table import BoundTable
+from synthouse.pipeline.tables.evolution import allowed_fields
+from synthouse.pipeline.tables.plans import TablePlan, date_folder_of, plan_of
+from synthouse.pipeline.targets import Target, target_of, target_schema
 from synthouse.synth.errors import InputError, Skipped
 from synthouse.synth.model.card import ModelCard
-from synthouse.synth.window.date_column import DateColumn
-
-# None of these changes a row, so a run that was refused or cut off goes on with its model once they are changed.
-NO_PART_OF_A_RUN: dict[str, Any] = {
-    "audit": True,
-    "on_schema_change": True,
-    "window": {"lag_days", "ready_marker", "on_empty"},
-}
+from synthouse.synth.storage.digests import digest
 
 
-def check_tables(config: Config, today: datetime.date) -> dict[str, BoundTable]:
-    """As a run would, but on the footers of whole sources, and without writing. Only Spark can open a `table`."""
-    checked: dict[str, BoundTable] = {}
-    for name, table in config.tables.items():
-        if table.table is None and checked.keys() >= set(table.parents):
-            source, date = pin_dataset(table.source), table.due(today)
-            dating = dating_of(source, table.window) if table.window else None
-            target = target_of(table, _unit(dating, date))
-            target.check(overwrite=False)
-            if dating is None:
-                source = source.with_only(admitted(target.source_fields(date), source.fields, table))
-            checked[name] = fitted(name, table, source, dating, 1 if dating else source.rows, checked)
-    return checked
+@dataclass(frozen=True)
+class RunOptions:
+    """What one command, or one DAG run, may ask for in place of the config."""
 
-
-@dataclass
-class Family:
-    """Begins the runs of tables that refer to each other, parents first."""
-
-    config: Config
     rows: int | None = None
-    overwrite: bool = False
     rebalance: dict[str, Any] | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class GroupRuns:
+    """The runs of a group of tables, parents first."""
+
     runs: dict[str, Run] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)  # with the reason
-    _fitted: dict[str, BoundTable] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # why each of the other tables has no run
 
-    def begin(self, dates: dict[str, datetime.date]) -> Self:
-        """Create each table's run, or take it up again."""
+
+def begin_group(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
+    """Create or resume a run for each table of a group. `dates` lists the tables, parents first."""
+    starter = _GroupStarter(config, options)
+    for name, date in dates.items():
+        starter.begin(name, date)
+    if all(run.is_published for run in starter.group.runs.values()):
         for name, date in dates.items():
-            tidy(self.config, name)
-            try:
-                order = self._order(name, date)
-            except Skipped as reason:
-                self.skipped[name] = str(reason)
-                continue
-            sources = {each: self._fitted[each].source for each in (name, *ancestors(self.config.tables, name))}
-            self.runs[name] = Run.take_up(self.config.workdir, order, sources)
-        if all(run.is_published for run in self.runs.values()):
-            for name, date in dates.items():
-                forget_snapshot(self.config.tables[name], date)
-        return self
+            source_of(config.tables[name]).release(date)
+    return starter.group
 
-    def _order(self, name: str, date: datetime.date) -> RunSpec:
-        config, table = self.config, self.config.tables[name].as_asked(self.rows, self.rebalance)
-        if absent := self.skipped.keys() & set(table.parents):
-            raise Skipped(f"Its parent {min(absent)} is skipped.")
-        snapshot = Snapshot.of(table, date) if table.table else None
-        path = snapshot.folder if snapshot else table.source
-        if snapshot and not (table.window or any(path.iterdir())):
-            raise InputError(f"The source {table.table} has no rows.")
-        window = table.window and pin_window(path, table.window, date)
-        source = window.source if window else pin_dataset(path)
-        dating = source.look_back.dating if source.look_back else None
-        target = _writable(target_of(table, _unit(dating, date)), self.overwrite)
-        found = window.own_fields if window else source.fields
-        fields = admitted(target.source_fields(date), found, table)
-        source = source.with_only(fields)
-        own = self._fitted[name] = fitted(
-            name, table, source, dating, window.own_rows if window else source.rows, self._fitted
-        )
-        order = RunSpec(
+
+class _GroupStarter:
+    def __init__(self, config: Config, options: RunOptions) -> None:
+        self.config, self.options = config, options
+        self.group = GroupRuns()
+        self._bound: dict[str, BoundTable] = {}
+
+    def begin(self, name: str, date: datetime.date) -> None:
+        delete_expired(self.config, name)
+        table = self.config.tables[name].with_overrides(self.options.rows, self.options.rebalance)
+        try:
+            if absent := self.group.skipped.keys() & set(table.parents):
+                raise Skipped(f"Its parent {min(absent)} is skipped.")
+            spec = self._spec(plan_of(name, table, name in self.config.referenced_by_dates), date)
+        except Skipped as reason:
+            self.group.skipped[name] = str(reason)
+            return
+        datasets = {each: self._bound[each].dataset for each in (name, *self.config.graph.ancestors(name))}
+        self.group.runs[name] = create_or_resume(self.config.workdir, spec, datasets)
+
+    def _spec(self, plan: TablePlan, date: datetime.date) -> RunSpec:
+        pinned = plan.pin(date)
+        target = _writable_target(plan.table, date_folder_of(pinned.date_column, date), self.options.overwrite)
+        fields = allowed_fields(target.source_fields(date), pinned.fields, plan.table)
+        bound = self._bound[plan.name] = bind_table(plan.name, plan.table, pinned, fields, self._bound)
+        parents = {reference.table: self.group.runs[reference.table] for reference in bound.references}
+        main = next((parents[each.table] for each in bound.references if each.role == "main"), None)
+        spec = RunSpec(
             id="",
-            table=name,
+            table=plan.name,
             date=date,
-            seed=config.seed,
-            config_hash=_config_hash(config.seed, own.settings),
-            settings=own.settings,
-            source_rows=source.rows,
+            seed=self.config.seed,
+            config_hash=config_hash(self.config.seed, bound.settings),
+            settings=bound.settings,
+            source_rows=bound.dataset.rows,
             source_fields=fields,
-            date_rows=window.own_rows if window else None,
-            unit=target.unit,
-            warnings=window.warnings() if window else [],
-            retention=config.retention,
-            overwrite=self.overwrite,
+            date_rows=pinned.date_rows,
+            date_folder=target.date_folder,
+            retention=self.config.retention,
+            overwrite=self.options.overwrite,
             replaces=target.batch(),
-            references=own.references,
-            parents={each.table: self.runs[each.table].order for each in own.references},
-            grows=outlasts_dates(config.tables, name) and not table.is_copied,
+            references=bound.references,
+            parents={name: parent.spec.id for name, parent in parents.items()},
+            tied_parents=[name for name, parent in parents.items() if plan.is_tied_to(parent.plan)],
+            parent_scale=main.spec.scale if main else 1,
+            append_only=plan.is_append_only,
         )
-        content = (
-            snapshot.digest if snapshot else digest(*(file.model_dump_json(exclude={"kept"}) for file in source.files))
-        )
-        ignored = [field.name for field in found if field.name not in source.arrow_schema.names]
-        inputs = list(order.parents) if order.grows else order.bound_to
-        order = self._with_id(
-            order, digest(name, order.config_hash, content, *ignored, *(order.parents[each].id for each in inputs))
-        )
-        order = self._as_addition(order, target, own.output) if order.grows else order
-        return order.replace(warnings=order.warnings + run_warnings(table, target, date, order.kept_rows > 0))
+        ignored_columns = [each.name for each in pinned.fields if each.name not in bound.dataset.arrow_schema.names]
+        parent_ids = [parent.spec.id for parent in parents.values() if plan.depends_on(parent.plan)]
+        content = plan.source.fingerprint(bound.dataset, date)
+        inputs = digest(plan.name, spec.config_hash, content, *ignored_columns, *parent_ids)
+        spec = self._with_id(spec, plan.run_id_prefix(date), inputs)
+        if plan.is_append_only:
+            spec = _appending(spec, target, bound.output, main)
+        return spec.replace(warnings=[*pinned.warnings, *upgrade_warnings(plan, target, spec)])
 
-    def _with_id(self, order: RunSpec, inputs: str) -> RunSpec:
-        """Ids had no salt before format 4. So an older release's run is never taken up, and its batch is outdated."""
-        # Neither a copy nor a growing table changes with the date alone.
-        prefix, workdir = "" if order.settings.is_copied or order.grows else f"{order.date}-", self.config.workdir
-        older = order.replace(id=prefix + inputs)
-        if order.settings.retrain == "never" and Run(workdir / order.table / older.id, older).is_published:
-            return older
-        return order.replace(id=prefix + salted(workdir, order.table, inputs))
+    def _with_id(self, spec: RunSpec, prefix: str, inputs: str) -> RunSpec:
+        """Ids had no salt before format 4, so an older batch counts as outdated, unless `retrain` is never."""
+        unsalted = spec.replace(id=prefix + inputs)
+        if spec.settings.retrain == "never" and Run.of(self.config.workdir, unsalted).is_published:
+            return unsalted
+        return spec.replace(id=prefix + salted(self.config.workdir, spec.table, inputs))
 
-    def _as_addition(self, order: RunSpec, target: Target, output: pa.Schema) -> RunSpec:
-        """With nothing to add, it is the order of the run that is published."""
-        published, parent = target.manifest(), order.main and self.runs[order.main.table]
-        if not (published and published.grows) or (parent and not parent.order.kept_rows):
-            return order
-        changes = differences(published.columns, as_stored(output, order.settings))
-        changes += ["partition_by has changed"] * (published.partition_by != order.settings.partitions)
-        changes += ["its files have changed"] * (not target.holds(published.run))
-        if changes:
-            raise InputError(
-                f"{order.table} only grows, because published dates refer to it, but {'; '.join(changes)}. "
-                "Undo that, or give it and the tables that refer to it new targets."
-            )
-        is_complete = parent.is_published if parent else order.expected_rows <= published.rows
-        return order.replace(id=published.run if is_complete else order.id, kept_rows=published.rows)
+
+def _appending(spec: RunSpec, target: Target, output: pa.Schema, main_parent: Run | None) -> RunSpec:
+    """Make a run add to an append-only table's rows. With nothing to add, it takes the id of the published run."""
+    published = target.manifest()
+    if not (published and published.append_only) or (main_parent and not main_parent.spec.published_rows):
+        return spec  # the table is made whole, for the first time or under a parent that is
+    changes = differences(published.columns, target_schema(output, spec.settings))
+    if published.partition_by != spec.settings.partitions:
+        changes.append("partition_by has changed")
+    if not target.holds_run(published.run):
+        changes.append("its files have changed")
+    if changes:
+        raise InputError(
+            f"{spec.table} is append-only, because published dates refer to it, but {'; '.join(changes)}. "
+            "Undo that, or give it and the tables that refer to it new targets."
+        )
+    is_complete = main_parent.is_published if main_parent else spec.expected_rows <= published.rows
+    return spec.replace(id=published.run if is_complete else spec.id, published_rows=published.rows)
 
 
 def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Run:
-    """A run that only generates. The config's one table has the model's folder as its source."""
-    [(name, asked)] = config.tables.items()
-    card, provenance = ModelCard.of(asked.source), Provenance.of(asked.source)
+    """Begin a run for `synthouse generate`. The config's only table has the model's folder as its source."""
+    [(name, table)] = config.tables.items()
+    card, provenance = ModelCard.of(table.source), Provenance.of(table.source)
     card.check_has_no_parents()
-    trained = provenance.settings if provenance else asked.model_copy(update={"partition_by": card.partition_by})
+    as_trained = provenance.settings if provenance else table.model_copy(update={"partition_by": card.partition_by})
     timeline = card.profile.timeline
-    if timeline and asked.rows is None:
+    if timeline and table.rows is None:
         raise InputError("This model makes one date at a time, and cannot know that date's volume. Give --rows.")
-    places = {"source": asked.source, "table": None, "jdbc": None, "target": asked.target, "target_format": "parquet"}
-    settings = trained.model_copy(update=places).as_asked(asked.rows)
-    unit, config_hash = _unit(timeline.dating if timeline else None, date), _config_hash(config.seed, settings)
-    target = _writable(target_of(settings, unit), overwrite)
-    order = RunSpec(
-        id=f"{date}-{salted(config.workdir, name, digest(name, config_hash, card.model_dump_json()))}",
+    paths = {"source": table.source, "table": None, "jdbc": None, "target": table.target, "target_format": "parquet"}
+    settings = as_trained.model_copy(update=paths).with_overrides(table.rows)
+    settings_hash = config_hash(config.seed, settings)
+    target = _writable_target(settings, date_folder_of(timeline.dating if timeline else None, date), overwrite)
+    spec = RunSpec(
+        id=f"{date}-{salted(config.workdir, name, digest(name, settings_hash, card.model_dump_json()))}",
         table=name,
         date=date,
         seed=config.seed,
-        config_hash=config_hash,
+        config_hash=settings_hash,
         settings=settings,
         source_rows=card.profile.rows,
-        model=asked.source,
-        unit=unit,
+        model=table.source,
+        date_folder=target.date_folder,
         overwrite=overwrite,
         replaces=target.batch(),
-        warnings=[older_model_warning("Train a new one.")] * card.may_hold_people,
+        warnings=[older_model_warning("Train a new one.")] if card.may_hold_people else [],
     )
-    return Run.take_up(config.workdir, order, sources={})
+    return create_or_resume(config.workdir, spec, datasets={})
 
 
-def _unit(dating: DateColumn | None, date: datetime.date) -> str | None:
-    return str(hive.folder_for(dating.partition(date))) if dating else None
-
-
-def _writable(target: Target, overwrite: bool) -> Target:
+def _writable_target(table: TableConfig, date_folder: str | None, overwrite: bool) -> Target:
+    target = target_of(table, date_folder)
     target.recover()
     target.check(overwrite)
     return target
-
-
-def _config_hash(seed: int, settings: TableConfig) -> str:
-    # Without the defaults, a release that adds a key does not change every hash.
-    return digest(str(seed), settings.model_dump_json(exclude_defaults=True, exclude=NO_PART_OF_A_RUN))

@@ -1,43 +1,58 @@
-"""A catalog's or a database's table as Parquet files, so that all stages of a run read the same rows."""
+"""A source that only Spark can read: a table in its catalog, or in a database over JDBC.
+
+The extract stage copies the rows into a snapshot of Parquet files, so that all stages of a run read the same rows.
+"""
 
 import datetime
-from contextlib import suppress
 
 from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.sources.base import Source
+from synthouse.synth.errors import InputError
 from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.paths import StoragePath, StoredPath, file_info, file_sizes, remove_tree
 
-RECORD = "snapshot.json"
+SNAPSHOT = "snapshot.json"
 
 
 class Snapshot(Document):
     folder: StoredPath
-    digest: str  # of its rows, in whatever order they came
-
-    @staticmethod
-    def of(table: TableConfig, date: datetime.date) -> "Snapshot":
-        return Snapshot.read(home_of(table, date) / RECORD)
+    digest: str  # a hash of the rows that does not depend on their order
 
 
-def home_of(table: TableConfig, date: datetime.date) -> StoragePath:
-    return table.source / date.isoformat()
+class ExtractedSource(Source):
+    needs_extract = True
+
+    def date_folder(self, date: datetime.date) -> StoragePath:
+        """Return the folder for one date's snapshot, its lock and the record of a failed extract."""
+        return self.table.source / date.isoformat()
+
+    def snapshot(self, date: datetime.date) -> Snapshot:
+        return Snapshot.read(self.date_folder(date) / SNAPSHOT)
+
+    def locate(self, date: datetime.date) -> StoragePath:
+        return self.snapshot(date).folder
+
+    def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
+        return self.snapshot(date).digest
+
+    def pin(self, date: datetime.date) -> Dataset:
+        if not any(self.locate(date).iterdir()):
+            raise InputError(f"The source {self.table.origin} has no rows.")
+        return super().pin(date)
+
+    def release(self, date: datetime.date) -> None:
+        remove_tree(self.date_folder(date))
+
+    def release_older(self, moment: datetime.datetime) -> None:
+        folders: list[StoragePath] = list(self.table.source.glob("*"))
+        for folder in folders:
+            written_ns = [file_info(folder / name).mtime_ns or 0 for name in file_sizes(folder)]
+            if written_ns and max(written_ns) < moment.timestamp() * 1e9:
+                remove_tree(folder)
 
 
-def extract_arguments(arguments: list[str]) -> tuple[TableConfig, datetime.date]:
-    """Of the script."""
+def parse_extract_arguments(arguments: list[str]) -> tuple[ExtractedSource, datetime.date]:
+    """Parse the command line of the extract script: `TableConfig.for_extract()`, and an ISO date."""
     settings, date = arguments
-    return TableConfig.model_validate_json(settings), datetime.date.fromisoformat(date)
-
-
-def forget_snapshot(table: TableConfig, date: datetime.date) -> None:
-    if table.table:
-        remove_tree(home_of(table, date))
-
-
-def forget_snapshots_before(table: TableConfig, moment: datetime.datetime) -> None:
-    homes: list[StoragePath] = list(table.source.glob("*")) if table.table else []
-    for home in homes:
-        written = (file_info(home / name).mtime_ns or 0 for name in file_sizes(home))
-        with suppress(ValueError):  # it has no file yet
-            if max(written) < moment.timestamp() * 1e9:
-                remove_tree(home)
+    return ExtractedSource(TableConfig.model_validate_json(settings)), datetime.date.fromisoformat(date)

@@ -1,4 +1,4 @@
-"""A source as one date's run sees it: that date, and its look-back."""
+"""Finds the part of a source that the run of a windowed table reads: its date, and the look-back before it."""
 
 import datetime
 import statistics
@@ -11,41 +11,41 @@ import pyarrow.compute as pc
 
 from synthouse.pipeline.config.table import WindowConfig
 from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.parquet.dataset import (
-    Dataset,
-    DatasetFile,
-    LookBack,
-    Split,
-    list_files,
-    merge_footers,
-    read_footer,
-    read_metadata,
-)
+from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, LookBack, Split
+from synthouse.pipeline.parquet.footers import list_files, merge_footers, read_footer, read_metadata
 from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, Skipped, suggest
 from synthouse.synth.storage.paths import StoragePath
 from synthouse.synth.window.date_column import ISO, PACKED, DateColumn, day_number, may_hold_dates
 
-UNUSUAL_VOLUME = 2  # times more or fewer rows than usual
-FEWEST_RECENT_DAYS = 3
+UNUSUAL_VOLUME = 2  # a date with this many times more or fewer rows than usual gets a warning
+MIN_RECENT_DAYS = 3
 
 
 @dataclass(frozen=True)
 class Window:
-    source: Dataset
-    own_fields: list[pa.Field]  # of the date's own files
+    """The pinned rows of one date and its look-back. Days count from 1970."""
+
+    dataset: Dataset
+    own_fields: list[pa.Field]  # the columns of the date's own files
     rows_by_day: Counter[int]
     date: datetime.date
 
     @property
+    def date_column(self) -> DateColumn:
+        assert self.dataset.look_back is not None
+        return self.dataset.look_back.dating
+
+    @property
     def own_rows(self) -> int:
+        """The number of rows on the date itself."""
         return self.rows_by_day[day_number(self.date)]
 
     def warnings(self) -> list[str]:
-        """A quiet Sunday is usual if the Sunday before was quiet too."""
+        """Warn if the date's volume is unlike both the recent median and the same weekday of the week before."""
         day, own = day_number(self.date), self.own_rows
         recent = [rows for other, rows in self.rows_by_day.items() if other != day]
-        if len(recent) < FEWEST_RECENT_DAYS:
+        if len(recent) < MIN_RECENT_DAYS:
             return []
         usual = statistics.median(recent)
         if any(rows / UNUSUAL_VOLUME <= own <= rows * UNUSUAL_VOLUME for rows in (usual, self.rows_by_day[day - 7])):
@@ -54,19 +54,19 @@ class Window:
 
 
 def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.date) -> StoragePath | None:
-    """The file that would say that the date is complete, unless it is there or none is asked for."""
+    """Return the path of the date's ready marker if the config names one and it does not exist yet."""
     if window.ready_marker is None:
         return None
     if "%" in window.ready_marker:
-        places = [source / date.strftime(window.ready_marker)]
+        paths = [source / date.strftime(window.ready_marker)]
     else:
         folders = (hive.folder_for({window.column: date.strftime(spelling)}) for spelling in (ISO, PACKED))
-        places = [source / folder / window.ready_marker for folder in folders]
-    return None if any(place.exists() for place in places) else places[0]
+        paths = [source / folder / window.ready_marker for folder in folders]
+    return None if any(path.exists() for path in paths) else paths[0]
 
 
 def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> Window:
-    """Folders of other dates are not listed, and row groups of other dates are left out by their statistics."""
+    """Pin a date and its look-back. Partition folders and row groups of other dates are pruned without being read."""
     last = day_number(date)
     days = range(last - window.lookback_days + 1, last + 1)
 
@@ -78,24 +78,25 @@ def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> 
     if marker := missing_marker(path, window, date):
         raise _no_rows(window, f"{date} is not ready: {marker} does not exist")
     with ThreadPoolExecutor(8) as threads:
-        counted = list(threads.map(lambda name: _count(root, name, window, days), names))
+        counted = list(threads.map(lambda name: _count_file(root, name, window, days), names))
     counted = [each for each in counted if each.rows_by_day]
     own = [(each.file, each.schema) for each in counted if each.rows_by_day[last]]
     if not own:
         raise _no_rows(window, f"The source {path} has no rows for {date}")
     own_source, source = merge_footers(root, own), merge_footers(root, [(each.file, each.schema) for each in counted])
-    source = source.with_only(own_source.fields)  # a column that only the look-back has is gone
+    source = source.select_fields(own_source.fields)  # a column that only earlier dates have was dropped
     rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
-    look_back = LookBack(dating=dating_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
+    look_back = LookBack(dating=date_column_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
     return Window(source.replace(look_back=look_back), own_source.fields, rows_by_day, date)
 
 
-def dating_of(source: Dataset, window: WindowConfig) -> DateColumn:
-    dating = _dating(source.arrow_schema, window, source.root)
-    return dating.replace(spelling=_spelling(source, dating))
+def date_column_of(source: Dataset, window: WindowConfig) -> DateColumn:
+    """Describe how the window's column holds its dates, or raise if it holds none."""
+    dating = _date_column(source.arrow_schema, window, source.root)
+    return dating.replace(spelling=_date_format(source, dating))
 
 
-def _dating(schema: pa.Schema, window: WindowConfig, where: StoragePath) -> DateColumn:
+def _date_column(schema: pa.Schema, window: WindowConfig, where: StoragePath) -> DateColumn:
     if window.column not in schema.names:
         raise InputError(
             f"window.column: {where} has no column {window.column!r}. {suggest(window.column, schema.names)}"
@@ -119,35 +120,38 @@ def _no_dates(column: str, where: StoragePath) -> InputError:
 
 
 def _day_of_folder(partition: dict[str, str | None], window: WindowConfig, where: StoragePath) -> int | None:
-    spelled = partition[window.column]
-    day = DateColumn(column=window.column).days(pa.array([spelled], pa.string()))[0].as_py()
-    if day is None and spelled is not None:
+    text = partition[window.column]
+    day = DateColumn(column=window.column).days(pa.array([text], pa.string()))[0].as_py()
+    if day is None and text is not None:
         raise _no_dates(window.column, where)
     return day
 
 
 @dataclass(frozen=True)
-class _Counted:
+class _FileCounts:
     file: DatasetFile
     schema: pa.Schema
     rows_by_day: Counter[int]
 
 
-def _count(root: StoragePath, name: str, window: WindowConfig, days: range) -> _Counted:
+def _count_file(root: StoragePath, name: str, window: WindowConfig, days: range) -> _FileCounts:
+    """Count the rows that one file has on each of these days."""
     (file, schema), partition = read_footer(root, name), hive.partition_of(name)
     if window.column in partition and window.column not in schema.names:
         groups = [Counter({_day_of_folder(partition, window, root): rows}) for rows in file.row_groups]
     else:
         groups = _days_in_groups(root, file, schema, window, days)
     kept = [Counter({day: rows for day, rows in group.items() if day is not None and day in days}) for group in groups]
-    return _Counted(file.replace(kept=[group.total() for group in kept]), schema, sum(kept, Counter[int]()))
+    return _FileCounts(
+        file.replace(rows_in_window=[group.total() for group in kept]), schema, sum(kept, Counter[int]())
+    )
 
 
 def _days_in_groups(
     root: StoragePath, file: DatasetFile, schema: pa.Schema, window: WindowConfig, days: range
 ) -> list[Counter[int | None]]:
-    """The column is read only in row groups that hold several dates, one of which may be wanted."""
-    dating, field = _dating(schema, window, root / file.path), schema.field(window.column)
+    """Count each row group's rows by day. The column is read only where the group's statistics leave that open."""
+    dating, field = _date_column(schema, window, root / file.path), schema.field(window.column)
     metadata = read_metadata(root / file.path)
     position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
     groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
@@ -166,7 +170,8 @@ def _days_in_groups(
     return groups
 
 
-def _spelling(source: Dataset, dating: DateColumn) -> str | None:
+def _date_format(source: Dataset, dating: DateColumn) -> str | None:
+    """Return the strftime format of the column's dates, judged by its first value, or None for timestamps."""
     field = source.arrow_schema.field(dating.column)
     if pa.types.is_timestamp(values.value_type(field.type)):
         return None

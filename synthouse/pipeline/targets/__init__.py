@@ -1,4 +1,4 @@
-"""Where batches are published: one file for each way of replacing a version, behind the protocol in `base`."""
+"""Where batches are published. Each kind of target implements the contract in `base`."""
 
 from pathlib import Path
 
@@ -10,15 +10,16 @@ from synthouse.pipeline.targets.delta import DeltaTarget, as_delta
 from synthouse.pipeline.targets.folder import FolderTarget
 from synthouse.pipeline.targets.store import StoreTarget
 
-__all__ = ["Target", "as_stored", "target_of"]
+__all__ = ["Target", "target_of", "target_schema"]
 
 
-def target_of(table: TableConfig, unit: str | None = None) -> Target:
+def target_of(table: TableConfig, date_folder: str | None = None) -> Target:
+    """Return the target of a whole table, or of one date of a windowed table."""
     if table.target_format == "delta":
-        return DeltaTarget(table.target, unit)
-    return (FolderTarget if isinstance(table.target, Path) else StoreTarget)(table.target, unit)
+        return DeltaTarget(table.target, date_folder)
+    return (FolderTarget if isinstance(table.target, Path) else StoreTarget)(table.target, date_folder)
 
 
-def as_stored(schema: pa.Schema, table: TableConfig) -> pa.Schema:
-    """With the types that the target's files have."""
+def target_schema(schema: pa.Schema, table: TableConfig) -> pa.Schema:
+    """Return a schema with the types that the target's files have. Raises if the target lacks one."""
     return pa.schema(map(as_delta, schema)) if table.target_format == "delta" else schema

@@ -1,12 +1,14 @@
-"""What is published at once, a table or one date of it, and the protocol that replaces it whole.
+"""The contract of every kind of target, and the protocol by which a published version is replaced whole.
 
-Beside the target `NAME`, and so in its store but outside its root, `.NAME.synthouse/` holds:
+A `Target` is what is published at once: a table, or one date of a windowed table. A subclass implements `_replace`.
+Next to the table `NAME`, and so in the same store but out of its readers' sight, the state folder `.NAME.synthouse/`
+holds:
 
     staging/      batches being written or audited
     previous/     the version before this one
     older/        those before that; in an object store, all of them
     withdrawn/    the version that was last rolled back
-    intent.json   a replacement that has begun; whoever finds it finishes it
+    intent.json   a replacement that has begun; the next process that takes the lock finishes it
     lock
     dates/        all of the above for each date of a windowed table
 """
@@ -32,76 +34,85 @@ from synthouse.synth.storage.paths import StoragePath, file_sizes, has_files, re
 
 
 class SwapIntent(Document):
+    """Written before a version is replaced and deleted afterwards, so that an interrupted swap can be finished."""
+
     batch: str
-    restores: str | None = None  # in a rollback: where the batch lies, from the home folder
-    versions: int = 1  # how many earlier ones to keep
-    began: int = Field(default_factory=time.time_ns)  # names the version that it replaces
+    restores: str | None = None  # in a rollback, the folder of the batch, relative to the state folder
+    versions: int = 1  # how many earlier versions to keep
+    began: int = Field(default_factory=time.time_ns)  # names the folder that keeps the replaced version
 
 
 class Target(ABC):
-    def __init__(self, table: StoragePath, unit: str | None = None) -> None:
-        """`unit` is a date's folder in the table."""
-        self.table, self.unit = table, unit
-        self._table_home = table.with_name(f".{table.name}.synthouse")
-        self.root = table / unit if unit else table
-        self._home = self._table_home / "dates" / unit if unit else self._table_home
-        self.staging = self._home / "staging"
-        self.previous = self._home / "previous"
-        self.withdrawn = self._home / "withdrawn"
-        self._older = self._home / "older"
-        self._intent = self._home / "intent.json"
+    def __init__(self, table: StoragePath, date_folder: str | None = None) -> None:
+        """For one date of a windowed table, `date_folder` is its partition folder, such as `ds=2026-03-01`."""
+        self.table, self.date_folder = table, date_folder
+        self._table_state = table.with_name(f".{table.name}.synthouse")
+        self.root = table / date_folder if date_folder else table
+        self._state = self._table_state / "dates" / date_folder if date_folder else self._table_state
+        self.staging = self._state / "staging"
+        self.previous = self._state / "previous"
+        self.withdrawn = self._state / "withdrawn"
+        self._older = self._state / "older"
+        self._intent = self._state / "intent.json"
 
     @abstractmethod
     def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
-        """Put the incoming version in place, and keep the old. It can be cut off after any step and begun again."""
+        """Put the incoming version in place and keep the old one. It must be safe to repeat after an interruption."""
 
     @property
     def partition(self) -> dict[str, str | None]:
-        """The column and the value that a date's folder stands for."""
-        return hive.partition_of(f"{self.unit or '.'}/file")
+        """The column and the value of the date folder. It is empty for a whole table."""
+        return hive.partition_of(f"{self.date_folder or '.'}/file")
 
     def dates(self) -> dict[datetime.date, Self]:
-        """Of a windowed table, in their order. One that is halfway through a swap may have only its home folder."""
+        """Return the target of each date of a windowed table, in order.
+
+        The state folders are listed too, because a date that is halfway through a swap may have no other.
+        """
         found = {}
-        for folder in *(self._table_home / "dates").glob("*=*"), *self.table.glob("*=*"):
+        for folder in *(self._table_state / "dates").glob("*=*"), *self.table.glob("*=*"):
             with suppress(ValueError):
                 found[datetime.date.fromisoformat(folder.name.partition("=")[2])] = type(self)(self.table, folder.name)
         return dict(sorted(found.items()))
 
-    def around(self, date: datetime.date) -> list[list[Self]]:
-        """This one; the dates before it and those after it, each from the nearest; and the later, from the latest."""
-        dates = self.dates() if self.unit else {}
+    def neighbours(self, date: datetime.date) -> list[list[Self]]:
+        """Return four lists of targets in which to look for a model or a schema that suits this date.
+
+        They are this target, the earlier dates from the nearest, the later dates from the nearest, and the later dates
+        from the latest.
+        """
+        dates = self.dates() if self.date_folder else {}
         before = [target for other, target in dates.items() if other < date]
         after = [target for other, target in dates.items() if other > date]
         return [[self], before[::-1], after, after[::-1]]
 
     def source_fields(self, date: datetime.date) -> list[pa.Field] | None:
-        """The source's columns when this or the nearest date was published."""
+        """Return the columns that the source had when this target, or the nearest date, was published."""
         manifest = self.nearest_manifest(date)
         return manifest.source_fields if manifest else None
 
     def nearest_manifest(self, date: datetime.date) -> Manifest | None:
-        """Its own, or else that of the nearest published date."""
-        manifests = (target.manifest() for targets in self.around(date) for target in targets)
+        """Return the manifest of this target, or else of the nearest published date."""
+        manifests = (target.manifest() for targets in self.neighbours(date) for target in targets)
         return next(filter(None, manifests), None)
 
     def manifest(self) -> Manifest | None:
-        """None if there is none that this release can read."""
-        return manifest_in(self._current)
+        """Return the manifest of the published version, or None if there is none that this release can read."""
+        return manifest_in(self._manifest_folder)
 
     def versions(self) -> list[Manifest]:
-        """Of the published version and of those that are kept, the latest first."""
-        return [manifest for folder in (self._current, *self._earlier()) if (manifest := manifest_in(folder))]
+        """Return the manifests of the published version and of the kept ones, the latest first."""
+        return [manifest for folder in (self._manifest_folder, *self._earlier()) if (manifest := manifest_in(folder))]
 
     def batch(self) -> str | None:
-        """The published version."""
+        """Return the name of the published batch."""
         manifest = self.manifest()
         return None if manifest is None else manifest.batch
 
-    def holds(self, run: str) -> bool:
-        """Whether this run's batch is published, whole and alone."""
+    def holds_run(self, run: str) -> bool:
+        """Whether this run's batch is published, with no file missing, changed in size or added."""
         manifest = self.manifest()
-        return manifest is not None and manifest.run == run and self._is_whole(self._current, manifest)
+        return manifest is not None and manifest.run == run and self._is_whole(self._manifest_folder, manifest)
 
     def check(self, overwrite: bool) -> None:
         """Raise unless a new version may replace what is there."""
@@ -113,14 +124,19 @@ class Target(ABC):
         self._check_layout()
         if overwrite:
             return
-        ours = Manifest.read(self._current / MANIFEST).paths if (self._current / MANIFEST).exists() else set()
+        ours = (
+            Manifest.read(self._manifest_folder / MANIFEST).paths
+            if (self._manifest_folder / MANIFEST).exists()
+            else set()
+        )
         if foreign := sorted(self._foreign(ours)):
             raise InputError(
                 f"The target {self.root} holds files that synthouse did not write, such as {foreign[0]}. "
                 "Choose another target, or replace them with --overwrite."
             )
 
-    def check_rivals(self, replaces: str | None) -> None:
+    def check_not_replaced(self, replaces: str | None) -> None:
+        """Raise if another run has published since the batch `replaces` was the published one."""
         if self.batch() != replaces:
             raise SynthouseError(
                 f"Another run published to {self.root} after this one began, so its version stays. "
@@ -136,7 +152,7 @@ class Target(ABC):
     def publish(self, manifest: Manifest, replaces: str | None, overwrite: bool, versions: int = 1) -> None:
         """Put `staging/<batch>` in place, unless the published version is no longer the one that it `replaces`."""
         with self._locked():
-            if self.batch() == manifest.batch and self.holds(manifest.run):
+            if self.batch() == manifest.batch and self.holds_run(manifest.run):
                 return
             self.check_ready(manifest, replaces, overwrite)
             staged = self.staging / manifest.batch
@@ -147,7 +163,8 @@ class Target(ABC):
             self._finish()
 
     def check_ready(self, manifest: Manifest, replaces: str | None, overwrite: bool) -> None:
-        self.check_rivals(replaces)
+        """Raise if publishing this staged batch would fail."""
+        self.check_not_replaced(replaces)
         self.check(overwrite)
         staged = self.staging / manifest.batch
         if missing := sorted(manifest.paths - manifest.kept - {MANIFEST} - file_sizes(staged).keys()):
@@ -160,7 +177,7 @@ class Target(ABC):
         with self._locked():
             for folder in self._earlier():
                 manifest = self._restorable(folder)
-                SwapIntent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._home}/")).write(
+                SwapIntent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._state}/")).write(
                     self._intent
                 )
                 self._finish()
@@ -174,18 +191,18 @@ class Target(ABC):
         return self._restorable(self._earlier()[0])
 
     def check_restorable(self, batch: str) -> None:
-        """Each version that lies between must be whole too."""
+        """Raise unless this batch, and each later one that a rollback passes through, is kept and undamaged."""
         if not any(self._restorable(folder).batch == batch for folder in self._earlier()):
             raise InputError(f"The version {batch} of {self.root} is no longer kept.")
 
-    def forget_earlier(self) -> None:
+    def delete_earlier_versions(self) -> None:
         if self._earlier() or self.withdrawn.exists():
             with self._locked():
                 for folder in self.withdrawn, *self._earlier():
                     remove_tree(folder)
 
     @property
-    def _current(self) -> StoragePath:
+    def _manifest_folder(self) -> StoragePath:
         """The folder of the published version's manifest."""
         return self.root
 
@@ -194,12 +211,14 @@ class Target(ABC):
         return sizes.keys() == manifest.paths and all(sizes[file.path] == file.size for file in manifest.files)
 
     def _foreign(self, ours: set[str]) -> set[str]:
+        """Return the files in the target that synthouse did not write."""
         return file_sizes(self.root).keys() - ours
 
     def _check_layout(self) -> None:
-        column = (self.unit or "").partition("=")[0]
-        for name in sorted(entry.name for entry in self.table.glob("[!.]*")) if self.unit else ():
-            is_ignored = name.startswith("_") and name not in (MANIFEST, "_delta_log")  # by readers
+        """Raise if the table's folder holds something that cannot be published next to."""
+        column = (self.date_folder or "").partition("=")[0]
+        for name in sorted(entry.name for entry in self.table.glob("[!.]*")) if self.date_folder else ():
+            is_ignored = name.startswith("_") and name not in (MANIFEST, "_delta_log")  # by Spark and other readers
             if not (is_ignored or name.startswith(f"{column}=")):
                 raise InputError(
                     f"The target {self.table} holds {name}, and a windowed table has only folders named "
@@ -213,19 +232,20 @@ class Target(ABC):
         return manifest
 
     def _earlier(self) -> list[StoragePath]:
+        """Return the folders of the kept versions, the latest first."""
         older: list[StoragePath] = [folder for folder in self._older.glob("*") if has_files(folder)]
-        return [*self._home.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
+        return [*self._state.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with hold_lock(self._home / "lock"):
+        with hold_lock(self._state / "lock"):
             if self._intent.exists():
                 self._finish()
             yield
 
     def _finish(self) -> None:
         intent = SwapIntent.read(self._intent)
-        self._replace(intent, self._home / intent.restores if intent.restores else self.staging / intent.batch)
+        self._replace(intent, self._state / intent.restores if intent.restores else self.staging / intent.batch)
         for folder in [] if intent.restores else self._earlier()[intent.versions :]:
             remove_tree(folder)
         self._intent.unlink()

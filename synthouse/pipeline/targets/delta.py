@@ -1,7 +1,7 @@
 """A Delta Lake table: the audited files move into it as they are, and one transaction makes them its content.
 
-Delta's log says what a reader sees, so the manifests stay in the home folder. A replaced version's files stay in the
-table until its owner vacuums it.
+Delta's log says what a reader sees, so the manifests stay in the state folder. The files of a replaced version stay
+in the table until its owner vacuums it.
 """
 
 import json
@@ -36,7 +36,7 @@ NEAREST_TYPES = {
 
 
 def as_delta(field: pa.Field) -> pa.Field:
-    """With the type in which Delta holds its values. Raises if there is none."""
+    """Return the field with the type in which Delta stores its values. Raises if Delta has no such type."""
     type = values.value_type(field.type)
     if pa.types.is_struct(type):
         return field.with_type(pa.struct(map(as_delta, type)))
@@ -49,24 +49,24 @@ def as_delta(field: pa.Field) -> pa.Field:
 
 class DeltaTarget(Target):
     @property
-    def _current(self) -> StoragePath:
-        return self._home / "current"
+    def _manifest_folder(self) -> StoragePath:
+        return self._state / "current"
 
     def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         if self.batch() != intent.batch:
             new, old = Manifest.read(incoming / MANIFEST), self.manifest()
-            self._take_in({file.path for file in new.files} - file_sizes(self.root).keys(), incoming)
-            with hold_lock(self._table_home / "commit.lock"):  # two dates might both create the table
+            self._add_files({file.path for file in new.files} - file_sizes(self.root).keys(), incoming)
+            with hold_lock(self._table_state / "commit.lock"):  # two dates might both create the table
                 if self._active() != {file.path for file in new.files}:
                     self._commit(new)
             kept_in = self.withdrawn if intent.restores else self._older / str(intent.began)
-            for manifest, folder in (old, kept_in), (new, self._current):
+            for manifest, folder in (old, kept_in), (new, self._manifest_folder):
                 if manifest:
                     folder.mkdir(parents=True, exist_ok=True)
                     manifest.write(folder / MANIFEST)
         remove_tree(incoming)
 
-    def _take_in(self, names: set[str], staged: StoragePath) -> None:
+    def _add_files(self, names: set[str], staged: StoragePath) -> None:
         if not (isinstance(staged, Path) and isinstance(self.root, Path)):
             copy_files(names, staged, self.root)
             return
@@ -79,7 +79,7 @@ class DeltaTarget(Target):
         from deltalake.exceptions import DeltaError
         from deltalake.transaction import AddAction, create_table_with_add_actions
 
-        prefix, now = f"{self.unit}/" * bool(self.unit), time.time_ns() // 10**6
+        prefix, now = f"{self.date_folder}/" * bool(self.date_folder), time.time_ns() // 10**6
         added = [
             AddAction(path, file.size, hive.partition_of(path), now, True, json.dumps({"numRecords": file.rows}))
             for file in manifest.files
@@ -104,14 +104,14 @@ class DeltaTarget(Target):
             else:
                 mode = "append" if manifest.kept else "overwrite"
                 table.create_write_transaction(
-                    list(added), mode, schema, partition_by, self._own_date, commit_properties=about
+                    list(added), mode, schema, partition_by, self._partition_filter, commit_properties=about
                 )
         except (DeltaError, InputError) as error:
-            self._intent.unlink()  # nothing has changed, and no later try would fare better
+            self._intent.unlink()  # nothing has changed, and a retry would fail in the same way
             raise SynthouseError(f"The Delta table {self.table} did not take the batch: {error}") from None
 
     @property
-    def _own_date(self) -> list[tuple[str, str, str]] | None:
+    def _partition_filter(self) -> list[tuple[str, str, str]] | None:
         return [(name, "=", str(value)) for name, value in self.partition.items()] or None
 
     def _open(self) -> "DeltaTable | None":
@@ -122,22 +122,22 @@ class DeltaTarget(Target):
         return DeltaTable(str(self.table)) if any((self.table / "_delta_log").glob("*.json")) else None
 
     def _active(self) -> set[str]:
-        """The files that a reader sees, from the root."""
-        table, prefix = self._open(), f"{self.unit}/" * bool(self.unit)
+        """Return the files that a reader of the table sees, relative to the root."""
+        table, prefix = self._open(), f"{self.date_folder}/" * bool(self.date_folder)
         paths = map(unquote, pa.table(table.get_add_actions())["path"].to_pylist()) if table else ()
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
 
     def _is_whole(self, folder: StoragePath, manifest: Manifest) -> bool:
         sizes = file_sizes(self.root)
-        is_seen = folder != self._current or self._active() == {file.path for file in manifest.files}
+        is_seen = folder != self._manifest_folder or self._active() == {file.path for file in manifest.files}
         return is_seen and all(sizes.get(file.path) == file.size for file in manifest.files)
 
     def _foreign(self, ours: set[str]) -> set[str]:
-        """Once a version is ours, other files are what compaction made of it."""
+        """Once synthouse has published a version, other files are taken to come from compacting it."""
         return set() if ours else self._active()
 
     def _check_layout(self) -> None:
-        if self._open() is None and any(self.table.glob("[!.]*")) and not self._table_home.exists():
+        if self._open() is None and any(self.table.glob("[!.]*")) and not self._table_state.exists():
             raise InputError(f"The target {self.table} holds files, and is no Delta table. Choose another target.")
         if (self.root / MANIFEST).exists():
             raise InputError(f"The target {self.table} was published as plain Parquet. Choose another for Delta.")

@@ -1,4 +1,4 @@
-"""Parquet on a disk: the staged folder and the published one change places."""
+"""Parquet on a disk. A batch is published by swapping its staged folder with the published one."""
 
 import ctypes
 import shutil
@@ -17,12 +17,12 @@ class FolderTarget(Target):
     root: Path
     previous: Path
     withdrawn: Path
-    _home: Path
+    _state: Path
     _older: Path
 
     def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         assert isinstance(incoming, Path)
-        outgoing = self._home / "outgoing"
+        outgoing = self._state / "outgoing"
         if self.batch() != intent.batch and incoming.exists():
             if self.root.exists():
                 self._carry_over(incoming)
@@ -39,7 +39,8 @@ class FolderTarget(Target):
             old.rename(self.withdrawn if intent.restores else self.previous)
 
     def _carry_over(self, incoming: Path) -> None:
-        shutil.copymode(self.root, incoming)  # a folder that its owner closed to others stays closed
+        """Give the incoming folder the published one's permissions, and the files that an append-only table keeps."""
+        shutil.copymode(self.root, incoming)
         for name in Manifest.read(incoming / MANIFEST).kept:
             if not (incoming / name).exists():
                 (incoming / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,6 +48,6 @@ class FolderTarget(Target):
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Swap two folders in one step. False where the system or the file system cannot, or one is missing."""
+    """Swap two folders atomically. Return False if the system cannot do that, or if one of them is missing."""
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     return renameat2 is not None and renameat2(AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE) == 0

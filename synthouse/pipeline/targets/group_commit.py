@@ -1,4 +1,8 @@
-"""Replaces the versions of several tables as one: the whole change is recorded first, and whoever finds it ends it."""
+"""Publishes or rolls back several tables together.
+
+All changes are checked and recorded in the workdir before the first is made. If the process dies, the next one that
+finds the record finishes them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +15,15 @@ from synthouse.synth.storage.documents import Document, Record
 from synthouse.synth.storage.locks import hold_lock
 from synthouse.synth.storage.paths import StoragePath
 
-RECORD = "replacing.json"
+COMMIT_FILE = "replacing.json"
 
 
 class VersionChange(Record):
+    """The replacement of one target's published version, by a staged batch or by a kept one."""
+
     table: TableConfig
-    unit: str | None
-    manifest: Manifest  # of the version that comes in
+    date_folder: str | None
+    manifest: Manifest  # of the incoming version
     replaces: str | None
     is_rollback: bool = False
     overwrite: bool = False
@@ -25,16 +31,16 @@ class VersionChange(Record):
 
     @property
     def target(self) -> Target:
-        return target_of(self.table, self.unit)
+        return target_of(self.table, self.date_folder)
 
     def check(self) -> None:
         if self.is_rollback:
-            self.target.check_rivals(self.replaces)
+            self.target.check_not_replaced(self.replaces)
             self.target.check_restorable(self.manifest.batch)
         else:
             self.target.check_ready(self.manifest, self.replaces, self.overwrite)
 
-    def take(self) -> None:
+    def apply(self) -> None:
         self.target.recover()
         if not self.is_rollback:
             self.target.publish(self.manifest, self.replaces, self.overwrite, self.versions)
@@ -43,39 +49,42 @@ class VersionChange(Record):
 
 
 class GroupCommit(Document):
-    steps: list[VersionChange]
+    kind = "group commit"
+
+    changes: list[VersionChange]
 
 
 @contextmanager
 def group_commit(workdir: StoragePath) -> Iterator[list[VersionChange]]:
-    """The steps that the block adds are all taken, or none is. No other change begins meanwhile."""
+    """Yield a list for the block to fill, and then make all of its changes or none. Commits run one at a time."""
     with hold_lock(workdir / "replacing.lock"):
         _finish(workdir)
-        steps: list[VersionChange] = []
-        yield steps
-        if len(steps) == 1:  # a target keeps its own record
-            steps[0].take()
-        elif steps:
-            for step in steps:
-                step.check()
-            GroupCommit(steps=steps).write(workdir / RECORD)
+        changes: list[VersionChange] = []
+        yield changes
+        if len(changes) == 1:  # a single target records its own swap
+            changes[0].apply()
+        elif changes:
+            for change in changes:
+                change.check()
+            GroupCommit(changes=changes).write(workdir / COMMIT_FILE)
             _finish(workdir)
 
 
 def finish_group_commit(workdir: StoragePath) -> None:
-    if (workdir / RECORD).exists():
+    """Finish a commit that was interrupted, if there is one."""
+    if (workdir / COMMIT_FILE).exists():
         with group_commit(workdir):
             pass
 
 
 def _finish(workdir: StoragePath) -> None:
-    record = workdir / RECORD
+    record = workdir / COMMIT_FILE
     if record.exists():
-        for step in GroupCommit.read(record).steps:
+        for change in GroupCommit.read(record).changes:
             try:
-                step.take()
+                change.apply()
             except SynthouseError as error:
-                record.unlink()  # no later try would fare better
+                record.unlink()  # a retry would fail in the same way
                 raise SynthouseError(
                     f"{error} Tables that refer to each other may now not join. The next run makes them anew."
                 ) from None

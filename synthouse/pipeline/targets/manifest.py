@@ -1,4 +1,4 @@
-"""What is said about a batch of rows: by the generator, by the audit, and in the published table."""
+"""The documents that list the files of a batch, while it is staged and once it is published."""
 
 import datetime
 from typing import Any
@@ -19,15 +19,18 @@ def _only_before_format_4() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
-class Batch(Document):
-    """The files that successful tasks reported."""
+class StagedBatch(Document):
+    """The files that the successful tasks of the generate stage reported."""
 
     files: list[DataFile]
-    builds_on: dict[str, str | None] = {}  # by table: the parents' batches, and its own if it adds to one  # noqa: RUF012
+    # By table, the batches that these rows depend on: the parents', and the table's own if they are appended to it.
+    builds_on: dict[str, str | None] = {}  # noqa: RUF012
 
 
 class Manifest(Document):
-    """It travels with the twin, so it holds no seed and no figure about the real rows. Those stay in the workdir."""
+    """Describes a published version. It travels with the twin, so it holds no seed and no figure about real rows."""
+
+    kind = "manifest"
 
     table: str
     date: datetime.date
@@ -38,30 +41,32 @@ class Manifest(Document):
     seed: int | None = _only_before_format_4()
     config_hash: str | None = _only_before_format_4()
     model: StoredPath | None  # None for a copy
-    trained: bool = True  # by this run
-    why: str = ""  # it trained, or did not
+    trained: bool = True  # whether this run trained the model
+    why: str = ""  # why the model was trained or reused
     model_format: int | None = None  # None for a copy, and before format 4
-    kept_format: int | None = None  # of the oldest model that made any of the kept files
+    kept_format: int | None = None  # the format of the oldest model that made any of the kept files
     verdict: Verdict  # from format 4 on, without its checks
     partition_by: list[str]
     columns: list[ArrowField]
-    source_fields: list[ArrowField] | None = None  # None before format 3, and from a model alone
+    source_fields: list[ArrowField] | None = None  # None before format 3, and for `synthouse generate`
     files: list[DataFile]
-    builds_on: dict[str, str | None] = {}  # as in `Batch`  # noqa: RUF012
-    grows: bool = False  # later batches only add to it
-    kept_files: int = 0  # the first so many are those of the version before
+    builds_on: dict[str, str | None] = {}  # as in `StagedBatch`  # noqa: RUF012
+    append_only: bool = False
+    kept_files: int = 0  # how many of `files`, from the first, an append-only table kept from its previous version
 
     @property
     def oldest_format(self) -> int:
-        """Of the models whose rows it lists."""
+        """The format of the oldest model that made any of these rows."""
         return min(self.model_format or self.original_format, self.kept_format or self.original_format)
 
     @property
     def has_older_model(self) -> bool:
+        """Whether the latest batch came from a model that was trained without looking for subjects."""
         return self.model is not None and (self.model_format or self.original_format) < FIRST_SAFE_FORMAT
 
     @property
     def may_hold_people(self) -> bool:
+        """Whether any row came from a model that was trained without looking for subjects."""
         return self.model is not None and self.oldest_format < FIRST_SAFE_FORMAT
 
     @property

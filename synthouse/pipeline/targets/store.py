@@ -1,4 +1,7 @@
-"""Parquet in an object store, which cannot rename: the new files go in beside the old, and the manifest switches."""
+"""Parquet in an object store, which cannot rename folders.
+
+The new files are copied in next to the old ones, then the manifest is replaced, and then the old files are deleted.
+"""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +18,7 @@ class StoreTarget(Target):
         if self.batch() != intent.batch:
             new = Manifest.read(incoming / MANIFEST)
             kept_in, old = self.withdrawn if intent.restores else self._older / str(intent.began), file_sizes(self.root)
-            # Once a new file is in the root, the old ones were all saved, and its schema file may be the new one.
+            # A new file in the root means that an interrupted try has saved the old version and begun to replace it.
             if old.keys().isdisjoint({file.path for file in new.files} - new.kept):
                 remove_tree(self.withdrawn)
                 copy_files(old.keys() - new.kept, self.root, kept_in)
@@ -29,7 +32,7 @@ class StoreTarget(Target):
 
 
 def copy_files(names: Iterable[str], source: StoragePath, target: StoragePath) -> None:
-    """Within the store, so no byte passes through this process."""
+    """Copy files within one store, so that their content does not pass through this process."""
 
     def copy(name: str) -> None:
         system, path = filesystem_of(source / name)

@@ -59,7 +59,7 @@ def test_parsing_is_light_and_gives_a_task_per_stage(airflow):
         " [name for name in ('torch', 'pyspark') if name in sys.modules]]"
     )
     assert heavy == []
-    assert tasks.pop()[:4] == ["customers.needs_training", "@task", "default", "default_pool"]
+    assert tasks.pop(3)[:4] == ["customers.needs_training", "@task", "default", "default_pool"]
     assert [task[0] for task in tasks] == [f"customers.{stage}" for stage in STAGES]
     assert [task[0] for task in tasks if task[1] == "SparkSubmitOperator"] == [
         f"customers.{stage}" for stage in ("profile", "sample", "generate", "audit")

@@ -4,7 +4,7 @@ import pyarrow.dataset as ds
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.parquet.dataset import pin_dataset
+from synthouse.pipeline.parquet.footers import pin_dataset
 from synthouse.pipeline.parquet.writer import write_chunk
 
 AWKWARD = ["a/b", "../..", "50%", "x=y", "é ü", "a+b", "it's", "a:b*?", "line\nbreak", "日本", None]

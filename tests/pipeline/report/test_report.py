@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
-from synthouse.pipeline.report import Report
 from synthouse.pipeline.report.descriptions import decisions_of
+from synthouse.pipeline.report.page import Report
 from synthouse.synth.audit.gate import AuditSettings, judge
 from tests.cheats import Auditor, halves, shuffled
 from tests.tables import customers

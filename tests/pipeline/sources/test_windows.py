@@ -23,8 +23,8 @@ def test_folders_outside_the_window_are_never_opened(tmp_path):
         (tmp_path / f"ds={date}").mkdir(exist_ok=True)
         (tmp_path / f"ds={date}/0.parquet").write_text("not Parquet")
     window = pin(tmp_path)
-    assert [file.path for file in window.source.files] == [f"ds={date}/0.parquet" for date in DATES[4:7]]
-    assert (window.source.rows, window.own_rows) == (900, 300)
+    assert [file.path for file in window.dataset.files] == [f"ds={date}/0.parquet" for date in DATES[4:7]]
+    assert (window.dataset.rows, window.own_rows) == (900, 300)
 
 
 @pytest.mark.parametrize("options", [{}, {"write_statistics": False}, {"use_deprecated_int96_timestamps": True}])
@@ -43,9 +43,9 @@ def test_a_column_in_the_files_is_counted_exactly(tmp_path, spell, folder, optio
     column = [*map(spell, times[:650]), None, *map(spell, times[650:])]
     pq.write_table(pa.table({"ds": column}), tmp_path / "all.parquet", row_group_size=70, **options)
     window = pin(tmp_path / "all.parquet")
-    assert (window.source.rows, window.own_rows) == (104 + 105 + 106, 106)
-    assert [group for _, groups in window.source.splits()[0].parts for group in groups] == [5, 6, 7, 8, 9, 10]
-    assert window.source.look_back.dating.partition(DATES[6]) == folder
+    assert (window.dataset.rows, window.own_rows) == (104 + 105 + 106, 106)
+    assert [group for _, groups in window.dataset.splits()[0].parts for group in groups] == [5, 6, 7, 8, 9, 10]
+    assert window.dataset.look_back.dating.partition(DATES[6]) == folder
 
 
 def test_a_time_zone_says_where_a_day_ends(tmp_path):
@@ -92,4 +92,4 @@ def test_an_unusual_volume_is_a_warning_unless_it_is_weekly(tmp_path):
 def test_a_column_that_the_date_lacks_is_gone(tmp_path):
     write_orders(tmp_path, DATES)
     pq.write_table(orders(DATES[6]).drop_columns("amount"), tmp_path / f"ds={DATES[6]}/0.parquet")
-    assert "amount" not in pin(tmp_path).source.arrow_schema.names
+    assert "amount" not in pin(tmp_path).dataset.arrow_schema.names

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.config.warehouse import STAGE_DEFAULTS, SparkConfig
-from synthouse.pipeline.spark.session import assigned_gpus, gather, map_reduce
+from synthouse.pipeline.config.sections import STAGE_DEFAULTS, SparkConfig
+from synthouse.pipeline.spark.tasks import assigned_gpus, gather, map_reduce
 
 
 def test_parts_reach_their_reducer_in_the_items_order(spark):
@@ -23,7 +23,7 @@ def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spa
         yield pa.record_batch({"size": [sum(len(part.as_py()) for part in batch["part"]) for batch in batches]})
 
     def batches_under(config):
-        spark.conf.set(setting, config.of_stage("profile").conf[setting])
+        spark.conf.set(setting, config.for_stage("profile").conf[setting])
         return parts.mapInArrow(sizes, "size long").toArrow()["size"].to_pylist()
 
     assert batches_under(SparkConfig(conf={setting: "100m"})) == [30_000_000]

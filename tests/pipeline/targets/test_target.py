@@ -54,7 +54,7 @@ def test_a_version_replaces_the_last_which_is_kept_outside_the_root(target):
     for version in "123":
         publish(target, version)
     assert (versions(target.root), versions(target.previous)) == (["3"] * 3, ["2"] * 3)
-    assert target.holds("3")
+    assert target.holds_run("3")
     assert not any(target.staging.iterdir())
 
 
@@ -73,7 +73,7 @@ def test_a_damaged_version_is_not_rolled_back_to(target):
     next(target.previous.glob("*.parquet")).unlink()
     with pytest.raises(InputError, match="is damaged"):
         target.roll_back()
-    assert target.holds("2")
+    assert target.holds_run("2")
 
 
 def test_dates_have_their_own_versions_and_may_publish_in_any_order(target):
@@ -111,7 +111,7 @@ def test_a_run_does_not_replace_a_version_that_came_after_it_began(target):
     publish(target, "quick")
     with pytest.raises(SynthouseError, match="Another run published"):
         target.publish(slow, None, overwrite=False)
-    assert target.holds("quick")
+    assert target.holds_run("quick")
 
 
 def test_someone_elses_file_is_replaced_only_with_overwrite(target):
@@ -142,7 +142,7 @@ def test_a_swap_cut_off_before_any_step_is_finished_or_never_happened(tmp_path, 
             except KeyboardInterrupt:
                 pass
         if atomic:
-            assert target.holds("old") or target.holds("new")
+            assert target.holds_run("old") or target.holds_run("new")
         target.recover()
         expected = ("new", "old") if steps >= 2 else ("old", "older")  # the second step records the intent
         assert (versions(target.root), versions(target.previous)) == tuple([version] * 3 for version in expected)

@@ -1,1 +1,1 @@
-"""The Spark passes that a table with parents needs. No parent's row reaches the driver."""
+"""The Spark passes that a table with parents needs. None of them brings a parent's rows to the driver."""

@@ -1,4 +1,4 @@
-"""Either side of a join, as its tasks read it."""
+"""Readers for the two sides of a join. Unlike a `Dataset`, they are small enough to send to every task."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,24 +16,24 @@ from synthouse.synth.relational.keys import comparable
 
 
 @dataclass(frozen=True)
-class Columns:
-    """Some columns of a table. Unlike its source, this is small enough to go to every task."""
+class ColumnReader:
+    """Reads some top-level columns of a table."""
 
     stored: pa.Schema
     flat: pa.Schema
     look_back: LookBack | None
 
     @staticmethod
-    def of(source: Dataset, names: list[str]) -> "Columns":
-        names, schema = list(dict.fromkeys(names)), source.arrow_schema
-        dating = [source.look_back.dating.column] if source.look_back else []
+    def of(dataset: Dataset, names: list[str]) -> "ColumnReader":
+        names, schema = list(dict.fromkeys(names)), dataset.arrow_schema
+        dating = [dataset.look_back.dating.column] if dataset.look_back else []
         stored = pa.schema(map(schema.field, dict.fromkeys(names + dating)))
         types = (values.value_type(flat_field(name, schema.field(name), True).type) for name in names)
         flat = pa.schema(zip(names, (pa.string() if values.is_text(type) else type for type in types), strict=True))
-        return Columns(stored, flat, source.look_back)
+        return ColumnReader(stored, flat, dataset.look_back)
 
     def read(self, split: Split) -> Iterator[RowBatch]:
-        """Those in the look-back. Their places count from the split's first row."""
+        """Read the rows that lie in the look-back, if there is one, with their positions in the split."""
         first = 0
         for rows in split.read(self.stored):
             count = len(rows.batch)
@@ -49,30 +49,30 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Parent:
-    sources: list[Dataset]  # a growing table has two: what it keeps, and what is added
-    subject: Subject | None = None  # whose a row is, if its key does not tell
+class ParentTable:
+    datasets: list[Dataset]  # an append-only table can have two: its published rows, and its staged ones
+    subject: Subject | None = None  # by default, each row is a subject of its own
 
     @property
     def rows(self) -> int:
-        return sum(source.rows for source in self.sources)
+        return sum(dataset.rows for dataset in self.datasets)
 
     def splits(self, split_rows: int | None = None) -> list[Split]:
-        return [split for source in self.sources for split in source.splits(split_rows)]
+        return [split for dataset in self.datasets for split in dataset.splits(split_rows)]
 
     def reader(self, key: str, attributes: list[pa.Field]) -> "ParentReader":
         names = [key, *(self.subject.columns if self.subject else []), *(each.name for each in attributes)]
-        return ParentReader(Columns.of(self.sources[0], names), key, self.subject)
+        return ParentReader(ColumnReader.of(self.datasets[0], names), key, self.subject)
 
 
 @dataclass(frozen=True)
 class ParentReader:
-    columns: Columns
+    columns: ColumnReader
     key: str
     subject: Subject | None
 
     def __call__(self, split: Split) -> Iterator[pa.RecordBatch]:
-        """The rows that have a key, each with the hash of its subject."""
+        """Read the rows that have a key, and add the hash of each row's subject."""
         for rows in self.columns.read(split):
             batch = rows.batch.filter(comparable(rows.batch[self.key]).is_valid())
             hashes = hash_each(batch[self.key])

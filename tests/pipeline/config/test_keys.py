@@ -6,7 +6,7 @@ import re
 import pytest
 
 from synthouse.pipeline.config.warehouse import load_config
-from synthouse.pipeline.runs.starting import check_tables
+from synthouse.pipeline.tables.binding import check_tables
 from synthouse.synth.errors import InputError
 from tests.warehouse import KEYS, shop_tables, write_warehouse
 
@@ -25,7 +25,7 @@ def refers(**columns):
 
 def test_parents_come_first_and_each_reference_has_its_role(tmp_path):
     config, tables = checked(tmp_path, {"scale": 0.5})
-    assert config.families(["countries"]) == [["products", "countries", "customers", "orders", "lines"]]
+    assert config.groups(["countries"]) == [("products", "countries", "customers", "orders", "lines")]
     roles = [(each.table, each.role, each.named) for table in tables.values() for each in table.references]
     assert roles == [
         ("countries", "listed", []),

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthouse import InputError
-from synthouse.pipeline.parquet import dataset as sources
-from synthouse.pipeline.parquet.dataset import pin_dataset
+from synthouse.pipeline.parquet import dataset
+from synthouse.pipeline.parquet.footers import pin_dataset
 
 
 def write(root, files, **options):
@@ -68,7 +68,7 @@ def test_a_pandas_index_without_a_name_is_no_column(tmp_path):
 
 
 def test_splits_cover_each_row_once_and_know_its_number(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "SPLIT_ROWS", 25)
+    monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 25)
     source = pin_dataset(write(tmp_path, {name: {"x": range(65)} for name in "ab"}, row_group_size=10))
     seen = [rows for split in source.splits() for rows in split.read(source.arrow_schema)]
     assert len(source.splits()) == 5

@@ -3,14 +3,14 @@ import pytest
 
 from synthouse import InputError
 from synthouse.pipeline.config.table import TableConfig
-from synthouse.pipeline.schema.changes import admitted
+from synthouse.pipeline.tables.evolution import allowed_fields
 
 BEFORE = [pa.field("id", pa.int32()), pa.field("name", pa.string())]
 ADDED = [*BEFORE, pa.field("ssn", pa.string())]
 
 
 def admit(after, **keys):
-    return admitted(BEFORE, after, TableConfig.parse({"source": "in", "target": "out", **keys}, ""))
+    return allowed_fields(BEFORE, after, TableConfig.parse({"source": "in", "target": "out", **keys}, ""))
 
 
 def test_the_error_lists_every_difference():

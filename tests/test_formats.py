@@ -8,17 +8,21 @@ import pytest
 from stdnum import iban
 
 from synthouse import Synthesizer
-from synthouse.pipeline.report import Report
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.report.page import Report
 from synthouse.pipeline.runs.ids import Salt
-from synthouse.pipeline.runs.model_choice import Provenance
+from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.spec import RunSpec
 from synthouse.pipeline.targets.folder import FolderTarget
-from synthouse.pipeline.targets.manifest import Batch, Manifest
+from synthouse.pipeline.targets.group_commit import GroupCommit
+from synthouse.pipeline.targets.manifest import Manifest, StagedBatch
 from synthouse.synth.model.batch_plan import BatchPlan
 from synthouse.synth.model.card import ModelCard
-from synthouse.synth.storage.documents import FORMAT
+from synthouse.synth.storage.documents import Document
+from synthouse.synth.storage.migrations import FORMAT, MIGRATIONS
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parent / "formats"
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -28,20 +32,20 @@ def folder(request):
 
 def test_a_run_and_its_target_open(folder):
     run, target = Run(folder / "run"), FolderTarget(folder / "target")
-    assert target.holds(run.order.id)
+    assert target.holds_run(run.spec.id)
     assert (run.rows, run.settings.label, run.profile().rows) == (400, "churned", 400)
-    assert BatchPlan.read(run.result("generate") / "plan.json").rows == 400
-    assert Batch.read(run.result("generate") / "batch.json").files == target.manifest().files
-    verdict, is_older = run.verdict(), run.order.format < 4
+    assert BatchPlan.read(run.stages.result("generate") / "plan.json").rows == 400
+    assert StagedBatch.read(run.stages.result("generate") / "batch.json").files == target.manifest().files
+    verdict, is_older = run.verdict(), run.spec.original_format < 4
     assert target.manifest().verdict == (verdict if is_older else verdict.replace(checks=[]))
     assert target.manifest().seed == (0 if is_older else None)
-    assert target.manifest().may_hold_people == run.card().may_hold_people == is_older
+    assert target.manifest().may_hold_people == run.model.card().may_hold_people == is_older
 
 
 def test_a_model_still_generates_what_it_learned(folder):
     schema = pq.read_schema(folder / "target/_common_metadata")
     then = pq.read_table(folder / "target", schema=schema).to_pandas()
-    rows = Synthesizer.load(Run(folder / "run").result("train")).sample_arrow(8000)
+    rows = Synthesizer.load(Run(folder / "run").stages.result("train")).sample_arrow(8000)
     now = rows.to_pandas()
     assert rows.schema == schema
     assert now["region"].value_counts().to_dict() == (20 * then["region"].value_counts()).to_dict()
@@ -65,19 +69,19 @@ def test_format_2_keeps_keys_rules_the_rebalancing_and_the_report():
     assert Report.read(FORMATS / "2/run/report.json").verdict == Run(FORMATS / "2/run").verdict()
 
 
-def test_format_3_keeps_a_nightly_child_and_its_growing_parent():
+def test_format_3_keeps_a_nightly_child_and_its_append_only_parent():
     folder = FORMATS / "3/family"
     child = Run(next((folder / "work/payments").glob("2026-03-01-*")))
     parent, manifests = child.parents["customers"], sorted(folder.rglob("_manifest.json"))
     customers, payments = map(Manifest.read, manifests)
-    assert (customers.grows, customers.run, payments.run) == (True, parent.order.id, child.order.id)
+    assert (customers.append_only, customers.run, payments.run) == (True, parent.spec.id, child.spec.id)
     assert payments.builds_on == {"customers": customers.batch}
-    assert (child.order.unit, child.settings.window.column, child.rows) == ("ds=2026-03-01", "ds", 300)
-    [link] = child.card().profile.links
+    assert (child.spec.date_folder, child.settings.window.column, child.rows) == ("ds=2026-03-01", "ds", 300)
+    [link] = child.model.card().profile.links
     assert (link.reference.column, link.reference.role, link.reference.is_daily) == ("customer_id", "main", True)
     assert link.counts.mean == pytest.approx(1, rel=0.05)
-    assert Provenance.of(child.model).outcome == payments.verdict.outcome
-    assert Synthesizer.load(parent.model).sample(300)["id"].is_unique
+    assert Provenance.of(child.model.path).outcome == payments.verdict.outcome
+    assert Synthesizer.load(parent.model.path).sample(300)["id"].is_unique
 
 
 def test_format_4_keeps_subjects_check_digits_json_the_locale_and_the_salt():
@@ -89,3 +93,40 @@ def test_format_4_keeps_subjects_check_digits_json_the_locale_and_the_salt():
     assert rows["polis"].nunique() == pytest.approx(150, rel=0.1)
     assert {tuple(json.loads(text)) for text in rows["extra"]} == {("mail",)}
     assert len(Salt.read(folder / "salt.json").secret) == 32
+
+
+def test_a_child_of_format_3_names_its_parents_by_id_and_keeps_what_followed_from_them():
+    [path] = (FORMATS / "3/family/work/payments").glob("*/run.json")
+    stored = json.loads(path.read_text())
+    spec = RunSpec.model_validate(stored)
+    assert (spec.parents, spec.tied_parents) == ({"customers": stored["parents"]["customers"]["id"]}, [])
+
+    stored["parents"]["customers"]["grows"] = False
+    stored["parents"]["customers"]["settings"]["scale"] = 2.0
+    spec = RunSpec.model_validate(stored)
+    assert (spec.tied_parents, spec.expected_rows) == (["customers"], 600)
+
+
+def test_what_format_3_left_of_an_interrupted_run_opens():
+    commit = GroupCommit.read(FORMATS / "3/interrupted/replacing.json")
+    assert [(each.manifest.table, each.manifest.append_only, each.date_folder) for each in commit.changes] == [
+        ("customers", True, None),
+        ("payments", False, "ds=2026-03-01"),
+    ]
+    joined = Dataset.read(FORMATS / "3/interrupted/source.json")
+    assert (joined.files[0].rows_in_window, joined.look_back.dates) == ([300], 1)
+    assert [each.masked for each in joined.joined] == [["customer_id"]]
+
+
+def test_a_model_that_is_saved_again_remembers_the_format_that_it_was_trained_under(folder, tmp_path):
+    model = Synthesizer.load(folder / "autoregressive")
+    model.save(tmp_path)
+    card = ModelCard.of(tmp_path)
+    assert (card.format, card.original_format) == (FORMAT, int(folder.name))
+    assert card.profile == ModelCard.of(folder / "autoregressive").profile
+    assert Synthesizer.load(tmp_path).sample_arrow(50) == model.sample_arrow(50)
+
+
+def test_every_migration_belongs_to_a_document():
+    kinds = {document.kind for document in Document.__subclasses__()}
+    assert {kind for steps in MIGRATIONS.values() for kind in steps} == kinds - {""}

@@ -1,0 +1,139 @@
+"""Measures a run's staged batch for the audit: its files, every row, its joins, and its likeness to the real rows."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from synthouse.jobs.passes.inspection import count_repeats, inspect
+from synthouse.jobs.passes.relational.generated import generated_parents, published_dataset
+from synthouse.jobs.passes.relational.joining import Join
+from synthouse.jobs.passes.scanning import read_parts
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.parquet.footers import read_footer
+from synthouse.pipeline.runs.provenance import Provenance
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.targets import target_schema
+from synthouse.synth.arrow.nesting import flat_names
+from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.metrics.classes import ClassShift
+from synthouse.synth.audit.metrics.noise import unmeasured
+from synthouse.synth.audit.metrics.privacy import ROW_TESTS
+from synthouse.synth.audit.metrics.relations import relation_figures
+from synthouse.synth.audit.metrics.results import Figure, Measurements
+from synthouse.synth.audit.metrics.validity import Violations, unique_keys
+from synthouse.synth.columns import Categorical
+from synthouse.synth.errors import InputError
+from synthouse.synth.model.card import ModelCard
+from synthouse.synth.model.training_sample import SampleRecord
+from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.storage.paths import StoragePath, scratch_folder
+
+
+def measure_copy(run: Run) -> Measurements:
+    """Check that a copy has the source's columns and as many rows."""
+    try:
+        staged = _staged_dataset(run, run.producer.schema())
+    except InputError as error:
+        return _unreadable(error)
+    return Measurements(rows={"synthetic": staged.rows}, checked=_size_figures(run, staged))
+
+
+def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measurements:
+    """Measure a model's batch. Without a source, as in `synthouse generate`, only its validity can be measured."""
+    profile = _checkable_profile(card)
+    try:
+        staged = _staged_dataset(run, card.profile.arrow_schema)
+        with scratch_folder(run.folder.private) as scratch:
+            join_figures, joined = _join_with_parents(spark, run, profile, staged, scratch)
+            found = inspect(spark, joined, profile, scratch, run.spec.date)
+        found = replace(found, repeats=found.repeats | _other_key_repeats(spark, run, profile, staged))
+    except InputError as error:
+        return _unreadable(error)
+    figures = _size_figures(run, staged) + join_figures
+    inherited = None if run.model.is_new else _inherited_privacy(run.model.path)
+    if not run.model.needs("sample"):
+        figures += found.validity(Violations(0, Counter()), exact=True)
+        return Measurements(rows={"synthetic": staged.rows}, checked=figures + (inherited or []))
+    folder = run.stages.result("sample")
+    schema = card.profile.flat_schema  # unlike `profile`, it includes a subject column that is dropped
+    sample, holdout = (read_parts([folder / f"{name}.parquet"], schema) for name in ("sample", "holdout"))
+    figures += found.validity(Violations.of(holdout, profile), exact=True)
+    real = RealRows.of(profile, SampleRecord.read(folder / "strata.json").strata, sample, holdout)
+    shift = ClassShift.of(profile, card.strata, card.rebalance) if card.rebalance else None
+    return Comparison(profile, run.settings, run.settings.audit, real, found.drawn, shift, inherited).measure(figures)
+
+
+def _unreadable(error: InputError) -> Measurements:
+    return Measurements(rows={}, checked=[Figure(name="schema", about=str(error).rstrip("."), value=1, excess=1)])
+
+
+def _size_figures(run: Run, staged: Dataset) -> list[Figure]:
+    """Return the figures of the `schema` check, which a batch that could be opened has passed, and of `row_count`."""
+    wrong = abs(staged.rows - run.rows) / run.rows
+    count = Figure(name="row_count", about=f"{staged.rows:,} rows of {run.rows:,}", value=wrong, excess=wrong)
+    return [Figure(name="schema", value=0), count]
+
+
+def _join_with_parents(
+    spark: SparkSession, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
+) -> tuple[list[Figure], Dataset]:
+    """Return the figures of the join with the generated parents, and the batch with their columns joined to it."""
+    if not (parents := generated_parents(run, profile.links)):
+        return [], staged
+    added = [column for link in profile.links for column in link.joined_columns]
+    stats, joined = Join(spark, staged, parents).with_parent_columns(added, scratch)
+    return relation_figures(profile.links, stats, staged.rows, run.spec.follows_parent), joined
+
+
+def _other_key_repeats(spark: SparkSession, run: Run, profile: Profile, staged: Dataset) -> dict[str, int]:
+    """Count the repeats that `inspect` cannot see: in a key that includes a parent's, and against published rows."""
+    keys, datasets = [], [staged]
+    if run.settings.main_column in run.settings.primary_key:
+        keys.append(run.settings.primary_key)
+    if run.spec.published_rows:
+        keys += [[name] for name in unique_keys(profile) if name in staged.arrow_schema.names]
+    if not keys:
+        return {}
+    if run.spec.published_rows:
+        datasets.append(published_dataset(run))
+    return dict(zip(map(" with ".join, keys), count_repeats(spark, datasets, keys), strict=True))
+
+
+def _inherited_privacy(model: StoragePath) -> list[Figure]:
+    """Return the privacy figures of a reused model's first batch. Its training rows are gone, so none can be new."""
+    provenance = Provenance.of(model)
+    return provenance.privacy if provenance else unmeasured(*ROW_TESTS, why="no audit is stored with the model")
+
+
+def _staged_dataset(run: Run, schema: pa.Schema) -> Dataset:
+    """Open the files that the generate stage reported. Raises `InputError` unless their footers have this schema."""
+    root, partitions, date_partition = run.stages.staged_batch(), run.settings.partitions, run.target.partition
+    in_folders = [*partitions, *date_partition]
+    in_files = pa.schema([column for column in target_schema(schema, run.settings) if column.name not in in_folders])
+    files = []
+    for reported in run.batch().files:
+        file, found = read_footer(root, reported.path)
+        if not found.equals(in_files):
+            raise InputError(f"{file.path} has other columns or types than the source")
+        files.append(file)
+    staged = Dataset(root=root, fields=list(schema), partition_by=partitions, files=files, partition=date_partition)
+    if not staged.rows:
+        raise InputError("the files are empty")
+    return staged
+
+
+def _checkable_profile(card: ModelCard) -> Profile:
+    """Return the model's profile without the columns and rules that cannot be checked on the written files."""
+    profile = card.profile
+    dropped = set(profile.plans) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
+    # A partition folder does not tell null from the empty string.
+    partitions = profile.select(card.partition_by)
+    inexact = {plan.name for plan in partitions if isinstance(plan, Categorical) and {"", None} <= set(plan.categories)}
+    # A row whose cell has no generated parent is given a parent from another cell.
+    inexact |= {link.cell_column for link in profile.links}
+    return profile.replace(
+        columns=[column for column in profile.columns if column.plan.name not in dropped],
+        rules=[rule for rule in profile.rules if (dropped | inexact).isdisjoint(rule.reads)],
+    )

@@ -1,0 +1,85 @@
+"""Runs the stage scripts from Airflow tasks, and turns their failures into Airflow's errors."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from synthouse.pipeline.runs.failures import FAILURE_FILE, Failure
+from synthouse.pipeline.runs.folder import RunFolder
+from synthouse.pipeline.sources.extracted import parse_extract_arguments
+from synthouse.synth.errors import Skipped, SynthouseError
+from synthouse.synth.storage.paths import StoragePath, parse_path
+
+
+class SparkStageOperator(SparkSubmitOperator):
+    """Submits a stage's script. If it fails, the task fails with the stage's own message and not with an exit code."""
+
+    custom_operator_name = "SparkSubmitOperator"
+
+    def execute(self, context: Context) -> None:
+        assert self.application_args is not None
+        with _reporting_failure(self.task_id.rpartition(".")[2], self.application_args):
+            super().execute(context)
+
+
+def script_of(stage: str) -> str:
+    """Return the path of a stage's script. It is not imported, so that parsing a DAG needs neither Spark nor torch."""
+    return str(files("synthouse") / "jobs" / f"{stage}_stage.py")
+
+
+def run_script(stage: str, arguments: list[str], **variables: str) -> None:
+    """Run a stage's script in a Python process with these environment variables, and copy its output to the log."""
+    command, environment = [sys.executable, script_of(stage), *arguments], os.environ | variables
+    with _reporting_failure(stage, arguments):
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
+        ) as process:
+            assert process.stdout is not None
+            try:
+                for line in process.stdout:
+                    print(line, end="")
+            except BaseException:  # Airflow is ending the task
+                process.kill()
+                raise
+        if process.returncode:
+            raise RuntimeError(f"The stage exited with {process.returncode}.")
+
+
+@contextmanager
+def as_airflow_errors() -> Iterator[None]:
+    """Skip the task for `Skipped`, and fail it without a retry for an error that would only happen again."""
+    try:
+        yield
+    except Skipped as reason:
+        raise AirflowSkipException(str(reason)) from None
+    except SynthouseError as error:
+        raise AirflowFailException(str(error)) from None
+
+
+@contextmanager
+def _reporting_failure(stage: str, arguments: list[str]) -> Iterator[None]:
+    """Raise the failure that the stage's process recorded. A process that was killed records none, and is retried."""
+    with as_airflow_errors():
+        record = _failure_file(stage, arguments)
+        record.unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            if not record.exists():
+                raise
+            failure = Failure.read(record)
+            raise (SynthouseError if failure.is_final else RuntimeError)(failure.message) from error
+
+
+def _failure_file(stage: str, arguments: list[str]) -> StoragePath:
+    if stage == "extract":
+        source, date = parse_extract_arguments(arguments)
+        return source.date_folder(date) / FAILURE_FILE
+    return RunFolder(parse_path(arguments[0])).failure

@@ -1,0 +1,53 @@
+"""The sections of a config that apply to all of its tables: `spark`, `airflow` and `retention`."""
+
+import datetime
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, field_validator
+
+from synthouse.pipeline.stages import SparkStage, Stage
+from synthouse.synth.settings import ConfigSection
+
+CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the environment variable in which a DAG passes a SparkConfig to a stage
+# Tasks exchange large summaries. At Spark's default batch size, those of a big table take 300 MB outside the heap.
+STAGE_DEFAULTS = {"spark.sql.execution.arrow.maxBytesPerBatch": "4m"}
+YEAR_OF_MINUTES = 525_600
+Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
+
+
+class SparkConfig(ConfigSection):
+    master: str = "local[*]"
+    remote: Annotated[str, Field(pattern="^sc://")] | None = None
+    conf: dict[str, str] = Field(default_factory=dict)
+    stages: dict[SparkStage, dict[str, str]] = Field(default_factory=dict)
+
+    @field_validator("remote")
+    @classmethod
+    def _holds_no_secret(cls, remote: str) -> str:
+        if "token=" in remote:
+            raise ValueError("a token does not belong in a config. Set SPARK_CONNECT_AUTHENTICATE_TOKEN")
+        return remote
+
+    def for_stage(self, stage: str) -> "SparkConfig":
+        """Return the settings of one stage, with its entries under `stages` merged into `conf`."""
+        own = next((conf for name, conf in self.stages.items() if name == stage), {})
+        return self.model_copy(update={"conf": STAGE_DEFAULTS | self.conf | own, "stages": {}})
+
+
+class AirflowConfig(ConfigSection):
+    spark_connection: str = "spark_default"
+    aws_connection: str | None = None
+    train_queue: str | None = None
+    train_pool: str | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] = 2
+    retry_minutes: Annotated[float, Field(ge=0, le=YEAR_OF_MINUTES)] = 5
+    timeout_minutes: Minutes = 720
+    stage_timeout_minutes: dict[Stage | SparkStage, Minutes] = Field(default_factory=dict)
+    wait_minutes: Minutes = 360  # for a ready marker
+    catch_up_from: datetime.date | None = None
+
+
+class RetentionConfig(ConfigSection):
+    days: Annotated[float, Field(gt=0, le=36_500)] = 30
+    sample_hours: Annotated[float, Field(gt=0, le=876_000)] = 48
+    versions: PositiveInt = 1

@@ -1,0 +1,69 @@
+"""What a run was asked to do. It is resolved when the run begins, and stored as `run.json`."""
+
+import datetime
+
+from synthouse.pipeline.config.sections import RetentionConfig
+from synthouse.pipeline.config.table import TableConfig
+from synthouse.synth.relational.link import Reference
+from synthouse.synth.seeds import derive
+from synthouse.synth.storage.documents import ArrowField, Document
+from synthouse.synth.storage.paths import StoredPath
+
+
+class RunSpec(Document):
+    kind = "run"
+
+    id: str
+    table: str
+    date: datetime.date
+    seed: int
+    config_hash: str
+    settings: TableConfig
+    source_rows: int  # for a windowed table, those of the date and its look-back
+    source_fields: list[ArrowField] | None = None
+    date_rows: int | None = None  # for a windowed table, the source's rows on the date itself
+    date_folder: str | None = None  # for a windowed table, the date's partition in the target
+    model: StoredPath | None = None  # for `synthouse generate`, which has a model and no source
+    warnings: list[str] = []  # noqa: RUF012
+    retention: RetentionConfig = RetentionConfig()
+    overwrite: bool
+    replaces: str | None  # the batch that was published when the run began
+    references: list[Reference] = []  # noqa: RUF012
+    parents: dict[str, str] = {}  # the id of each parent table's run  # noqa: RUF012
+    tied_parents: list[str] = []  # see `TablePlan.is_tied_to`  # noqa: RUF012
+    parent_scale: float = 1  # the `scale` of the main parent's run
+    append_only: bool = False
+    published_rows: int = 0  # for an append-only table, the rows that this run's are added to
+
+    @property
+    def main_reference(self) -> Reference | None:
+        return next((reference for reference in self.references if reference.role == "main"), None)
+
+    @property
+    def follows_parent(self) -> bool:
+        """Whether the batch's size is known only once the number of children of each parent row has been drawn."""
+        return self.main_reference is not None and not (self.main_reference.is_daily or self.settings.has_size)
+
+    @property
+    def expected_rows(self) -> int:
+        """How many rows the table, or the date, should have after this run."""
+        return self.settings.output_rows(self.date_rows or self.source_rows, self.parent_scale)
+
+    @property
+    def rows_to_generate(self) -> int:
+        """How many rows the batch should have. It is an estimate if the table follows its parent."""
+        return max(1, self.expected_rows - self.published_rows)
+
+    @property
+    def scale(self) -> float:
+        """The twin's rows for each row of the source."""
+        return self.expected_rows / (self.date_rows or self.source_rows)
+
+    @property
+    def model_seed(self) -> int:
+        return derive(self.seed, self.table)
+
+    @property
+    def batch_seed(self) -> int:
+        offset = [self.published_rows] if self.published_rows else []
+        return derive(self.seed, self.table, self.date.isoformat(), *offset)

@@ -1,0 +1,53 @@
+from itertools import pairwise
+
+import pytest
+
+from synthouse.pipeline.config.warehouse import Config
+from synthouse.pipeline.stages import STAGES
+from synthouse.pipeline.tables.plans import AppendOnlyPlan, CopyPlan, TablePlan, WindowedPlan, plan_table
+from synthouse.pipeline.task_graph import Task, TaskGraph
+
+TABLES = {
+    "countries": {"table": "geo.countries", "copy": True},
+    "customers": {"source": "c", "columns": {"country": {"references": "countries.code"}}},
+    "payments": {
+        "source": "p",
+        "window": {"column": "ds", "ready_marker": "_SUCCESS"},
+        "columns": {"customer_id": {"references": "customers.id"}},
+    },
+    "logs": {"source": "l"},
+}
+
+
+@pytest.fixture
+def config(tmp_path):
+    tables = {name: keys | {"target": f"out/{name}"} for name, keys in TABLES.items()}
+    return Config.of({"name": "shop", "tables": tables}, tmp_path)
+
+
+def waits_for(graph, table, step):
+    direct = graph.upstream[Task(table, step)]
+    return set(direct).union(*(waits_for(graph, *task) for task in direct))
+
+
+def test_each_table_gets_the_plan_that_its_config_implies(config):
+    plans = [type(plan_table(config, name)) for name in TABLES]
+    assert plans == [CopyPlan, AppendOnlyPlan, WindowedPlan, TablePlan]
+
+
+def test_a_table_on_its_own_has_a_chain_of_stages_and_no_barrier(config):
+    graph = TaskGraph.of(config, ["logs"])
+    assert [task.step for task in graph.upstream] == ["begin_family", "begin", *STAGES]
+    assert all(graph.upstream[task] == [before] for before, task in pairwise(graph.upstream))
+
+
+def test_related_tables_learn_side_by_side_generate_parents_first_and_publish_together(config):
+    group = config.graph.group_of["payments"]
+    graph = TaskGraph.of(config, group)
+    tasks = list(graph.upstream)
+    assert all(tasks.index(before) < tasks.index(task) for task in tasks for before in graph.upstream[task])
+    assert waits_for(graph, "customers", "begin") == {("countries", "extract"), ("payments", "wait"), graph.begin_group}
+    assert not any(table == "customers" for table, _ in waits_for(graph, "payments", "train"))
+    assert ("customers", "audit") in waits_for(graph, "payments", "generate")
+    assert {(name, "audit") for name in group} < waits_for(graph, "countries", "publish")
+    assert Task("countries", "profile") not in tasks
