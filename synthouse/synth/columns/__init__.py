@@ -1,4 +1,9 @@
-"""One file per kind of column, all behind the contract in `base`."""
+"""The encoders, which turn a column's values into codes for an engine and back.
+
+Start with `base`, which defines the contract and its terms. `decide` chooses an encoder for each column, and `profile`
+stores it with the column's counts. The other files hold one kind each: `categorical` and `numeric` for values that are
+learned, `key` and `fake` (both built on `made_up`) for values that are not, and `joint` for a combination of columns.
+"""
 
 from typing import Annotated
 

@@ -1,4 +1,7 @@
-"""Which kind of column the released figures call for. Settings override each decision."""
+"""Chooses and fits a column's encoder, from the statistics that the privacy policy releases.
+
+The config can override each decision. docs/reference/method.md lists them.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -15,92 +18,102 @@ from synthouse.synth.settings import Encoding, TableSettings
 from synthouse.synth.summaries.bins import Bins
 from synthouse.synth.summaries.column_summary import MAX_CATEGORIES
 
-FEW_NUMBERS = 32  # up to this many distinct numbers are categories...
-CATEGORY_COVER = 0.98  # ...if this share of rows holds one that may be stored
-WIDEST_ASKED_ONE_HOT = 10_000
-FEWEST_LEVELS_OF_A_PEAK = 8
-LONG_TAIL_SKEW = 2.0
-PEAK_DISTANCE = 0.025  # the widest gap to a Gaussian's distribution function
+# Up to this many distinct numbers are categories, provided that this share of the rows holds one that may be stored.
+MAX_NUMERIC_CATEGORIES = 32
+MIN_CATEGORY_COVER = 0.98
+MAX_REQUESTED_ONE_HOT = 10_000  # the most categories that a column may have when one-hot encoding is requested
+MIN_PEAK_VALUES = 8  # with fewer distinct numbers, categories are never modelled as a single peak
+LONG_TAIL_SKEW = 2.0  # a column with more skewness than this may have a long tail
+MAX_PEAK_DISTANCE = 0.025  # how far a single peak's distribution function may lie from a Gaussian's
 
 
 def decide(column: ColumnRelease, settings: TableSettings) -> AnyColumn:
-    field, asked = column.field, settings.column(column.field.name)
-    if asked.kind == "constant":
+    """Return the fitted encoder for a column of the source. Raise `InputError` if no encoder can serve it."""
+    field = column.field
+    config = settings.column(field.name)
+    if config.kind == "constant":
         return Categorical.fit(column).only_commonest()
-    reading = None if field.name in settings.keeps_real_values else column.detect_kind(asked)
-    if reading and not asked.public:
-        return Fake.fit(column, reading, settings.locale) if reading.provider else Key.fit(column, reading)
-    # Public codes are categories even if they are numbers: no code lies between two others.
-    is_listed = asked.asks_for_categories or field.name in settings.forced_categorical or reading
-    if values.is_number(field.type) and not is_listed and (numeric := _as_numbers(column, settings)):
+    detected = None if field.name in settings.keeps_real_values else column.detect_kind(config)
+    if detected and not config.public:
+        return Fake.fit(column, detected, settings.locale) if detected.provider else Key.fit(column, detected)
+    # Identifiers that are declared public are categories even if they are numbers, since no code lies between two.
+    must_be_categorical = config.asks_for_categories or field.name in settings.forced_categorical or detected
+    if values.is_number(field.type) and not must_be_categorical and (numeric := _fit_numeric(column, settings)):
         return numeric
     if column.has_lost_values:
         raise InputError(f"Column {field.name!r} has over {MAX_CATEGORIES:,} categories, too many to keep them all.")
     if field.name in settings.strata_columns:
         return Categorical.fit(column)
-    plan = Categorical.fit(
-        column, _encoding(field.name, settings), column.policy.fewest_to_learn(column.rows, settings)
-    )
-    if plan.width > WIDEST_ASKED_ONE_HOT:
+    pool_below = column.policy.fewest_to_learn(column.rows, settings)
+    categorical = Categorical.fit(column, _encoding(field.name, settings), pool_below)
+    if categorical.width > MAX_REQUESTED_ONE_HOT:
         raise InputError(
-            f"Column {field.name!r} has {plan.width:,} categories, and one-hot encoding takes up to "
-            f"{WIDEST_ASKED_ONE_HOT:,}. Give it encoding: uniform."
+            f"Column {field.name!r} has {categorical.width:,} categories, and one-hot encoding takes up to "
+            f"{MAX_REQUESTED_ONE_HOT:,}. Give it encoding: uniform."
         )
-    return plan
+    return categorical
 
 
-def decide_measure(column: ColumnRelease, settings: TableSettings) -> AnyColumn | None:
-    """For a rule's helper. None if too few hold any value of it."""
-    return _as_numbers(column, settings) or (Categorical.fit(column) if column.cover else None)
+def decide_helper(column: ColumnRelease, settings: TableSettings) -> AnyColumn | None:
+    """Return the fitted encoder for a rule's numeric helper column, or None if none of its values may be stored."""
+    if numeric := _fit_numeric(column, settings):
+        return numeric
+    return Categorical.fit(column) if column.cover else None
 
 
 def _encoding(name: str, settings: TableSettings) -> Encoding:
-    # The classifier predicts slots, so a table-wide uniform encoding spares the label.
+    """Return the encoding of a categorical column: its own setting, or else the table's."""
+    # CTAB-GAN's classifier predicts the label's slot, so a table-wide uniform encoding does not apply to the label.
     encoding = settings.column(name).encoding or ("auto" if name == settings.label else settings.encoding)
     return "onehot" if encoding == "auto" and settings.model.paper else encoding
 
 
-def _as_numbers(column: ColumnRelease, settings: TableSettings) -> Numeric | None:
-    """None if the column is better taken as categories."""
-    field, asked, model = column.field, settings.column(column.field.name), settings.model
-    is_shiftable = pa.types.is_integer(field.type) and asked.special_values is None
+def _fit_numeric(column: ColumnRelease, settings: TableSettings) -> Numeric | None:
+    """Return a numeric encoder, or None if the column is better modelled as categories."""
+    field, model = column.field, settings.model
+    config = settings.column(field.name)
+    is_shiftable = pa.types.is_integer(field.type) and config.special_values is None
     column, origin = column.from_origin() if is_shiftable else (column, 0)
     if not column.has_bins:
         return None
 
-    few = column.distinct <= (1 if values.is_time(field.type) else FEW_NUMBERS)
-    if few and column.cover >= CATEGORY_COVER and not asked.asks_for_numbers:
-        bins = column.bins() if column.distinct >= FEWEST_LEVELS_OF_A_PEAK else None
-        is_scale = bins is not None and _is_single_peak(bins)
+    has_few_values = column.distinct <= (1 if values.is_time(field.type) else MAX_NUMERIC_CATEGORIES)
+    if has_few_values and column.cover >= MIN_CATEGORY_COVER and not config.asks_for_numbers:
+        # These numbers are categories, unless they form one peak, as ratings do, and may be min-max scaled.
+        bins = column.bins() if column.distinct >= MIN_PEAK_VALUES else None
+        is_peak = bins is not None and _is_single_peak(bins)
         stays_category = field.name in (settings.label, *settings.strata_columns) or settings.encoding != "auto"
-        if stays_category or not (is_scale and model.uses(model.speedups.min_max_categories)):
+        if stays_category or not (is_peak and model.uses(model.speedups.min_max_categories)):
             return None
         min_max = True
     else:
         min_max = model.uses(model.speedups.min_max_peaks)
 
-    specials = _specials(column, settings)
+    specials = _special_values(column, settings)
     if (bins := column.bins(without=specials[0])) is None:
         return None
-    long_tail = _is_long_tailed(bins) if asked.long_tail is None else asked.long_tail
-    single_peak = asked.single_peak
+    long_tail = _is_long_tailed(bins) if config.long_tail is None else config.long_tail
+    single_peak = config.single_peak
     if single_peak is None:
         single_peak = min_max and _is_single_peak(Logarithm.fit(bins).of_bins(bins) if long_tail else bins)
     return Numeric.fit(column, bins, specials, long_tail=long_tail, single_peak=single_peak).replace(origin=origin)
 
 
-def _specials(column: ColumnRelease, settings: TableSettings) -> tuple[pa.Array, Ints]:
-    field, asked, (found, counts) = column.field, settings.column(column.field.name), column.common
+def _special_values(column: ColumnRelease, settings: TableSettings) -> tuple[pa.Array, Ints]:
+    """Return the values that get a slot of their own, such as a spike at 0, NaN and infinity, and their counts."""
+    field = column.field
+    config = settings.column(field.name)
+    found, counts = column.common
     numbers = values.to_numbers(found)
-    if asked.special_values is not None:
-        named = values.to_plain(pa.array(asked.special_values, pa.string()).cast(field.type))
+    if config.special_values is not None:
+        named = values.to_plain(pa.array(config.special_values, pa.string()).cast(field.type))
         chosen = pc.is_in(found, named).to_numpy(zero_copy_only=False)
-    elif asked.kind == "continuous":
+    elif config.kind == "continuous":
         chosen = np.zeros(len(found), bool)
     else:
         chosen = np.isin(numbers, column.spikes())
     chosen |= ~np.isfinite(numbers)
-    if asked.kind == "mixed" and not (chosen.any() or column.nulls or asked.special_values):
+    if config.kind == "mixed" and not (chosen.any() or column.nulls or config.special_values):
         raise InputError(f"Column {field.name!r} has kind: mixed, but no value stands out. List its special_values.")
     return found.filter(chosen), counts[chosen]
 
@@ -110,9 +123,11 @@ def _skew(bins: Bins) -> float:
 
 
 def _is_long_tailed(bins: Bins) -> bool:
+    """Return whether the numbers are strongly skewed to the right, and their logarithms less so."""
     return _skew(bins) > LONG_TAIL_SKEW and abs(_skew(Logarithm.fit(bins).of_bins(bins))) < _skew(bins)
 
 
 def _is_single_peak(bins: Bins) -> bool:
+    """Return whether the distribution function stays close to that of a Gaussian with the same mean and variance."""
     below = (bins.counts.cumsum() - bins.counts / 2) / bins.counts.sum()
-    return bool(np.abs(below - ndtr(bins.standardised()[0].centres)).max() < PEAK_DISTANCE)
+    return bool(np.abs(below - ndtr(bins.standardised()[0].centres)).max() < MAX_PEAK_DISTANCE)

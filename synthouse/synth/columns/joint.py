@@ -1,4 +1,4 @@
-"""Several columns as one: its pieces are the combinations of values that the source has."""
+"""The encoder that treats several columns as one, so that only the source's combinations of values are generated."""
 
 from functools import cached_property
 
@@ -15,26 +15,34 @@ from synthouse.synth.storage.documents import ArrowField, Record
 
 
 class Member(Record):
+    """One of the columns that a `Joint` combines."""
+
     field: ArrowField
-    values: list[str | None]  # the different ones
-    picks: list[int]  # of each piece
+    values: list[str | None]  # the column's distinct values, as JSON text
+    picks: list[int]  # for each piece, the index of its value in `values`
 
     @cached_property
     def plain(self) -> pa.Array:
+        """The distinct values, as plain values."""
         return values.from_json(self.values, self.field.type)
 
     @cached_property
     def typed(self) -> pa.Array:
-        """Each piece's value."""
+        """This column's value in each piece, in the column's own type."""
         return values.from_plain(self.plain, self.field.type).take(self.picks)
 
     @property
     def numbers(self) -> Floats:
+        """The distinct values as floats, or NaN for each if the column is not numeric."""
         return values.to_numbers(self.plain) if values.is_number(self.field.type) else np.full(len(self.values), np.nan)
 
 
 class Joint(Choice):
-    """It encodes a struct of its members, and decodes to the number of a piece."""
+    """The helper column of a `Combinations` rule. Each piece is one combination of its members' values.
+
+    It encodes a struct array that has a field for each member. It decodes to the index of a piece, from which the rule
+    looks up each member's value.
+    """
 
     parts: list[Member]
 
@@ -47,11 +55,15 @@ class Joint(Choice):
         counts: Ints,
         pool_below: float,
     ) -> "Joint":
-        """Of each member: its field, its value in each combination, and its different values in their order."""
+        """Fit the encoder to some combinations, of which `counts` has the numbers of rows.
+
+        `fields`, `plain` and `ordered` have one entry for each member: its field, its value in each combination, and
+        its distinct values in their natural order. Combinations with fewer than `pool_below` rows share the pool.
+        """
         encoded = [
             (distinct, pc.index_in(array, distinct).to_numpy()) for array, distinct in zip(plain, ordered, strict=True)
         ]
-        # The coarsest member sorts first, so that neighbours in a shared slot agree in it.
+        # Sort by the member with the fewest values first, so that neighbouring pieces in a shared slot agree in it.
         order = np.lexsort([picks for _, picks in sorted(encoded, key=lambda each: -len(each[0]))])
         shares = counts[order] / counts.sum()
         slots, pool = assign_slots(shares, counts[order] < pool_below, np.zeros(len(order), bool), "auto")
@@ -63,9 +75,9 @@ class Joint(Choice):
 
     @property
     def numbers(self) -> Floats:
-        """Those of a member that the pieces are sorted by, if one has numbers."""
-        rising = (part.numbers[part.picks] for part in sorted(self.parts, key=lambda part: -len(part.values)))
-        return next((each for each in rising if (np.diff(each) > 0).all()), super().numbers)
+        """The numbers of a member whose values rise strictly from piece to piece, or NaN if there is no such member."""
+        candidates = (part.numbers[part.picks] for part in sorted(self.parts, key=lambda part: -len(part.values)))
+        return next((each for each in candidates if (np.diff(each) > 0).all()), super().numbers)
 
     @property
     def members(self) -> list[tuple[Ints, Floats]]:

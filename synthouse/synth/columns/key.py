@@ -1,4 +1,4 @@
-"""Identifiers: fresh values of the source's shape, one to a row or repeating as the source's do."""
+"""The encoder for identifiers, which makes up new values that look like the source's."""
 
 from typing import Literal
 
@@ -18,50 +18,60 @@ from synthouse.synth.seeds import derive, permute
 
 
 class Key(MadeUp):
-    kind: Literal["key", "surrogate"] = "key"
-    shape: Shape | None = None  # None in format 1, whose keys count from 1, as text after the column's name
-    scheme: str | None = None  # of its check digits
-    is_dated: bool = False  # unique through all dates of a windowed table
-    is_lasting: bool = False  # a row's number alone decides it, in a table that only grows
+    """An identifier column. Its values have the source's `Shape`: the same range of numbers, or layout of text."""
+
+    kind: Literal["key", "surrogate"] = "key"  # a key is unique, and a surrogate repeats as the source's values do
+    shape: Shape | None = None  # None in format 1, whose keys count from 1 and, as text, follow the column's name
+    scheme: str | None = None  # the name of the check digit scheme, if the values have check digits
+    is_dated: bool = False  # the table is windowed, and the keys are unique across its dates
+    is_lasting: bool = False  # the table is append-only, and a key depends on nothing but the row's number
 
     @staticmethod
-    def fit(column: ColumnRelease, reading: DetectedKind) -> "Key":
-        repeats = reading.repeats and column.has_repeats
+    def fit(column: ColumnRelease, detected: DetectedKind) -> "Key":
+        repeats = detected.repeats and column.has_repeats
         return Key(
             kind="surrogate" if repeats else "key",
-            reason=reading.reason,
-            shape=column.shape(reading),
-            scheme=reading.scheme,
+            reason=detected.reason,
+            shape=column.shape(detected),
+            scheme=detected.scheme,
             repeats=repeats,
-            **MadeUp.basics(column),
+            **MadeUp.common_fields(column),
         )
 
     def make(self, entities: Ints, span: RowSpan) -> pa.Array:
-        seed, count = derive(span.seed, "key", self.name), self.count(span.total)
+        seed = derive(span.seed, "key", self.name)
+        count = self.count(span.total)
         if self.shape is None:
             keys = pa.array(1 + permute(entities, count, seed))
             is_text = values.is_text(self.field.type)
             return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
         if self.is_lasting:
-            return self._as_plain(self.shape.lasting(entities, derive("lasting", self.name)))
-        room = self.shape.dated_room(count) if self.is_dated else self.shape.room(count)
-        assert room is not None
-        numbers = room.place(entities, DATED_DAYS if self.is_dated else room.days(count), span.day, seed)
-        return self._as_plain(self.shape.spell(numbers, room))
+            return self._finish(self.shape.lasting(entities, derive("lasting", self.name)))
+        key_range = self.shape.dated_room(count) if self.is_dated else self.shape.room(count)
+        assert key_range is not None
+        days = DATED_DAYS if self.is_dated else key_range.days(count)
+        numbers = key_range.place(entities, days, span.day, seed)
+        return self._finish(self.shape.spell(numbers, key_range))
 
-    def _as_plain(self, keys: pa.Array) -> pa.Array:
-        plain, keys = values.plain_type(self.field.type), SCHEMES[self.scheme].completed(keys) if self.scheme else keys
-        return (keys.cast(pa.string()) if pa.types.is_decimal(plain) else keys).cast(plain)
+    def _finish(self, keys: pa.Array) -> pa.Array:
+        """Add the check digits, if the column has any, and cast the keys to the column's plain type."""
+        if self.scheme:
+            keys = SCHEMES[self.scheme].completed(keys)
+        plain = values.plain_type(self.field.type)
+        if pa.types.is_decimal(plain):
+            keys = keys.cast(pa.string())
+        return keys.cast(plain)
 
     def describe(self) -> str:
-        check_digits = f" with {self.scheme} check digits" * bool(self.scheme)
+        check_digits = f" with {self.scheme} check digits" if self.scheme else ""
         return f"{self.kind}, fresh values{check_digits}{self.describe_repeats()}"
 
 
 def check_key_capacity(field: pa.Field, count: int, is_dated: bool = False) -> None:
+    """Raise `InputError` if the field's type cannot hold `count` distinct keys, or that many a date if `is_dated`."""
     needed = (count + 1) * DATED_DAYS if is_dated else count
     if needed > (values.largest_whole(field.type) or needed):
-        dates = f" on each of {DATED_DAYS:,} dates. With kind: surrogate, they may recur on other dates" * is_dated
-        raise InputError(
-            f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values{dates}."
-        )
+        message = f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values"
+        if is_dated:
+            message += f" on each of {DATED_DAYS:,} dates. With kind: surrogate, they may recur on other dates"
+        raise InputError(f"{message}.")

@@ -1,4 +1,10 @@
-"""Columns whose values are never reproduced. A value is made from the row's number, and only nulls are learned."""
+"""The base of encoders whose values are made up, so that none of the source's is ever reproduced.
+
+An engine learns only whether such a value is null. The value itself is computed from the number of the row's *entity*,
+the thing that the value names, such as one invoice or one customer. Every row is an entity of its own, unless values
+repeat in the source. The column's *fan-out*, the distribution of rows per value, then decides how many rows share an
+entity.
+"""
 
 from abc import abstractmethod
 from typing import Any
@@ -8,7 +14,7 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.columns.base import Codes, Column, RowSpan, shares_beside_nulls
+from synthouse.synth.columns.base import Codes, Column, RowSpan, shares_with_nulls
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.privacy.sizes import fan_out_classes
@@ -16,14 +22,18 @@ from synthouse.synth.seeds import derive, permute
 from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.column_summary import ColumnSummary
 
-NULL = 1  # the piece and the slot of null
+NULL = 1  # the piece and the slot of null; all other values are piece and slot 0
 
 
 class FanOut(Record):
-    """How many rows share a value. The groups lie end to end on a line of a batch's rows, the largest first."""
+    """How many rows share a value. The rows with one value are a *group*, and groups of similar size form a *class*.
 
-    sizes: list[float]  # of the groups in each class; the rows that will be null are counted in
-    shares: list[float]  # of the rows in each class
+    To assign rows to groups, the groups are laid end to end over the positions from 0 to the batch's number of rows,
+    the largest first.
+    """
+
+    sizes: list[float]  # the mean size of a group in each class, including the rows that will be set to null
+    shares: list[float]  # each class's share of the rows
 
     @staticmethod
     def fit(summary: ColumnSummary, policy: Policy) -> "FanOut":
@@ -33,40 +43,50 @@ class FanOut(Record):
         )
 
     def count(self, total: int) -> int:
-        return int(self._line(total)[1][-1]) + 1
+        """Return an upper bound on the number of groups in a batch of `total` rows."""
+        return int(self._class_edges(total)[1][-1]) + 1
 
-    def groups(self, places: Floats, total: int) -> tuple[Ints, Floats]:
-        """The group at each place on the line, and the place of its middle."""
-        rows, groups = self._line(total)
-        found = np.interp(places, rows, groups).astype(np.int64)
+    def groups(self, positions: Floats, total: int) -> tuple[Ints, Floats]:
+        """Return the group at each position in a batch of `total` rows, and the position of that group's middle."""
+        rows, groups = self._class_edges(total)
+        found = np.interp(positions, rows, groups).astype(np.int64)
         return found, np.interp(found + 0.5, groups, rows)
 
-    def _line(self, total: int) -> tuple[Floats, Floats]:
+    def _class_edges(self, total: int) -> tuple[Floats, Floats]:
+        """Return the running totals of rows and of groups over the classes, both starting at 0."""
         rows = np.array(self.shares) * total
         return np.r_[0, rows.cumsum()], np.r_[0, (rows / self.sizes).cumsum()]
 
 
 class Entities(Record):
-    """Which rows share a value. Columns with the same line and levels repeat in the same rows."""
+    """The assignment of rows to entities. Columns with equal `Entities` repeat in the same rows."""
 
-    line: str  # the column whose groups come first
-    levels: list[FanOut]  # each groups the groups of the one before: invoices, then customers
+    line: str  # the column of the first level, whose name seeds the shuffling of the rows
+    levels: list[FanOut]  # each level groups the groups of the level before: rows into invoices, those into customers
 
     def of(self, span: RowSpan) -> Ints:
-        places = permute(span.rows, span.total, derive(span.seed, "line", self.line)) + 0.5
+        """Return the number of each row's entity.
+
+        The rows are shuffled to get their positions. A group's rows all move to its middle before the next level is
+        looked up, so they stay together.
+        """
+        positions = permute(span.rows, span.total, derive(span.seed, "line", self.line)) + 0.5
         for level in self.levels:
-            groups, places = level.groups(places, span.total)
+            groups, positions = level.groups(positions, span.total)
         return groups
 
 
 class MadeUp(Column):
-    reason: str = "declared"  # why its values are not reproduced
-    repeats: bool = False
+    """An encoder with one piece for all values, and one for null if there are nulls. Subclasses implement `make`."""
+
+    reason: str = "declared"  # why the source's values are not reproduced
+    repeats: bool = False  # whether the profiler should measure the column's fan-out
     entities: Entities | None = None  # None if every row has a value of its own
 
     @staticmethod
-    def basics(column: ColumnRelease) -> dict[str, Any]:
-        shares = shares_beside_nulls(np.ones(1), column.nulls if column.present else 0, column.rows)
+    def common_fields(column: ColumnRelease) -> dict[str, Any]:
+        """Return the constructor's arguments that every subclass fits in the same way."""
+        shares = shares_with_nulls(np.ones(1), column.nulls if column.present else 0, column.rows)
         return {
             "field": column.field.with_type(values.with_room_for(2**31 - 1, column.field.type)),
             "shares": shares,
@@ -75,14 +95,14 @@ class MadeUp(Column):
 
     @abstractmethod
     def make(self, entities: Ints, span: RowSpan) -> pa.Array:
-        """The plain value of each of these entities."""
+        """Return a plain value for each of these entities. An entity must get the same value in every chunk."""
 
     @property
     def has_nulls(self) -> bool:
         return len(self.shares) > 1
 
     def count(self, total: int) -> int:
-        """The most entities that a batch of this many rows has."""
+        """Return an upper bound on the number of entities in a batch of `total` rows."""
         return self.entities.levels[-1].count(total) if self.entities else total
 
     def find(self, array: pa.Array) -> Ints:
@@ -93,11 +113,12 @@ class MadeUp(Column):
 
     def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         made = self.make(self.entities.of(span) if self.entities else span.rows, span)
-        return values.from_plain(
-            values.with_nulls(made, codes.slots == NULL) if self.width > 1 else made, self.field.type
-        )
+        if self.width > 1:
+            made = values.with_nulls(made, codes.slots == NULL)
+        return values.from_plain(made, self.field.type)
 
     def describe_repeats(self) -> str:
+        """Return the clause of `describe` that says how values repeat, or "" if they do not."""
         if self.entities is None:
             return ""
         return ", with the source's fan-out" if self.entities.line == self.name else f", tied to {self.entities.line}"

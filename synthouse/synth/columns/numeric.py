@@ -1,4 +1,9 @@
-"""Numbers, dates and times: CTAB-GAN's continuous and mixed columns."""
+"""The encoder for numbers, dates and times, which are CTAB-GAN's continuous and mixed columns.
+
+A *special* value is one that is modelled as a category among the numbers, such as a spike at 0, or NaN. A *placeholder*
+is a lowest or highest value that lies far from all others, such as 9999-12-31. Any other value that is not null is
+*ordinary*.
+"""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -9,27 +14,31 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, RowSpan, shares_beside_nulls
+from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, RowSpan, shares_with_nulls
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.bins import Bins, nearest_bin
 from synthouse.synth.summaries.grain import Grain, numbers_to_plain, with_last_digits
 from synthouse.synth.summaries.modes import fit_modes
 
-LIGHTEST_MODE = 0.005
+MIN_MODE_WEIGHT = 0.005  # lighter modes of the Gaussian mixture are dropped
 QUANTILE_BANDS = 10
-LISTED = 0.9
-PLACEHOLDER_DISTANCE = 0.5  # of the range between the two bounds' neighbours
+MIN_DISCRETE_SHARE = (
+    0.9  # a column is discrete if this share of its ordinary rows lies in bins that hold a single value
+)
+# The first or last bin is a placeholder if it lies beyond the other bins by more than this share of their range.
+PLACEHOLDER_DISTANCE = 0.5
 
 
 class Logarithm(Record):
-    """The long-tail step: log(x - origin + epsilon)."""
+    """The transform that is applied to a long-tailed column: log(x - origin + epsilon)."""
 
     origin: float
     epsilon: float
 
     @staticmethod
     def fit(bins: Bins) -> "Logarithm":
+        """Choose the transform for these bins. It is the plain logarithm if all numbers are positive."""
         low = float(bins.lows[0])
         if low > 0:
             return Logarithm(origin=0, epsilon=0)
@@ -44,46 +53,51 @@ class Logarithm(Record):
         return np.exp(logarithms) - self.epsilon + self.origin
 
     def of_bins(self, bins: Bins) -> Bins:
+        """Return the bins with their edges transformed."""
         return Bins(self.apply(bins.lows), self.apply(bins.highs), bins.counts)
 
 
 class Numeric(Column):
-    """The pieces are the quantile bins, then the special values, then null.
+    """The encoder of a numeric column. Its pieces are the quantile bins, then the special values, then null.
 
-    Each bin belongs to the mode that is most probable at its centre; each special value is a slot of its own.
+    A bin's slot is the mode of a Gaussian mixture that is most probable at the bin's centre. Each special value, and
+    null, has a slot of its own after the modes.
     """
 
-    kind: Literal["continuous", "mixed"]
-    lows: list[float]
-    highs: list[float]
-    specials: list[str | None]
-    long_values: dict[int, str | None]  # by bin: common values with more digits than a float holds
-    grain: Grain | None
-    logarithm: Logarithm | None
-    single_peak: bool
-    centres: list[float]  # of each mode: alpha = (x - centre) / spread
+    kind: Literal["continuous", "mixed"]  # a mixed column has special values or nulls
+    lows: list[float]  # each bin's lower edge, ascending
+    highs: list[float]  # each bin's upper edge; it equals the lower edge if the bin is one frequent value
+    specials: list[str | None]  # the special values as JSON text, and then None if there are nulls
+    long_values: dict[int, str | None]  # by bin: a frequent value that has more digits than a float holds, as text
+    grain: Grain | None  # the grid that all values lie on, such as cents
+    logarithm: Logarithm | None  # set for a long tail; `centres` and `spreads` are then on the logarithmic scale
+    single_peak: bool  # all bins form one min-max scaled slot, and no mixture is fitted
+    centres: list[float]  # each mode's centre and spread, for alpha = (x - centre) / spread
     spreads: list[float]
-    origin: int = 0  # all of the above count from here, so that a float can tell huge integers apart
+    origin: int = 0  # subtracted from every value before all of the above, so that floats can tell huge integers apart
 
     @staticmethod
     def fit(
         column: ColumnRelease, bins: Bins, specials: tuple[pa.Array, Ints], *, long_tail: bool, single_peak: bool
     ) -> "Numeric":
+        """Fit the encoder. `specials` holds the special values and their counts, and `bins` the other numbers."""
         logarithm = Logarithm.fit(bins) if long_tail else None
         scaled = logarithm.of_bins(bins) if logarithm else bins
         slots, centres, spreads = _min_max(scaled) if single_peak else _by_mode(scaled)
         special_values, special_counts = specials
-        spelled = values.to_json(special_values) + [None] * bool(column.nulls)
-        # Protected rows count as ordinary numbers, so that special values keep their rates.
+        special_texts = values.to_json(special_values)
+        if column.nulls:
+            special_texts.append(None)
+        # Rows with protected values count as ordinary numbers, so that special values keep their rates.
         ordinary = bins.counts / bins.counts.sum() * (column.present - special_counts.sum())
         return Numeric(
-            kind="mixed" if spelled else "continuous",
+            kind="mixed" if special_texts else "continuous",
             field=column.field,
-            shares=shares_beside_nulls(np.r_[ordinary, special_counts], column.nulls, column.rows),
-            slots=[*slots.tolist(), *range(len(centres), len(centres) + len(spelled))],
+            shares=shares_with_nulls(np.r_[ordinary, special_counts], column.nulls, column.rows),
+            slots=[*slots.tolist(), *range(len(centres), len(centres) + len(special_texts))],
             lows=bins.lows.tolist(),
             highs=bins.highs.tolist(),
-            specials=spelled,
+            specials=special_texts,
             long_values=_long_values(column, bins),
             grain=column.grain,
             logarithm=logarithm,
@@ -101,39 +115,41 @@ class Numeric(Column):
         return values.from_json(self.specials, self.field.type)
 
     @cached_property
-    def _spelled_out(self) -> tuple[Flags, pa.Array]:
-        """Which pieces decode to a stored value instead of a float, and each piece's value."""
+    def _stored_values(self) -> tuple[Flags, pa.Array]:
+        """Which pieces decode to a stored value instead of a computed float, and each piece's stored value or null."""
         stored = self.long_values | dict(enumerate(self.specials, len(self.lows)))
         pieces = range(len(self.slots))
         return np.isin(pieces, list(stored)), values.from_json([stored.get(piece) for piece in pieces], self.field.type)
 
     @cached_property
     def scales(self) -> tuple[Floats, Floats]:
-        """Each slot's centre and spread. A special value has no spread, and the nearest centre within the range."""
+        """Each slot's centre and spread. A special value has spread 0, and its number clipped to the bins as centre."""
         middle = self.lows[len(self.lows) // 2]
         specials = np.nan_to_num(values.to_numbers(self._specials), nan=middle).clip(self.lows[0], self.highs[-1])
         return np.r_[self.centres, self._scaled(specials)], np.r_[self.spreads, np.zeros(len(specials))]
 
     @cached_property
     def ordinary_range(self) -> tuple[float, float]:
-        """Without a bound that lies far from all else, such as 9999-12-31."""
+        """The lowest and the highest number, without a placeholder at either end."""
         lows, highs = self.lows, self.highs
         if len(lows) < 4:
             return lows[0], highs[-1]
         far = PLACEHOLDER_DISTANCE * (highs[-2] - lows[1])
-        return lows[1 if lows[1] - lows[0] > far else 0], highs[-2 if highs[-1] - highs[-2] > far else -1]
+        low = lows[1] if lows[1] - lows[0] > far else lows[0]
+        high = highs[-2] if highs[-1] - highs[-2] > far else highs[-1]
+        return low, high
 
     @cached_property
-    def is_listed(self) -> bool:
-        """Whether nearly all ordinary rows have a value that is stored as it is."""
+    def is_discrete(self) -> bool:
+        """Whether nearly all ordinary rows hold a frequent value, which is stored exactly as a bin without width."""
         lows, highs = self._edges
-        return bool(np.average(lows == highs, weights=self.shares[: len(lows)]) >= LISTED)
+        return bool(np.average(lows == highs, weights=self.shares[: len(lows)]) >= MIN_DISCRETE_SHARE)
 
     @property
     def has_nulls(self) -> bool:
         return None in self.specials[-1:]
 
-    def _without_null_value(self) -> dict[str, Any]:
+    def _fields_without_null(self) -> dict[str, Any]:
         return {"specials": self.specials[:-1]}
 
     @property
@@ -145,6 +161,7 @@ class Numeric(Column):
         return self.quantile_bands(QUANTILE_BANDS)
 
     def quantile_bands(self, count: int) -> Ints:
+        """Return each piece's band: one of up to `count` quantile ranges, or its own for a special value or null."""
         shares = np.array(self.shares[: len(self.lows)])
         quantiles = ((shares.cumsum() - shares / 2) / shares.sum() * count).astype(int)
         return np.unique(np.r_[quantiles, count + np.arange(len(self.specials))], return_inverse=True)[1]
@@ -172,33 +189,38 @@ class Numeric(Column):
         return self._typed(pieces, plain)
 
     def nearest(self, numbers: Floats) -> pa.Array:
-        """The closest values in range and on the grain, and among the listed ones if the column has hardly others."""
+        """Return the valid values that are closest to these plain numbers, in the column's type.
+
+        A valid value lies within the ordinary range and on the grain. In a discrete column, it also lies in a bin.
+        """
         lows, highs = self._edges
         numbers = (numbers - self.origin).clip(*self.ordinary_range)
-        pieces = nearest_bin(lows, highs, numbers) if self.is_listed else None
+        pieces = nearest_bin(lows, highs, numbers) if self.is_discrete else None
         if pieces is not None:
             numbers = numbers.clip(lows[pieces], highs[pieces])
         return self._typed(pieces, numbers_to_plain(numbers, self.grain, self._specials.type))
 
     def measure(self, array: pa.Array) -> Floats:
-        """On the scale of the bins."""
+        """Return the values as floats on the scale of the bins: plain numbers minus `origin`, and NaN for null."""
         return values.to_numbers(self._plain(array))
 
     def spell(self, numbers: Floats) -> pa.Array:
-        """The inverse of `measure`, to the nearest grain."""
+        """Convert floats on the scale of the bins to values, rounded to the grain. This is the inverse of `measure`."""
         return self._typed(None, numbers_to_plain(numbers, self.grain, self._specials.type))
 
     def admits(self, array: pa.Array) -> Flags:
-        """Which values are null, special or within the bounds."""
+        """Return which values are null, special or within the range of the bins."""
         bounds = np.array([self.lows[0], self.highs[-1]])
-        bounds = np.r_[bounds, self.measure(self.spell(bounds))]  # a narrow type rounds them
-        numbers, is_special = self.measure(array), pc.is_in(self._plain(array), self._specials)
-        is_apart = pc.or_(is_special, array.is_null()).to_numpy(zero_copy_only=False)
-        return is_apart | ((numbers >= bounds.min()) & (numbers <= bounds.max()))
+        bounds = np.r_[bounds, self.measure(self.spell(bounds))]  # a narrow type may round the bounds outwards
+        numbers = self.measure(array)
+        is_special = pc.is_in(self._plain(array), self._specials)
+        is_exempt = pc.or_(is_special, array.is_null()).to_numpy(zero_copy_only=False)
+        return is_exempt | ((numbers >= bounds.min()) & (numbers <= bounds.max()))
 
     def ordinary(self, array: pa.Array) -> Flags:
         plain = self._plain(array)
-        numbers, (low, high) = values.to_numbers(plain), self.ordinary_range
+        numbers = values.to_numbers(plain)
+        low, high = self.ordinary_range
         is_special = pc.is_in(plain, self._specials).to_numpy(zero_copy_only=False)
         return (numbers >= low) & (numbers <= high) & ~is_special
 
@@ -217,16 +239,17 @@ class Numeric(Column):
         return self.place(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
 
     def describe(self) -> str:
-        specials = sum(special is not None for special in self.specials)
-        notes = {
-            "single peak" if self.single_peak else f"{len(self.centres)} mode{'s' * (len(self.centres) > 1)}": True,
-            "long tail": self.logarithm,
-            f"{specials} special value{'s' * (specials > 1)}": specials,
-            "nulls": None in self.specials,
-        }
-        return ", ".join([self.kind, *(note for note, holds in notes.items() if holds)])
+        notes = [self.kind, "single peak" if self.single_peak else _counted(len(self.centres), "mode")]
+        if self.logarithm:
+            notes.append("long tail")
+        if specials := sum(special is not None for special in self.specials):
+            notes.append(_counted(specials, "special value"))
+        if None in self.specials:
+            notes.append("nulls")
+        return ", ".join(notes)
 
     def _plain(self, array: pa.Array) -> pa.Array:
+        """Return the plain values minus `origin`. If there is an origin, values below it become 0."""
         plain = values.to_plain(array)
         if not self.origin:
             return plain
@@ -234,38 +257,52 @@ class Numeric(Column):
         return pc.subtract(pc.max_element_wise(plain, origin, skip_nulls=False), origin)
 
     def _typed(self, pieces: Ints | None, plain: pa.Array) -> pa.Array:
+        """Undo `_plain`. If `pieces` is given, the rows whose piece has a stored value get that value."""
         if pieces is not None and (self.specials or self.long_values):
-            is_stored, stored = self._spelled_out
+            is_stored, stored = self._stored_values
             plain = pc.if_else(is_stored[pieces], stored.take(pieces), plain)
-        return values.from_plain(
-            pc.add(plain, pa.scalar(self.origin, plain.type)) if self.origin else plain, self.field.type
-        )
+        if self.origin:
+            plain = pc.add(plain, pa.scalar(self.origin, plain.type))
+        return values.from_plain(plain, self.field.type)
 
     def _pieces_and_numbers(self, array: pa.Array) -> tuple[Ints, Floats]:
         plain = self._plain(array)
-        special, numbers = pc.index_in(plain, self._specials).fill_null(-1).to_numpy(), self._finite(plain)
+        special = pc.index_in(plain, self._specials).fill_null(-1).to_numpy()
+        numbers = self._finite(plain)
         return np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers)), numbers
 
     def _scaled(self, numbers: Floats) -> Floats:
         return self.logarithm.apply(numbers) if self.logarithm else numbers
 
     def _finite(self, plain: pa.Array) -> Floats:
-        """A NaN or an infinity that is too rare to be special counts as an ordinary number."""
+        """Return floats within the bins' range. Null and NaN become a middle value, and an infinity the nearest bound.
+
+        So a NaN or an infinity that is too rare to be special counts as an ordinary number.
+        """
         numbers = np.nan_to_num(values.to_numbers(plain), nan=self.lows[len(self.lows) // 2])
         return numbers.clip(self.lows[0], self.highs[-1])
 
-    def _fractions(self, pieces: Ints, numbers: Floats, where_exact: Floats) -> Floats:
+    def _fractions(self, pieces: Ints, numbers: Floats, defaults: Floats) -> Floats:
+        """Return how far each number lies through its bin, from 0 to 1. Pieces without width keep their `defaults`."""
         lows, highs = (edge.take(pieces, mode="clip") for edge in self._edges)
         has_width = (highs > lows) & (pieces < len(self.lows))
-        return np.divide(numbers - lows, highs - lows, out=where_exact, where=has_width).clip(0, 1)
+        return np.divide(numbers - lows, highs - lows, out=defaults, where=has_width).clip(0, 1)
 
     def _numbers(self, pieces: Ints, fractions: Floats) -> Floats:
-        """A special value's piece gives the highest bin's number, for the caller to replace."""
+        """Return the number at each fraction of each bin.
+
+        A special value's piece gives a number in the highest bin, which the caller must replace.
+        """
         lows, highs = (edge.take(pieces, mode="clip") for edge in self._edges)
         return np.minimum(lows + fractions * (highs - lows), highs)
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
 def _long_values(column: ColumnRelease, bins: Bins) -> dict[int, str | None]:
+    """Return, by bin, the frequent values that would not survive the conversion to a float and back."""
     common = column.common[0]
     numbers = values.to_numbers(common)
     nearest = nearest_bin(bins.lows, bins.highs, numbers)
@@ -276,11 +313,16 @@ def _long_values(column: ColumnRelease, bins: Bins) -> dict[int, str | None]:
 
 
 def _min_max(bins: Bins) -> tuple[Ints, Floats, Floats]:
+    """Return each bin's slot, and each slot's centre and spread, for one slot that spans the whole range."""
     low, high = bins.lows[:1] / 2, bins.highs[-1:] / 2
     return np.zeros(len(bins.counts), int), low + high, (high - low) / ALPHA_LIMIT
 
 
 def _by_mode(bins: Bins) -> tuple[Ints, Floats, Floats]:
-    modes = fit_modes(bins).heavier_than(LIGHTEST_MODE)
+    """Return each bin's slot, and each slot's centre and spread, with a slot for each mode of a Gaussian mixture.
+
+    As in CTAB-GAN, the spread is four standard deviations.
+    """
+    modes = fit_modes(bins).heavier_than(MIN_MODE_WEIGHT)
     used, slots = np.unique(modes.log_densities(bins.centres).argmax(axis=1), return_inverse=True)
     return slots, modes.means[used], 4 * modes.deviations[used].clip(max=np.finfo(float).max / 4)

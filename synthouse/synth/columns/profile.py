@@ -1,4 +1,4 @@
-"""What was counted in one column, and how it is modelled."""
+"""The part of a table's profile that describes one column."""
 
 import pyarrow as pa
 
@@ -13,32 +13,34 @@ from synthouse.synth.summaries.column_summary import ColumnSummary
 
 
 class ColumnProfile(Record):
-    """The counts leave out the holdout."""
+    """One column's counts, which leave out the holdout, and its fitted encoder."""
 
     rows: int
     nulls: int
     distinct: int
     cover: float = 1  # the share of non-null rows whose value may be stored
-    replaced: int  # rows whose category is too rare to be stored
-    exposed: bool = False  # it looks like identifiers or personal data, but its role keeps its values
-    spelled_with: str | None = None  # if it is stored as text: what stands between a date and its time
-    plan: AnyColumn
+    replaced: int  # the number of rows whose category is too rare to be stored
+    # The column looks like identifiers or personal data, but keeps its values as a label, partition or stratum.
+    exposed: bool = False
+    # Set if the source holds these dates or decimals as text. It is the separator between a date and its time.
+    spelled_with: str | None = None
+    plan: AnyColumn  # the encoder
 
     @staticmethod
     def of(field: pa.Field, summary: ColumnSummary, settings: TableSettings, policy: Policy) -> "ColumnProfile":
+        """Profile a column from its summary. The type of a dictionary column gets a wider index if it needs one."""
         policy.check_rows(summary.rows)
-        asked = settings.column(field.name)
-        roomy = values.with_room_for(2**31 - 1 if asked.derive else summary.distinct, field.type)
-        column = ColumnRelease.of(field.with_type(roomy), summary, policy)
-        plan = decide(column, settings)
+        config = settings.column(field.name)
+        widened = values.with_room_for(2**31 - 1 if config.derive else summary.distinct, field.type)
+        column = ColumnRelease.of(field.with_type(widened), summary, policy)
+        encoder = decide(column, settings)
+        is_kept_for_its_role = not config.public and field.name in settings.keeps_real_values
         return ColumnProfile(
             rows=column.rows,
             nulls=column.nulls,
             distinct=column.distinct,
             cover=column.cover,
-            replaced=0 if isinstance(plan, Numeric) else round((1 - column.cover) * column.present),
-            exposed=not asked.public
-            and field.name in settings.keeps_real_values
-            and column.detect_kind(asked) is not None,
-            plan=plan,
+            replaced=0 if isinstance(encoder, Numeric) else round((1 - column.cover) * column.present),
+            exposed=is_kept_for_its_role and column.detect_kind(config) is not None,
+            plan=encoder,
         )

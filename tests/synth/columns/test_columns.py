@@ -1,3 +1,5 @@
+"""The encoders: which kind a column gets, and what survives encoding, storing and decoding."""
+
 from typing import get_args
 
 import numpy as np
@@ -26,11 +28,12 @@ WIDE = np.char.add("shelf ", (RNG.zipf(1.3, 30_000) % 900).astype(str))
 
 
 def stored(column):
+    """Return the encoder after a round trip through JSON."""
     return TypeAdapter(AnyColumn).validate_json(column.model_dump_json())
 
 
 def draw(column, rows=20_000):
-    """What a perfectly calibrated engine would give."""
+    """Return the values that a perfectly calibrated engine would generate."""
     rng = np.random.default_rng(1)
     codes = Codes(rng.choice(column.width, rows, p=column.slot_shares), rng.random(rows))
     return column.decode(codes, span(rows))
@@ -174,7 +177,7 @@ def test_rare_categories_are_not_stored_and_null_keeps_its_rate():
     assert column.shares == pytest.approx([0.8, 0.2])
 
 
-def test_no_stored_number_is_one_rows_own():
+def test_no_stored_bin_edge_is_a_single_rows_value():
     salaries = np.r_[np.random.default_rng(0).lognormal(10, 1, 300), 9e9]
     column = plan_for(salaries)
     assert not np.isin(column.lows + column.highs, salaries).any()

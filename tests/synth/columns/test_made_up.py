@@ -30,12 +30,13 @@ FAKER = Faker(["en_US"])
 FAKER.seed_instance(0)
 
 
-def made(method, count=300, **keys):
-    """Each value comes often enough that it would otherwise be a category."""
+def faked(method, count=300, **keys):
+    """Return values from a Faker method, each repeated so often that it could be stored as a category."""
     return [getattr(FAKER, method)(**keys) for _ in range(count)] * 6
 
 
-def keys_of(column, rows, day=0, start=0, total=None):
+def made_up_values(column, rows, day=0, start=0, total=None):
+    """Return the values that a made-up column gets in these rows of a batch."""
     span = RowSpan(np.arange(start, start + rows), total or rows, seed=day, day=day)
     return column.decode(Codes(np.zeros(rows, int), np.zeros(rows)), span).to_pylist()
 
@@ -52,18 +53,18 @@ def keys_of(column, rows, day=0, start=0, total=None):
         ("ZIP Code", RNG.integers(90000, 90400, 4000), "surrogate"),
         ("item", [f"B{n % 400}X" for n in range(4000)], "surrogate"),
         ("x", range(1000), "key"),
-        ("x", made("email"), "fake email"),
-        ("contact", made("email", 150) + made("phone_number", 150), "fake email"),
-        ("x", made("phone_number"), "fake phone"),
+        ("x", faked("email"), "fake email"),
+        ("contact", faked("email", 150) + faked("phone_number", 150), "fake email"),
+        ("x", faked("phone_number"), "fake phone"),
         ("mobile", [f"0171 {n}" for n in RNG.integers(10**6, 10**7, 50)] * 6, "fake phone"),
-        ("x", made("credit_card_number", card_type="visa16"), "fake card"),
-        ("x", made("name"), "fake name"),
-        ("x", made("first_name"), "fake first name"),
+        ("x", faked("credit_card_number", card_type="visa16"), "fake card"),
+        ("x", faked("name"), "fake name"),
+        ("x", faked("first_name"), "fake first name"),
         ("surname", ["Nakagawa", "Okonkwo"] * 50, "fake last name"),
         ("patientName", ["王伟", "李娜"] * 50, "fake name"),
-        ("x", made("street_address"), "fake address"),
-        ("x", made("ipv4"), "fake ip"),
-        ("x", made("paragraph"), "fake text"),
+        ("x", faked("street_address"), "fake address"),
+        ("x", faked("ipv4"), "fake ip"),
+        ("x", faked("paragraph"), "fake text"),
         ("notes", [f"called {n}" for n in range(40)] * 6, "fake text"),
         ("status_id", [1, 2, 3] * 500, "categorical"),
         ("dept_code", [f"D{n % 40}" for n in range(2000)], "categorical"),
@@ -73,8 +74,8 @@ def keys_of(column, rows, day=0, start=0, total=None):
         ("email", ["yes", "no"] * 50, "categorical"),
         ("band", ["100000-200000", "200000-300000"] * 50, "categorical"),
         ("ds", [str(day.date()) for day in pd.date_range("2024-01-01", periods=200)] * 6, "categorical"),
-        ("x", made("state"), "categorical"),
-        ("x", made("country"), "categorical"),
+        ("x", faked("state"), "categorical"),
+        ("x", faked("country"), "categorical"),
         ("amount_paid", RNG.integers(1, 9000, 4000), "continuous"),
         ("follower_num", RNG.zipf(1.3, 4000) % 10**6, "(continuous|mixed)"),
         ("date_key", [int(day.strftime("%Y%m%d")) for day in pd.date_range("2024-01-01", periods=200)] * 6, "cont"),
@@ -84,12 +85,8 @@ def keys_of(column, rows, day=0, start=0, total=None):
 )
 def test_what_is_recognised(name, data, expected):
     array = pa.array(data)
-    assert re.match(
-        expected,
-        decide(
-            ColumnRelease.of(pa.field(name, array.type), ColumnSummary.of(array), Policy()), TableSettings()
-        ).describe(),
-    )
+    column = ColumnRelease.of(pa.field(name, array.type), ColumnSummary.of(array), Policy())
+    assert re.match(expected, decide(column, TableSettings()).describe())
 
 
 @pytest.mark.parametrize(
@@ -115,7 +112,7 @@ def test_what_is_recognised(name, data, expected):
 )
 def test_keys_have_the_sources_type_and_shape_and_none_of_its_values(data, pattern):
     array = pa.array(data)
-    keys = keys_of(plan_for(array, kind="key"), len(array))
+    keys = made_up_values(plan_for(array, kind="key"), len(array))
     assert all(re.fullmatch(pattern, str(key)) for key in keys)
     assert len(set(keys)) == len(array)
     assert not set(keys) & set(array.to_pylist())
@@ -125,18 +122,18 @@ def test_keys_have_the_sources_type_and_shape_and_none_of_its_values(data, patte
 @given(st.lists(st.text(), min_size=5) | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=5), st.integers(1, 3000))
 def test_keys_are_unique_across_chunks_and_days_whatever_the_source(data, rows):
     column, cut = plan_for(data, kind="key"), rows // 3
-    today = keys_of(column, cut, 7, total=rows) + keys_of(column, rows - cut, 7, start=cut, total=rows)
-    assert len({*today, *keys_of(column, rows, day=8)}) == 2 * rows
+    today = made_up_values(column, cut, 7, total=rows) + made_up_values(column, rows - cut, 7, start=cut, total=rows)
+    assert len({*today, *made_up_values(column, rows, day=8)}) == 2 * rows
 
 
-def test_a_roomy_shape_serves_for_years_and_a_full_one_grows():
+def test_a_sparse_shape_gives_new_keys_for_years_and_a_full_one_gains_digits():
     column = plan_for([f"A{n:08}" for n in range(500)], kind="key")
-    assert len({key for day in range(730_000, 731_000) for key in keys_of(column, 50, day)}) == 50_000
-    grown = keys_of(plan_for([f"A{n:02}" for n in range(90)], kind="key"), 5000)
+    assert len({key for day in range(730_000, 731_000) for key in made_up_values(column, 50, day)}) == 50_000
+    grown = made_up_values(plan_for([f"A{n:02}" for n in range(90)], kind="key"), 5000)
     assert all(re.fullmatch(r"A\d{4,5}", key) for key in grown)
 
 
-def test_a_lone_identifier_leaves_only_its_layout():
+def test_only_the_layout_of_a_single_identifier_is_stored():
     assert "Zebulon" not in "".join(plan_for(["Zebulon-7"] * 500, kind="surrogate").shape.alphabets)
     alphabets = plan_for(["王伟1"] * 500, kind="surrogate").shape.alphabets
     assert set("".join(alphabets).encode("latin-1")).isdisjoint("王伟".encode())
@@ -144,14 +141,14 @@ def test_a_lone_identifier_leaves_only_its_layout():
 
 @pytest.mark.parametrize("huge", [1.7e308, -1.7e308])
 def test_keys_of_a_float_column_stay_where_floats_are_exact(huge):
-    keys = set(keys_of(plan_for([huge] * 6, kind="key"), 100))
+    keys = set(made_up_values(plan_for([huge] * 6, kind="key"), 100))
     assert len(keys) == 100
     assert max(keys) <= 2**53
 
 
 def test_a_row_counter_keeps_its_range_and_issued_numbers_do_not():
-    assert sorted(keys_of(plan_for(range(1, 1001)), 1000)) == list(range(1, 1001))
-    assert set(keys_of(plan_for(range(500, 1500)), 1000)).isdisjoint(range(500, 1500))
+    assert sorted(made_up_values(plan_for(range(1, 1001)), 1000)) == list(range(1, 1001))
+    assert set(made_up_values(plan_for(range(500, 1500)), 1000)).isdisjoint(range(500, 1500))
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +158,7 @@ def sales():
     buyer = (600 * rng.random(3000) ** 2.5).astype(int)
     invoice = np.repeat(np.arange(3000), rng.integers(1, 7, 3000))
     people = pd.DataFrame(
-        {"customer_name": made("name", 600)[:600], "customer_email": [f"p{n}@corp.com" for n in range(600)]}
+        {"customer_name": faked("name", 600)[:600], "customer_email": [f"p{n}@corp.com" for n in range(600)]}
     )
     real = pd.DataFrame({"invoice_no": 50_000 + invoice, "customer_id": 1000 + buyer[invoice], "units": invoice % 3})
     real = pd.concat([real, people.iloc[buyer[invoice]].reset_index(drop=True)], axis=1)
@@ -222,19 +219,19 @@ def luhn_passes(number):
     ],
 )
 def test_fake_values_are_well_formed_distinct_and_reserved(provider, example, is_valid):
-    texts = keys_of(plan_for([example] * 9, provider=provider), 3000)
+    texts = made_up_values(plan_for([example] * 9, provider=provider), 3000)
     assert all(map(is_valid, texts))
     assert len(set(texts)) == 3000
 
 
 @pytest.mark.parametrize(("provider", "rows"), [("address", 7500), ("phone", 60_000), ("ip", 120_000)])
 def test_fake_values_stay_distinct_until_their_range_is_nearly_full(provider, rows):
-    assert len(set(keys_of(plan_for(["(212) 867-5309"] * 9, provider=provider), rows))) == rows
+    assert len(set(made_up_values(plan_for(["(212) 867-5309"] * 9, provider=provider), rows))) == rows
 
 
 def test_free_text_is_about_as_long_as_the_sources_and_never_longer():
-    real = made("paragraph")
-    lengths = [len(text) for text in keys_of(plan_for(real), 2000)]
+    real = faked("paragraph")
+    lengths = [len(text) for text in made_up_values(plan_for(real), 2000)]
     assert max(lengths) <= max(map(len, real))
     assert np.median(lengths) == pytest.approx(np.median([len(text) for text in real]), rel=0.1)
 
