@@ -1,4 +1,4 @@
-"""A table's profile: what was counted in each column, what was decided from it, and the rules between columns."""
+"""A table's profile: what was counted in each column, the encoders fitted to that, and the rules between columns."""
 
 from functools import cached_property
 
@@ -20,69 +20,80 @@ from synthouse.synth.window.timeline import Timeline
 
 
 class Profile(Document):
-    rows: int  # of the whole source
+    """All that is learned about a table before an engine is trained. It is stored, and is part of the model."""
+
+    rows: int  # in the whole source, with the holdout
     columns: list[ColumnProfile]
     rules: list[AnyRule] = Field(default_factory=list)  # in the order in which they are applied
-    output: list[ArrowField] | None = None  # with structs and blank columns; None in format 1, which had neither
-    timeline: Timeline | None = None  # of a windowed table; all else then describes its rows at the anchor
-    links: list[Link] = Field(default_factory=list)
-    policy: Policy = Policy()  # under which all of this was released
+    # The schema that is written, with its structs and blank columns. None in format 1, which had neither.
+    output: list[ArrowField] | None = None
+    # Set for a windowed table. The rest of the profile then describes rows that were moved to the reference date.
+    timeline: Timeline | None = None
+    links: list[Link] = Field(default_factory=list)  # one for each reference to a parent table
+    policy: Policy = Policy()  # the privacy policy under which all of this was released
 
     @cached_property
     def from_parents(self) -> set[str]:
+        """The columns whose values a generated row gets from its parents."""
         return {name for link in self.links for name in link.from_parents}
 
     @cached_property
     def joined_columns(self) -> set[str]:
+        """The columns that are attached from parent tables for modelling, and are not written."""
         return {field.name for link in self.links for field in link.joined_columns}
 
     @cached_property
     def parent_conditioning(self) -> list[Column]:
-        """What the engine is told about a row's main parent."""
+        """The encoders of the main parent's columns that the engine receives as conditioning columns."""
         return self.select([name for link in self.links for name in link.parent_conditioning])
 
     @cached_property
     def plans(self) -> dict[str, AnyColumn]:
+        """Each column's encoder, by name."""
         return {column.plan.name: column.plan for column in self.columns}
 
     @cached_property
     def drawn(self) -> dict[str, Column]:
-        """What an engine learns: the columns that no rule makes, and the rules' helpers."""
-        made, masked = ({name for rule in self.rules for name in getattr(rule, role)} for role in ("makes", "masks"))
+        """The encoders of what an engine learns: the columns that no rule or parent sets, and the helper columns."""
+        made = {name for rule in self.rules for name in rule.makes}
+        masked = {name for rule in self.rules for name in rule.masks}
         own = {
-            name: plan.without_nulls() if name in masked else plan
-            for name, plan in self.plans.items()
+            name: encoder.without_nulls() if name in masked else encoder
+            for name, encoder in self.plans.items()
             if name not in made | self.from_parents
         }
         # An engine needs something to draw, even if every column is made by a rule.
         return (own | {helper.name: helper for rule in self.rules for helper in rule.helpers}) or dict(self.plans)
 
     def as_drawn(self, rows: pa.Table, rng: np.random.Generator) -> dict[str, pa.Array]:
-        """Real rows, in the columns that an engine learns."""
+        """Convert real rows to the `drawn` columns. Where an encoder has no null, nulls take other rows' values."""
         columns = {name: rows[name].combine_chunks() for name in self.plans}
         for rule in self.rules:
-            columns |= rule.observe(columns, self.plans)
+            columns |= rule.helper_values(columns, self.plans)
         return {
-            name: columns[name] if plan.has_nulls else values.without_nulls(columns[name], rng)
-            for name, plan in self.drawn.items()
+            name: columns[name] if encoder.has_nulls else values.without_nulls(columns[name], rng)
+            for name, encoder in self.drawn.items()
         }
 
     def as_stored(self, columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
-        """Flat columns, in the source's schema."""
-        spelled = {
+        """Convert flat columns to the output's schema: format what the source holds as text, and rebuild structs."""
+        formatted = {
             each.plan.name: spell(columns[each.plan.name], each.spelled_with)
             for each in self.columns
             if each.spelled_with
         }
-        return nest(columns | spelled, self.arrow_schema, rows)
+        return nest(columns | formatted, self.arrow_schema, rows)
 
     def select(self, names: list[str]) -> list[Column]:
+        """Return the encoders of these columns."""
         return [self.plans[name] for name in names]
 
     @property
     def flat_schema(self) -> pa.Schema:
+        """The schema that is modelled, with structs flattened and with dates and decimals parsed from text."""
         return pa.schema([column.plan.field for column in self.columns])
 
     @property
     def arrow_schema(self) -> pa.Schema:
+        """The schema that is written."""
         return self.flat_schema if self.output is None else pa.schema(self.output)

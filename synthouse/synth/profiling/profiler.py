@@ -1,4 +1,9 @@
-"""Profiles a table in two passes, once its subjects are known: one summarises each column, and one verifies rules."""
+"""Computes a table's profile and its strata, once its subjects are known.
+
+The first pass summarises each column and draws the discovery sample, in which rules are then proposed. The second pass
+verifies those rules on the whole table, and a third counts the strata. The caller supplies the passes as a `Scan`, so
+the same code runs in Spark and in one process.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +23,7 @@ from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import ColumnSelection
 from synthouse.synth.rules import AnyRule
-from synthouse.synth.rules.base import Columns, Evidence, Plans
+from synthouse.synth.rules.base import Columns, Encoders, Evidence
 from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.rules.discovery.entities import find_entities
 from synthouse.synth.rules.discovery.propose import propose
@@ -34,41 +39,47 @@ from synthouse.synth.summaries.spelling import TextSummary, parse
 
 @dataclass(frozen=True)
 class Profiler:
+    """Profiles one table."""
+
     selection: ColumnSelection
-    rows: int
+    rows: int  # in the whole source
     settings: TableSettings
     policy: Policy
 
     def profile(self, scan: Scan) -> Profile:
-        *columns, probe = scan(self.selection.flat, self._summarise, self._decide)
+        """Return the profile, from the first two passes. The caller adds a timeline and links, if there are any."""
+        *columns, sample = scan(self.selection.flat, self._summarise, self._finish)
         profiles: dict[str, ColumnProfile] = {column.plan.name: column for column in columns}
         self.policy.check_subjects({name: column.distinct for name, column in profiles.items()})
-        probe |= {
-            name: probe[name].cast(column.plan.field.type) for name, column in profiles.items() if column.spelled_with
+        # The sample was drawn before it was known which text columns hold dates or decimals.
+        sample |= {
+            name: sample[name].cast(column.plan.field.type) for name, column in profiles.items() if column.spelled_with
         }
-        proposed = propose(probe, self._probed, profiles, self.settings, self.policy)
+        proposed = propose(sample, self._sample_share, profiles, self.settings, self.policy)
         rules, fan_outs = self._verify(scan, proposed, {name: column.plan for name, column in profiles.items()})
-        for name, entities in find_entities(probe, profiles, fan_outs).items():
-            plan = profiles[name].plan.replace(entities=entities)
-            profiles[name] = profiles[name].replace(plan=plan)
+        for name, entities in find_entities(sample, profiles, fan_outs).items():
+            encoder = profiles[name].plan.replace(entities=entities)
+            profiles[name] = profiles[name].replace(plan=encoder)
         flat = {name: column.plan.field for name, column in profiles.items()}
         output = [retyped(field, flat) for field in self.selection.output]
         return Profile(rows=self.rows, columns=list(profiles.values()), rules=rules, output=output, policy=self.policy)
 
     def strata(self, scan: Scan, profile: Profile) -> Strata:
-        given, settings = profile.select(self.settings.strata_columns), self.settings
-        if not given:
-            return Strata.of(StratumCounts(np.zeros(1, np.int64), np.array([self.rows])), given, settings, self.policy)
+        """Count the strata, in a pass over their columns only. A table without such columns has one stratum."""
+        settings = self.settings
+        encoders = profile.select(settings.strata_columns)
+        if not encoders:
+            one_stratum = StratumCounts(np.zeros(1, np.int64), np.array([self.rows]))
+            return Strata.of(one_stratum, encoders, settings, self.policy)
 
         def count(rows: RowBatch) -> list[StratumCounts]:
-            return [StratumCounts.of(rows.batch, given, self.policy.owners(rows))]
+            return [StratumCounts.of(rows.batch, encoders, self.policy.owners(rows))]
 
-        schema = self._needed(settings.strata_columns, profile.plans)
-        [strata] = scan(schema, count, lambda _, census: Strata.of(census, given, settings, self.policy))
+        schema = self._schema_for(settings.strata_columns, profile.plans)
+        [strata] = scan(schema, count, lambda _, counts: Strata.of(counts, encoders, settings, self.policy))
         if settings.rebalance:
-            StratumShares(strata, profile.plans).wanted_shares(
-                settings.rebalance
-            )  # refuses a wrong class before training
+            # The result is not needed yet, but a wrong class should be refused before the training.
+            StratumShares(strata, profile.plans).wanted_shares(settings.rebalance)
         return strata
 
     @cached_property
@@ -76,86 +87,97 @@ class Profiler:
         return Holdout.of(self.rows, self.settings, self.policy)
 
     @property
-    def _probed(self) -> float:
+    def _sample_share(self) -> float:
+        """The discovery sample's share of the table's rows."""
         return DiscoverySample.share(self.rows, len(self.selection.flat))
 
-    def _needed(self, names: list[str], plans: Plans) -> pa.Schema:
-        """With the columns that tell whose a row is."""
+    def _schema_for(self, names: list[str], encoders: Encoders) -> pa.Schema:
+        """Return the schema for a pass over these columns, plus the key and the columns that identify subjects."""
         wanted = {*names, *self.policy.subject_columns, self.settings.key}
-        return pa.schema(plan.field for name, plan in plans.items() if name in wanted)
+        return pa.schema(encoder.field for name, encoder in encoders.items() if name in wanted)
 
     def _summarise(self, rows: RowBatch) -> list[ColumnSummary | TextSummary | DiscoverySample]:
-        settings, fitted = self.settings, ~self.holdout.holds(rows)
-        learned = rows.filter(fitted)
-        batch, owners = learned.batch, self.policy.owners(learned, self.rows)
+        """Return a batch's summary of each column, and then its part of the discovery sample, without the holdout."""
+        settings = self.settings
+        is_learned = ~self.holdout.holds(rows)
+        learned = rows.filter(is_learned)
+        batch = learned.batch
+        subjects = self.policy.owners(learned, self.rows)
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
-            asked, whole = settings.column(name), rows.batch[name]
-            is_listed = asked.asks_for_categories or asked.public or name in settings.forced_categorical
-            summary = ColumnSummary.of(batch[name], is_listed, None if asked.public else owners)
-            if name not in self._may_be_spelled:
+            config = settings.column(name)
+            is_categorical = config.asks_for_categories or config.public or name in settings.forced_categorical
+            summary = ColumnSummary.of(batch[name], is_categorical, None if config.public else subjects)
+            if name not in self._may_be_parsed:
                 return summary
+            whole = rows.batch[name]  # with the holdout, because later passes must parse those rows too
             if whole.null_count == len(whole):
                 return TextSummary(summary, frozenset(), None)
             if (parsed := parse(whole)) is None:
                 return TextSummary(summary, frozenset([None]), None)
-            return TextSummary(
-                summary, frozenset(parsed[:1]), ColumnSummary.of(parsed[1].filter(fitted), owners=owners)
-            )
+            text_format, typed = parsed
+            typed_summary = ColumnSummary.of(typed.filter(is_learned), owners=subjects)
+            return TextSummary(summary, frozenset([text_format]), typed_summary)
 
-        return [*map(summarise, batch.schema.names), DiscoverySample.of(learned, self._probed)]
+        return [*map(summarise, batch.schema.names), DiscoverySample.of(learned, self._sample_share)]
 
     @cached_property
-    def _may_be_spelled(self) -> set[str]:
-        """Text that the config says nothing about."""
+    def _may_be_parsed(self) -> set[str]:
+        """The text columns that may turn out to hold dates or decimals: those to which the config gives no role."""
         flat, settings = self.selection.flat, self.settings
         named = {*settings.keeps_real_values, *(each.columns[0] for each in self.policy.subjects if each.is_identifier)}
         named |= {
-            name for name, asked in settings.columns.items() if asked != ColumnSettings(sensitive=asked.sensitive)
+            name for name, config in settings.columns.items() if config != ColumnSettings(sensitive=config.sensitive)
         }
         named |= {name for rule in declared_rules(flat, settings) for name in rule.reads}
         return {field.name for field in flat if field.type in (pa.string(), pa.large_string())} - named
 
-    def _decide(self, index: int, whole: ColumnSummary | TextSummary | DiscoverySample) -> ColumnProfile | Columns:
+    def _finish(self, index: int, whole: ColumnSummary | TextSummary | DiscoverySample) -> ColumnProfile | Columns:
+        """Turn a merged result of `_summarise` into its column's profile, or the last one into the discovery sample."""
         if isinstance(whole, DiscoverySample):
             return whole.shuffled()
         field = self.selection.flat.field(index)
-        summary, spelling = (
-            whole.best(lambda text: ColumnRelease.of(field, text, self.policy).cover)
-            if isinstance(whole, TextSummary)
-            else (whole, None)
-        )
-        if spelling is None:
+        if not isinstance(whole, TextSummary):
+            return ColumnProfile.of(field, whole, self.settings, self.policy)
+        summary, text_format = whole.best(lambda text: ColumnRelease.of(field, text, self.policy).cover)
+        if text_format is None:
             return ColumnProfile.of(field, summary, self.settings, self.policy)
-        return ColumnProfile.of(field.with_type(spelling.type), summary, self.settings, self.policy).replace(
-            spelled_with=spelling.separator
-        )
+        profile = ColumnProfile.of(field.with_type(text_format.type), summary, self.settings, self.policy)
+        return profile.replace(spelled_with=text_format.separator)
 
-    def _verify(self, scan: Scan, proposed: list[AnyRule], plans: Plans) -> tuple[list[AnyRule], dict[str, FanOut]]:
-        """The same pass counts fan-outs, which the holdout would thin."""
+    def _verify(
+        self, scan: Scan, proposed: list[AnyRule], encoders: Encoders
+    ) -> tuple[list[AnyRule], dict[str, FanOut]]:
+        """Return the proposed rules that the whole table confirms, fitted, and the fan-outs of the made-up columns.
+
+        Fan-outs are counted in this pass because it includes the holdout, without which they would be too low.
+        """
         settings = self.settings
         proposed = [rule for rule in proposed if rule.declared or rule.name not in settings.rules.ignore]
-        repeating = [name for name, plan in plans.items() if isinstance(plan, MadeUp) and plan.repeats]
+        repeating = [name for name, encoder in encoders.items() if isinstance(encoder, MadeUp) and encoder.repeats]
         repeating = [name for name in repeating if name not in settings.from_parents]
-        schema = self._needed([*repeating, *(name for rule in proposed for name in rule.reads)], plans)
-        plans = {name: plans[name] for name in schema.names}  # tasks need no others
+        schema = self._schema_for([*repeating, *(name for rule in proposed for name in rule.reads)], encoders)
+        encoders = {name: encoders[name] for name in schema.names}  # the other encoders need not be sent to the tasks
 
         def tally(rows: RowBatch) -> list[Evidence | ColumnSummary]:
             columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
-            fitted = ~self.holdout.holds(rows)
-            owners = self.policy.owners(rows, self.rows)
-            owners = owners and owners[fitted]
+            is_learned = ~self.holdout.holds(rows)
+            subjects = self.policy.owners(rows, self.rows)
+            subjects = subjects and subjects[is_learned]
 
             def evidence(rule: AnyRule) -> Evidence:
-                observed = rule.observe(columns, plans).items()
-                tallies = {name: rule.tally(array.filter(fitted), owners) for name, array in observed}
-                return Evidence(len(fitted), rule.breaches(columns), tallies)
+                helpers = rule.helper_values(columns, encoders).items()
+                summaries = {name: rule.summarise_helper(array.filter(is_learned), subjects) for name, array in helpers}
+                return Evidence(len(is_learned), rule.count_violations(columns), summaries)
 
-            return [*map(evidence, proposed), *(ColumnSummary.of(_by_day(columns[name], rows)) for name in repeating)]
+            return [
+                *map(evidence, proposed),
+                *(ColumnSummary.of(_keyed_by_day(columns[name], rows)) for name in repeating),
+            ]
 
         def settle(index: int, whole: Evidence | ColumnSummary) -> AnyRule | FanOut | None:
             if isinstance(whole, Evidence):
-                return proposed[index].settle(whole, plans, settings, self.policy)
+                return proposed[index].fit(whole, encoders, settings, self.policy)
             return FanOut.fit(whole, self.policy)
 
         settled = scan(schema, tally, settle) if proposed or repeating else []
@@ -163,6 +185,9 @@ class Profiler:
         return rules, dict(zip(repeating, settled[len(proposed) :], strict=True))
 
 
-def _by_day(array: pa.Array, rows: RowBatch) -> pa.Array:
-    """A batch has one date, so in a window a value that comes back on another day counts as another value."""
+def _keyed_by_day(array: pa.Array, rows: RowBatch) -> pa.Array:
+    """In a windowed table, return hashes that differ for the same value on different dates.
+
+    A generated batch has only one date, so a value that comes back on another day must not add to its fan-out.
+    """
     return array if rows.days is None else pa.array(hash_each(array) + mix(rows.days, 0), mask=values.nulls(array))

@@ -1,4 +1,4 @@
-"""What a table's settings select from its source's schema. All that can be refused without a row is refused here."""
+"""Applies a table's settings to its source's schema, and refuses every mistake that shows without reading a row."""
 
 import json
 from collections import Counter
@@ -17,14 +17,17 @@ MAX_COLUMNS = 5000
 
 @dataclass(frozen=True)
 class ColumnSelection:
+    """Which of the source's columns are modelled, and which are written."""
+
     source: pa.Schema
-    output: pa.Schema
-    flat: pa.Schema  # the columns that are modelled
-    tops: dict[str, str]  # the source's column in which each of them lies
+    output: pa.Schema  # what is written: without dropped columns, and with blank ones
+    flat: pa.Schema  # what is modelled: a struct's fields are columns of their own, named as in `address.city`
+    top_level_names: dict[str, str]  # by flat column: the source's top-level column that contains it
 
     @staticmethod
     def of(source: pa.Schema, settings: TableSettings) -> "ColumnSelection":
-        walk = _Walk(settings)
+        """Select the columns, or raise `InputError` if the settings do not fit the schema."""
+        walk = _SchemaWalk(settings)
         output = pa.schema([kept for field in source if (kept := walk.visit(field, field.name))])
         if len(walk.flat) > MAX_COLUMNS:
             raise InputError(f"The source has {len(walk.flat):,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -43,43 +46,49 @@ class ColumnSelection:
                 "or keep it empty with kind: blank."
             )
         declared_rules(flat, settings)
-        return ColumnSelection(source, output, flat, walk.tops)
+        return ColumnSelection(source, output, flat, walk.top_level_names)
 
     def stored(self, names: list[str]) -> pa.Schema:
-        """What to read for these flat columns."""
-        tops = {self.tops[name] for name in names}
-        return pa.schema([field for field in self.source if field.name in tops])
+        """Return the source's top-level fields that must be read to get these flat columns."""
+        top_level_names = {self.top_level_names[name] for name in names}
+        return pa.schema([field for field in self.source if field.name in top_level_names])
 
 
 def unmodelled(source: pa.Schema) -> list[str]:
-    walk = _Walk(TableSettings())
+    """Return the names of the columns whose types cannot be modelled, such as lists, maps and binary values."""
+    walk = _SchemaWalk(TableSettings())
     for field in source:
         walk.visit(field, field.name)
     return list(walk.unmodelled)
 
 
 def as_yaml(value: object) -> str:
-    """JSON is YAML, and keeps any name on one line and as text."""
+    """Format a value for a config file. JSON is valid YAML, and keeps any name a string on one line."""
     return json.dumps(value, ensure_ascii=False)
 
 
-class _Walk:
+class _SchemaWalk:
+    """Visits a schema's fields, including those inside structs, and records what becomes of each."""
+
     def __init__(self, settings: TableSettings) -> None:
         self.settings = settings
-        self.seen: list[str] = []
-        self.kept: list[str] = []
+        self.seen: list[str] = []  # every name that the settings may refer to
+        self.kept: list[str] = []  # the names that are written
         self.flat: list[pa.Field] = []
-        self.tops: dict[str, str] = {}
+        self.top_level_names: dict[str, str] = {}
         self.unmodelled: dict[str, pa.DataType] = {}
 
-    def visit(self, field: pa.Field, top: str, prefix: str = "", in_nullable: bool = False) -> pa.Field | None:
-        """The field as it is written, or None if nothing of it is."""
+    def visit(self, field: pa.Field, top_level: str, prefix: str = "", in_nullable: bool = False) -> pa.Field | None:
+        """Return the field as it is written, or None if no part of it is.
+
+        `prefix` is the path of the struct that contains it, and `in_nullable` says whether that struct can be null.
+        """
         name = prefix + field.name
         kind = self.settings.column(name).kind
         self.seen.append(name)
         if kind == "drop" or name in self.settings.joined_columns:
-            if name in (self.settings.privacy.subject, *self.settings.joined_columns):  # it is read all the same
-                self._model(flat_field(name, field, in_nullable), field.type, top)
+            if name in (self.settings.privacy.subject, *self.settings.joined_columns):  # modelled, although not written
+                self._add_flat(flat_field(name, field, in_nullable), field.type, top_level)
             return None
         self.kept.append(name)
         # Arrow can neither filter nor take from a string view, and Parquet stores both kinds alike.
@@ -88,25 +97,29 @@ class _Walk:
             if blank_value(field) is None:
                 raise InputError(f"Column {name!r} can be neither null nor empty, so it cannot be blank. Drop it.")
             return field
-        is_struct, flat = pa.types.is_struct(field.type), flat_field(name, field, in_nullable)
+        is_struct = pa.types.is_struct(field.type)
+        flat = flat_field(name, field, in_nullable)
         if is_struct:
-            children = [kept for child in field.type if (kept := self.visit(child, top, f"{name}.", flat.nullable))]
+            children = [
+                kept for child in field.type if (kept := self.visit(child, top_level, f"{name}.", flat.nullable))
+            ]
             if not children:
                 return None
             field = field.with_type(pa.struct(children))
         if not values.is_modelled(flat.type):
             self.unmodelled[name] = field.type
-        if field.nullable or not is_struct:
-            self._model(flat, field.type, top)
+        if field.nullable or not is_struct:  # a nullable struct has a flat column too, which says where it is null
+            self._add_flat(flat, field.type, top_level)
         return field
 
-    def _model(self, flat: pa.Field, stored: pa.DataType, top: str) -> None:
+    def _add_flat(self, flat: pa.Field, stored: pa.DataType, top_level: str) -> None:
         _check_column(flat, stored, self.settings)
         self.flat.append(flat)
-        self.tops[flat.name] = top
+        self.top_level_names[flat.name] = top_level
 
 
 def _check_roles(settings: TableSettings, seen: list[str], flat: pa.Schema, output: pa.Schema) -> None:
+    """Raise `InputError` if the settings name a column that is missing, is listed twice or cannot fill its role."""
     roles = [
         ("columns", list(settings.columns)),
         ("label", [] if settings.label is None else [settings.label]),
@@ -127,6 +140,7 @@ def _check_roles(settings: TableSettings, seen: list[str], flat: pa.Schema, outp
 
 
 def _why_unfit(name: str, role: str, settings: TableSettings, flat: pa.Schema, output: pa.Schema) -> str | None:
+    """Return why the column cannot fill this role, as words that follow "because it", or None if it can."""
     column = settings.column(name)
     if column.kind in LEFT_OUT and (role, column.kind) != ("privacy.subject", "drop"):
         return f"has kind: {column.kind}"
@@ -147,17 +161,19 @@ def _why_unfit(name: str, role: str, settings: TableSettings, flat: pa.Schema, o
 
 
 def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings) -> None:
-    column, subject = settings.column(field.name), f"Column {field.name!r} has type {stored}"
+    """Raise `InputError` if a flat column's settings contradict its role, or its type (`stored` in the source)."""
+    column = settings.column(field.name)
+    has_type = f"Column {field.name!r} has type {stored}"
     is_text = values.is_text(field.type)
     if column.asks_for_numbers and not values.is_number(field.type):
-        raise InputError(f"{subject}, so it cannot be continuous or mixed.")
+        raise InputError(f"{has_type}, so it cannot be continuous or mixed.")
     is_identifier = column.kind in ("key", "surrogate") or field.name == settings.privacy.subject
     if is_identifier and not (is_text or values.largest_whole(field.type)):
-        raise InputError(f"{subject}, and an identifier must be a whole number, a string or a UUID.")
+        raise InputError(f"{has_type}, and an identifier must be a whole number, a string or a UUID.")
     if (column.kind == "fake" or column.provider) and not values.is_text(stored):
-        raise InputError(f"{subject}, and only strings can be fake. For a number, use kind: key or surrogate.")
+        raise InputError(f"{has_type}, and only strings can be fake. For a number, use kind: key or surrogate.")
     if column.derive and stored != field.type:
-        raise InputError(f"{subject}, which cannot be derived.")
+        raise InputError(f"{has_type}, which cannot be derived.")
     if column.null_when and not field.nullable:
         raise InputError(f"Column {field.name!r} has null_when, but its schema allows no null.")
     if column.asks_for_numbers and field.name in settings.forced_categorical:
@@ -169,4 +185,4 @@ def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings)
         try:
             pa.array(column.special_values).cast(field.type)
         except pa.ArrowException:
-            raise InputError(f"{subject}, and not all of its special_values do.") from None
+            raise InputError(f"{has_type}, and not all of its special_values do.") from None

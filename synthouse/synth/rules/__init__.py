@@ -1,4 +1,9 @@
-"""What holds between the columns of a row: one file per kind of rule, all behind the contract in `base`."""
+"""Rules between the columns of a row, such as `shipped >= ordered`, which every synthetic row obeys.
+
+Start with `base`, which defines the contract. `combinations`, `orderings`, `clock` and `dates` hold the kinds that are
+found in the data, and `discovery/` finds them. `declared` holds the kinds that the config states in SQL, which `sql`
+evaluates. `enforce` applies the rules to generated rows. docs/reference/rules.md describes them for users.
+"""
 
 from typing import Annotated
 

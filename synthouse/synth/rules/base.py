@@ -1,9 +1,35 @@
-"""The contract of every kind of rule.
+"""The contract that every kind of rule implements.
 
-A rule is proposed on a probe of the table, or declared. One pass over the whole table gathers its evidence, and it is
-then settled or dropped. It may add *helpers*, columns that the engine draws in place of what it cannot draw well: a
-combination, a weekday, a gap. Rules are applied to drawn rows in their order, and a row that one still rejects is drawn
-again.
+A rule is a relation between the columns of one row, which an engine would learn only approximately. A rule can enforce
+it in three ways, and may combine them:
+
+- It corrects or computes columns in `apply`, after the engine has drawn a row.
+- It rejects a row in `accepts`, and the row is drawn again.
+- It adds *helper columns*, which the engine learns in place of something that it cannot draw well: a whole combination,
+  a weekday, a gap. `apply` turns them into the source's columns, and they are never written.
+
+A rule goes through these steps:
+
+1. It is proposed, either by `discovery.propose` from the discovery sample (a small random sample of the table), or by
+   the config.
+2. The profiler verifies it in one pass over the whole table. Each batch of rows goes through `count_violations`,
+   `helper_values` and `summarise_helper`. `fit` receives the merged `Evidence`, and returns the rule to store in the
+   profile, or None to drop it.
+3. The engine is trained on the `helpers`, whose values again come from `helper_values`, and on the columns that no rule
+   `makes`.
+4. During generation, every rule's `apply` runs in the profile's order, and only then every rule's `accepts`. A row that
+   any rule rejects is drawn again (see `enforce`).
+5. The audit counts the synthetic rows for which `broken_in` is true.
+
+To add a kind of rule:
+
+1. Subclass `Rule` in a file of its own, with a `kind: Literal[...]` field that no other kind uses. All fields are
+   stored as JSON, so they may hold only values that the privacy `Policy` allows.
+2. Implement `name`, `reads` and `holds`. That is enough for a rule that is enforced by drawing again, such as
+   `dates.Calendar`. Add `apply` to correct rows, as `orderings.Ordering` does, and list in `makes` or `masks` what the
+   engine then need not draw. For numeric helper columns, subclass `Pattern`, as `orderings.Gap` does.
+3. Add the class to `AnyRule` in this package's `__init__`.
+4. Return it from `discovery.propose.propose`, after the rules that set the columns that it reads.
 """
 
 from abc import abstractmethod
@@ -17,7 +43,7 @@ import pyarrow as pa
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.columns import AnyColumn
 from synthouse.synth.columns.base import Column
-from synthouse.synth.columns.decide import decide_measure
+from synthouse.synth.columns.decide import decide_helper
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import TableSettings
@@ -25,135 +51,169 @@ from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.subject_counts import RowSubjects
 
-Columns = dict[str, pa.Array]
-Plans = Mapping[str, AnyColumn]
+Columns = dict[str, pa.Array]  # some rows, as arrays of equal length by column name
+Encoders = Mapping[str, AnyColumn]  # the encoders of the source's columns, by column name
 
 
 @dataclass(frozen=True)
 class DraftRows:
-    """Drawn rows, on which the rules work in turn."""
+    """Rows that the engine has drawn and that are decoded to values. Each rule in turn replaces some `columns`."""
 
-    columns: Columns
-    plans: Plans
-    rng: np.random.Generator
+    columns: Columns  # with the helper columns; a column that a rule makes is missing until that rule is applied
+    encoders: Encoders
+    rng: np.random.Generator  # the only source of randomness that a rule may use
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """What the verifying pass has counted for one rule, in some rows or, once it is merged, in the whole table."""
+
     rows: int
-    breaches: Ints
-    tallies: dict[str, Any]  # of each helper, without the holdout
+    violations: Ints  # the sum of what `Rule.count_violations` returned, over all rows
+    summaries: dict[str, Any]  # by helper column: the merged results of `Rule.summarise_helper`, without the holdout
 
     def merge(self, other: "Evidence") -> "Evidence":
-        tallies = {name: tally.merge(other.tallies[name]) for name, tally in self.tallies.items()}
-        return Evidence(self.rows + other.rows, self.breaches + other.breaches, tallies)
+        summaries = {name: summary.merge(other.summaries[name]) for name, summary in self.summaries.items()}
+        return Evidence(self.rows + other.rows, self.violations + other.violations, summaries)
 
 
 class Rule(Record):
-    is_certain: ClassVar[bool] = False  # once applied it holds, whatever later rules do
+    """A relation between the columns of a row. The module's docstring says when each method is called."""
 
-    declared: bool = False
-    broken: float = 0  # the share of the source's rows that break it
+    # True if the rule holds once it is applied, whatever later rules do, so that generated rows need no check.
+    is_certain: ClassVar[bool] = False
+
+    declared: bool = False  # stated in the config, and not found in the data
+    broken: float = 0  # the share of the source's rows that break the rule
 
     @property
     @abstractmethod
     def name(self) -> str:
-        """As the summary shows it and `rules.ignore` names it. It holds no value of the source."""
+        """The name that summaries show and that `rules.ignore` matches. It must quote no value of the source."""
 
     @property
     @abstractmethod
-    def reads(self) -> list[str]: ...
+    def reads(self) -> list[str]:
+        """All of the source's columns that the rule involves, including those that it sets.
+
+        The verifying pass loads only the columns that some rule lists here.
+        """
 
     @property
     def makes(self) -> list[str]:
-        """The columns that the engine need not draw."""
+        """The columns that `apply` computes entirely, so that the engine does not draw them."""
         return []
 
     @property
     def masks(self) -> list[str]:
-        """The columns that the engine draws without nulls, for this rule to place them."""
+        """The columns that the engine draws without nulls, because `apply` decides where they are null."""
         return []
 
     @property
     def answers_for(self) -> list[str]:
-        """The columns that it may give a value which their own plan lacks."""
+        """The columns to which `apply` may give values outside their encoders' ranges or categories.
+
+        The audit does not check the ranges and categories of these columns.
+        """
         return self.makes
 
     @property
     def helpers(self) -> Sequence[Column]:
+        """The encoders of the helper columns, once the rule is fitted. They are named as in `helper_values`."""
         return []
 
     @property
     def tolerance(self) -> float:
-        """The share of the source's rows that may break it, if it was found and not declared."""
+        """The share of the source's rows that may break a found rule. A declared rule is always kept."""
         return 0
 
-    def observe(self, columns: Columns, plans: Plans) -> Columns:
-        """The helpers' values in real rows."""
+    def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
+        """Compute the helper columns from real rows, and return them by name.
+
+        Put each name in square brackets, such as "[weekday of ordered_at]", to set it apart from the source's columns.
+        A row to which a helper does not apply gets null.
+        """
         return {}
 
     def holds(self, columns: Columns) -> Flags:
+        """Return which rows obey the rule. It is called on real and synthetic rows, so it cannot use helper columns."""
         return np.ones(len(columns[self.reads[0]]), bool)
 
     def apply(self, draft: DraftRows) -> None:
-        """A rule that changes nothing is enforced by drawing again."""
+        """Make drawn rows obey the rule, by setting arrays in `draft.columns`. Each must have its column's type.
+
+        The default changes nothing, which leaves the rule to be enforced by drawing again.
+        """
 
     def accepts(self, columns: Columns) -> Flags | None:
-        """Which drawn rows may stay; None for all."""
+        """Return which drawn rows may stay once all rules are applied, or None if all may. By default, ask `holds`."""
         return None if self.is_certain else self.holds(columns)
 
     def broken_in(self, columns: Columns) -> Flags:
-        """Which synthetic rows the audit objects to."""
+        """Return which synthetic rows the audit counts as violations."""
         return ~self.holds(columns)
 
-    def breaches(self, columns: Columns) -> Ints:
-        """How many real rows break it, then anything else that `settle` needs counted."""
+    def count_violations(self, columns: Columns) -> Ints:
+        """Return an array whose first entry is the number of real rows that break the rule.
+
+        A subclass may append other counts that its `fit` needs. The arrays of all batches are added up.
+        """
         return np.array([np.count_nonzero(~self.holds(columns))])
 
-    def tally(self, array: pa.Array, owners: RowSubjects | None) -> Any:
-        """A summary of one helper's values that can merge."""
-        return ColumnSummary.of(array, owners=owners)
+    def summarise_helper(self, array: pa.Array, subjects: RowSubjects | None) -> Any:
+        """Return a summary of one helper column's values in a batch. It must have a `merge` method.
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
-        broken = float(evidence.breaches[0] / evidence.rows)
+        `subjects` says whose each row is, so that `fit` can tell which values enough subjects hold.
+        """
+        return ColumnSummary.of(array, owners=subjects)
+
+    def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
+        """Return the rule to store, given its evidence from the whole table, or None to drop it."""
+        broken = float(evidence.violations[0] / evidence.rows)
         return self.replace(broken=broken) if self.declared or broken <= self.tolerance else None
 
     def describe(self) -> str:
+        """Say for users whether the rule was found or declared, and how often the source breaks it."""
         origin = "declared" if self.declared else "found"
         return f"{origin}; {percent(self.broken)} of the source's rows break it" if self.broken else origin
 
 
 class Pattern(Rule):
-    """No row can break it. It moves values to where the source's lie, by helpers that are plain numbers."""
+    """A rule that no row can break, and that uses numeric helper columns to move values to where the source's lie.
+
+    A subclass implements `name`, `reads`, `helper_values` and `apply`. The helpers' values are plain numbers (see
+    `arrow.values`), and their encoders are fitted here, without nulls.
+    """
 
     is_certain = True
 
-    fitted: list[AnyColumn] = []  # noqa: RUF012
+    fitted: list[AnyColumn] = []  # the encoders of the helper columns  # noqa: RUF012
 
     @property
     def helpers(self) -> Sequence[Column]:
         return self.fitted
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
-        fitted = [
-            decide_measure(
-                ColumnRelease.of(pa.field(name, each.frequent.values.type), each.without_nulls(), policy), settings
-            )
-            for name, each in evidence.tallies.items()
-        ]
+    def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
+        """Fit an encoder to each helper column. Drop the rule if one has no values that may be stored."""
+        fitted = []
+        for name, summary in evidence.summaries.items():
+            field = pa.field(name, summary.frequent.values.type)
+            fitted.append(decide_helper(ColumnRelease.of(field, summary.without_nulls(), policy), settings))
         return self.replace(fitted=fitted) if all(fitted) else None
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage, without rounding a tiny one to zero."""
     return f"{share:.2%}" if share >= 0.0001 else "under 0.01%"
 
 
-def listed(names: Sequence[str]) -> str:
+def join_names(names: Sequence[str]) -> str:
+    """Join column names with commas, and abbreviate a long list."""
     return ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:3])}, ... {names[-1]}"
 
 
-def replaced(array: pa.Array, rows: Flags, new: pa.Array) -> pa.Array:
-    """`array` with the values of `new`, in their order, in these rows."""
-    places = np.arange(len(array))
-    places[rows] = len(array) + np.arange(len(new))
-    return pa.concat_arrays([array, new]).take(places)
+def replace_rows(array: pa.Array, rows: Flags, new: pa.Array) -> pa.Array:
+    """Return `array` with the values of `new`, in their order, in the rows that are marked in `rows`."""
+    positions = np.arange(len(array))
+    positions[rows] = len(array) + np.arange(len(new))
+    return pa.concat_arrays([array, new]).take(positions)

@@ -1,4 +1,8 @@
-"""Columns that come only in the combinations that the source has: code and name, one-hot groups, patterns of nulls."""
+"""The rule that some columns occur only in the combinations that the source has.
+
+It covers a code and its name, one-hot groups, and patterns of nulls. Most such rules come from a *dependency*, in which
+one or two key columns determine another column.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,15 +21,19 @@ from synthouse.synth.columns.joint import Joint
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.tuples import Tuples
-from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Plans, Rule, listed, percent
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule, join_names, percent
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.subject_counts import RowSubjects
 
-DEPENDENCY = 0.98  # the share of rows in which one must hold
+MIN_STRENGTH = 0.98  # the share of rows in which a dependency must hold
 
 
-def strength(keys: Ints, dependents: Ints, counts: Ints) -> tuple[float, float]:
-    """Among the keys that repeat: the share of rows with their key's commonest dependent, and that share's mean."""
+def measure_dependency(keys: Ints, dependents: Ints, counts: Ints) -> tuple[float, float]:
+    """Return how well `keys` determine `dependents`, as strength and purity. `counts` has each entry's number of rows.
+
+    The strength is the share of rows that hold their key's commonest dependent. The purity is the mean of that share
+    over the keys, each with equal weight. Only keys that repeat count, and both results are 0 if none does.
+    """
     groups = np.unique(keys, return_inverse=True)[1]
     choices, picks = np.unique(dependents, return_inverse=True)
     pairs, where = np.unique(groups * len(choices) + picks, return_inverse=True)
@@ -37,25 +45,27 @@ def strength(keys: Ints, dependents: Ints, counts: Ints) -> tuple[float, float]:
 
 
 class Combinations(Rule):
-    """The engine draws a whole combination, and each column is looked up in it."""
+    """The engine draws a whole combination as one helper column, in which each of `columns` is then looked up."""
 
     kind: Literal["combinations"] = "combinations"
     columns: list[str]
-    by_null: list[str]  # those of which only counts whether they are null
-    known: list[str]  # those that are set before this rule: a combination is chosen to fit them
+    by_null: list[str]  # the columns of which only the nulls count, and whose values the engine still draws
+    known: list[str]  # the columns that are set before this rule, so that a combination is chosen to match them
     is_one_hot: bool = False
-    claims: list[tuple[list[str], str]]  # dependencies, of which one must be true if there are any
+    # The dependencies that suggested the rule, as key columns and dependent column. If there are any, at least one
+    # must hold in the whole table.
+    claims: list[tuple[list[str], str]]
     least_cover: float = 0  # the share of rows whose combination must be common enough to store
-    joint: Joint | None = None
+    joint: Joint | None = None  # None until the rule is fitted
 
     @property
     def name(self) -> str:
         if self.is_one_hot:
-            return f"one-hot {listed(self.columns)}"
-        valued = [name for name in self.columns if name not in self.by_null]
+            return f"one-hot {join_names(self.columns)}"
+        by_value = [name for name in self.columns if name not in self.by_null]
         if not self.by_null:
-            return f"combinations of {listed(valued)}"
-        return f"nulls of {listed(self.by_null)}" + (f" by {listed(valued)}" if valued else "")
+            return f"combinations of {join_names(by_value)}"
+        return f"nulls of {join_names(self.by_null)}" + (f" by {join_names(by_value)}" if by_value else "")
 
     @property
     def reads(self) -> list[str]:
@@ -79,14 +89,15 @@ class Combinations(Rule):
         return self.joint
 
     @property
-    def _helper(self) -> str:
+    def _helper_name(self) -> str:
         return f"[{', '.join(self.columns)}]"
 
-    def term(self, columns: Columns, name: str) -> pa.Array:
+    def _term(self, columns: Columns, name: str) -> pa.Array:
+        """Return what a column contributes to a combination: its plain values, or only whether they are null."""
         return columns[name].is_null() if name in self.by_null else values.to_plain(columns[name])
 
-    def observe(self, columns: Columns, plans: Plans) -> Columns:
-        return {self._helper: self._struct(columns)}
+    def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
+        return {self._helper_name: self._struct(columns)}
 
     def holds(self, columns: Columns) -> Flags:
         return self.joint.find(self._struct(columns)) != PROTECTED if self.joint else super().holds(columns)
@@ -96,16 +107,16 @@ class Combinations(Rule):
 
     def broken_in(self, columns: Columns) -> Flags:
         broken = super().broken_in(columns)
-        if self.known and not self.declared and broken.any():  # see _fitting
-            broken &= np.isin(hash_rows([self.term(columns, name) for name in self.known]), self._by_known[0])
+        if self.known and not self.declared and broken.any():
+            # A row is excused if no stored combination matches its known columns (see `_match_known`).
+            broken &= np.isin(hash_rows([self._term(columns, name) for name in self.known]), self._by_known[0])
         return broken
 
     def apply(self, draft: DraftRows) -> None:
-        pieces = draft.columns[self._helper].to_numpy()
+        pieces = draft.columns[self._helper_name].to_numpy()
         if self.known:
-            pieces = self._fitting(
-                pieces, hash_rows([self.term(draft.columns, name) for name in self.known]), draft.rng
-            )
+            wanted = hash_rows([self._term(draft.columns, name) for name in self.known])
+            pieces = self._match_known(pieces, wanted, draft.rng)
         for name, part in zip(self.columns, self._joint.parts, strict=True):
             if name in self.masks:
                 is_null = part.typed.to_numpy(zero_copy_only=False)[pieces]
@@ -113,29 +124,36 @@ class Combinations(Rule):
             elif name not in self.known:
                 draft.columns[name] = part.typed.take(pieces)
 
-    def tally(self, array: pa.Array, owners: RowSubjects | None) -> Any:
-        return Tuples.of(array, owners)
+    def summarise_helper(self, array: pa.Array, subjects: RowSubjects | None) -> Any:
+        return Tuples.of(array, subjects)
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
-        tuples: Tuples = evidence.tallies[self._helper]
+    def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
+        """Store the combinations that enough subjects hold. Drop the rule if its cover or its `claims` fall short."""
+        tuples: Tuples = evidence.summaries[self._helper_name]
         terms = dict(zip(self.columns, tuples.values.flatten(), strict=True))
         kept = tuples.allowed(policy)
         if self.is_one_hot:
-            kept &= self._as_one_hot(tuples)
+            kept &= self._valid_one_hot(tuples)
         cover = float(tuples.counts[kept].sum() / tuples.rows)
         if self.declared and not cover:
-            raise InputError(f"combinations: none of {listed(self.columns)} is common enough to be reproduced.")
-        shares = (
-            strength(hash_rows([terms[name] for name in keys]), hash_rows([terms[dependent]]), tuples.counts)[0]
+            raise InputError(f"combinations: none of {join_names(self.columns)} is common enough to be reproduced.")
+        strengths = (
+            measure_dependency(hash_rows([terms[name] for name in keys]), hash_rows([terms[dependent]]), tuples.counts)[
+                0
+            ]
             for keys, dependent in self.claims
         )
-        if not cover or cover < self.least_cover or (self.claims and not any(share >= DEPENDENCY for share in shares)):
+        if not cover or cover < self.least_cover:
             return None
-        fields = [pa.field(name, pa.bool_()) if name in self.by_null else plans[name].field for name in self.columns]
-        plain = [term.filter(kept) for term in terms.values()]
-        distinct = [self._in_order(name, array, plans) for name, array in zip(self.columns, plain, strict=True)]
+        if self.claims and not any(each >= MIN_STRENGTH for each in strengths):
+            return None
+        fields = [pa.field(name, pa.bool_()) if name in self.by_null else encoders[name].field for name in self.columns]
+        plain = [_term.filter(kept) for _term in terms.values()]
+        distinct = [
+            self._distinct_in_order(name, array, encoders) for name, array in zip(self.columns, plain, strict=True)
+        ]
         pool_below = policy.fewest_to_learn(tuples.rows, settings)
-        joint = Joint.fit(self._helper, fields, plain, distinct, tuples.counts[kept], pool_below)
+        joint = Joint.fit(self._helper_name, fields, plain, distinct, tuples.counts[kept], pool_below)
         return self.replace(joint=joint, broken=1 - cover)
 
     def describe(self) -> str:
@@ -143,39 +161,40 @@ class Combinations(Rule):
         return f"{'declared' if self.declared else 'found'}; {self._joint.describe()}{rare}"
 
     def _struct(self, columns: Columns) -> pa.StructArray:
-        return pa.StructArray.from_arrays([self.term(columns, name) for name in self.columns], self.columns)
+        return pa.StructArray.from_arrays([self._term(columns, name) for name in self.columns], self.columns)
 
-    def _in_order(self, name: str, plain: pa.Array, plans: Plans) -> pa.Array:
-        """An ordered dictionary keeps its order."""
-        plan = plans[name]
-        if name in self.by_null or not isinstance(plan, Categorical):
+    def _distinct_in_order(self, name: str, plain: pa.Array, encoders: Encoders) -> pa.Array:
+        """Return a column's distinct values, sorted. Categories keep their encoder's order, which may be declared."""
+        encoder = encoders[name]
+        if name in self.by_null or not isinstance(encoder, Categorical):
             return plain.unique().sort()
         distinct = plain.unique()
-        return distinct.take(pc.sort_indices(pc.index_in(distinct, plan.plain)))
+        return distinct.take(pc.sort_indices(pc.index_in(distinct, encoder.plain)))
 
     @staticmethod
-    def _as_one_hot(tuples: Tuples) -> Flags:
-        """Where nearly every row has exactly one, the few that have none or several are not reproduced."""
+    def _valid_one_hot(tuples: Tuples) -> Flags:
+        """Return which combinations to keep. If nearly all rows have exactly one 1, those with none or several go."""
         is_one = sum(map(values.to_numbers, tuples.values.flatten())) == 1
-        return is_one | (tuples.counts[is_one].sum() < DEPENDENCY * tuples.rows)
+        return is_one | (tuples.counts[is_one].sum() < MIN_STRENGTH * tuples.rows)
 
     @cached_property
     def _by_known(self) -> tuple[Ints, Ints, Floats]:
-        """Each piece's hash of the known columns, the pieces in its order, and their running share."""
+        """Each piece's hash of the known columns, the pieces sorted by that hash, and their cumulative shares."""
         hashes = hash_rows([self._joint.parts[self.columns.index(name)].typed for name in self.known])
         order = np.argsort(hashes, kind="stable")
         return hashes, order, np.r_[0, np.array(self._joint.shares)[order].cumsum()]
 
-    def _fitting(self, pieces: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:
-        """A combination that disagrees with the known columns gives way to one that agrees, by frequency.
+    def _match_known(self, pieces: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:
+        """Replace each drawn piece that disagrees with its row's known columns, whose hashes are `wanted`.
 
-        If the known value is so rare that none agrees, the drawn one stays.
+        The replacement is drawn by frequency from the pieces that agree. If the known values are so rare that none
+        agrees, the drawn piece stays.
         """
-        hashes, order, passed = self._by_known
+        hashes, order, cumulative = self._by_known
         rows = np.flatnonzero(hashes[pieces] != wanted)
         rows = rows[np.isin(wanted[rows], hashes)]
         first, stop = (np.searchsorted(hashes[order], wanted[rows], side) for side in ("left", "right"))
-        chosen = np.searchsorted(passed, rng.uniform(passed[first], passed[stop]), side="right") - 1
+        chosen = np.searchsorted(cumulative, rng.uniform(cumulative[first], cumulative[stop]), side="right") - 1
         pieces = pieces.copy()
         pieces[rows] = order[np.minimum(chosen, stop - 1)]
         return pieces

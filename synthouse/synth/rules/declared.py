@@ -1,4 +1,4 @@
-"""Rules that the config states in SQL."""
+"""The rules that the config states in SQL: `constraints`, and a column's `derive` or `null_when`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,16 +14,18 @@ from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_each
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Plans, Rule
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule
 from synthouse.synth.rules.sql import Expression
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.documents import ArrowField
 
 
 class Declared(Rule):
+    """The base of rules that consist of one SQL expression."""
+
     declared: bool = True
     sql: str
-    inputs: list[str]
+    inputs: list[str]  # the columns that the SQL reads
 
     @cached_property
     def expression(self) -> Expression:
@@ -31,7 +33,7 @@ class Declared(Rule):
 
 
 class Constraint(Declared):
-    """As in SQL's CHECK, a row for which it is null passes."""
+    """A condition that every row must meet. As in SQL's CHECK, a row for which it is null passes."""
 
     kind: Literal["constraint"] = "constraint"
 
@@ -44,13 +46,15 @@ class Constraint(Declared):
         return self.inputs
 
     def holds(self, columns: Columns) -> Flags:
-        return self.expression.truth(columns, _length(columns), of_null=True).to_numpy(zero_copy_only=False)
+        return self.expression.truth(columns, _length(columns), if_null=True).to_numpy(zero_copy_only=False)
 
 
 class Derived(Declared):
+    """A column that is computed from the other columns of its row."""
+
     kind: Literal["derive"] = "derive"
     field: ArrowField
-    may_be_null: bool = True
+    may_be_null: bool = True  # if the source's column has no nulls, a row whose result is null is drawn again
 
     @property
     def name(self) -> str:
@@ -65,33 +69,36 @@ class Derived(Declared):
         return [self.field.name]
 
     def holds(self, columns: Columns) -> Flags:
-        real, derived = columns[self.field.name], self._values(columns)
+        actual, derived = columns[self.field.name], self._values(columns)
         if not pa.types.is_floating(self.field.type):
-            return hash_each(real) == hash_each(derived)
-        return np.isclose(values.on_line(real), values.on_line(derived), equal_nan=True)
+            return hash_each(actual) == hash_each(derived)
+        return np.isclose(values.on_line(actual), values.on_line(derived), equal_nan=True)
 
     def broken_in(self, columns: Columns) -> Flags:
-        """What reads no column, such as now(), may give another value by the time of the audit."""
+        """Excuse an expression that reads no column, such as now(), which may give another value in the audit."""
         return super().broken_in(columns) & bool(self.inputs)
 
     def apply(self, draft: DraftRows) -> None:
-        draft.columns[self.field.name] = self.evaluate(draft.columns, draft.plans[self.field.name].field.type)
+        draft.columns[self.field.name] = self.evaluate(draft.columns, draft.encoders[self.field.name].field.type)
 
     def evaluate(self, columns: Columns, type: pa.DataType) -> pa.Array:
+        """Compute the column for these rows, as an array of this type."""
         return values.from_plain(values.to_plain(self._values(columns)), type)
 
     def accepts(self, columns: Columns) -> Flags | None:
         return None if self.may_be_null else ~values.nulls(columns[self.field.name])
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self:
-        broken = float(evidence.breaches[0] / evidence.rows)
-        return self.replace(broken=broken, may_be_null=plans[self.field.name].has_nulls)
+    def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self:
+        broken = float(evidence.violations[0] / evidence.rows)
+        return self.replace(broken=broken, may_be_null=encoders[self.field.name].has_nulls)
 
     def _values(self, columns: Columns) -> pa.Array:
         return self.expression.values(columns, _length(columns), values.value_type(self.field.type))
 
 
 class NullWhen(Declared):
+    """A column that is null exactly where a condition is true."""
+
     is_certain = True
 
     kind: Literal["null_when"] = "null_when"
@@ -116,7 +123,7 @@ class NullWhen(Declared):
         draft.columns[self.column] = values.with_nulls(draft.columns[self.column], self._is_met(draft.columns))
 
     def _is_met(self, columns: Columns) -> Flags:
-        return self.expression.truth(columns, _length(columns), of_null=False).to_numpy(zero_copy_only=False)
+        return self.expression.truth(columns, _length(columns), if_null=False).to_numpy(zero_copy_only=False)
 
 
 def _length(columns: Columns) -> int:
@@ -124,7 +131,10 @@ def _length(columns: Columns) -> int:
 
 
 def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived | NullWhen | Constraint]:
-    """In an order in which each has its inputs. Raises if one does not fit the schema."""
+    """Return the config's SQL rules, each after the rules that set its inputs.
+
+    Raise `InputError` if an expression is invalid for this schema, or if columns are set from each other in a circle.
+    """
 
     def inputs(sql: str, type: pa.DataType | None = None) -> list[str]:
         expression = Expression.parse(sql, schema.names)
@@ -134,7 +144,7 @@ def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived |
     setters: dict[str, Derived | NullWhen] = {}
     for field in (field for field in schema if field.name in settings.columns):
         column = settings.column(field.name)
-        with _under(f"columns.{field.name}"):
+        with _errors_under(f"columns.{field.name}"):
             if column.derive:
                 reads = inputs(column.derive, values.value_type(field.type))
                 setters[field.name] = Derived(sql=column.derive, inputs=reads, field=field)
@@ -144,7 +154,7 @@ def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived |
         order = list(TopologicalSorter({name: rule.inputs for name, rule in setters.items()}).static_order())
     except CycleError as error:
         raise InputError(f"These columns are set from each other in a circle: {' -> '.join(error.args[1])}.") from None
-    with _under("constraints"):
+    with _errors_under("constraints"):
         constraints = [Constraint(sql=sql, inputs=inputs(sql)) for sql in settings.constraints]
         for constraint in constraints:
             if not constraint.inputs:
@@ -153,7 +163,8 @@ def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived |
 
 
 @contextmanager
-def _under(key: str) -> Iterator[None]:
+def _errors_under(key: str) -> Iterator[None]:
+    """Prefix the message of any `InputError` with the config key that caused it."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Applies the rules to drawn rows, and draws again those that a rule rejects."""
+"""Applies the rules to drawn rows, and draws again the rows that a rule rejects."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,25 +10,30 @@ from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.errors import InputError
 from synthouse.synth.rules.base import Columns, DraftRows, Rule
 
-MOST_ROUNDS = 100
-FEWEST_DRAWN = 2048  # some rules choose among the values of a batch
-MOST_DRAWN = 100_000  # in one round, unless the batch is larger
+MAX_ROUNDS = 100
+MIN_CANDIDATES = 2048  # candidates in one round, because some rules choose among the values of the other candidates
+MAX_CANDIDATES = 100_000  # candidates in one round, unless more rows than this are requested
 
 
 def draw_valid(rules: Sequence[Rule], rows: int, draw: Callable[[Ints, int], DraftRows]) -> Columns:
-    """`draw` makes candidates for some of the rows, in one round. A row keeps its stratum and its keys."""
-    pending, copies = np.arange(rows), math.ceil(FEWEST_DRAWN / rows) if rules else 1
+    """Return `rows` rows that every rule accepts. Raise `InputError` if the rules reject too many candidates.
+
+    `draw(indices, round_number)` makes one candidate for each of these row indices, which may repeat. Each row takes
+    its first valid candidate. A candidate is made for a particular row, so the row keeps its stratum and its keys.
+    """
+    pending = np.arange(rows)
+    copies = math.ceil(MIN_CANDIDATES / rows) if rules else 1  # the number of candidates for each pending row
     filled: list[Ints] = []
     parts: list[Columns] = []
-    most = max(rows, MOST_DRAWN)
-    for turn in range(MOST_ROUNDS):
+    max_candidates = max(rows, MAX_CANDIDATES)
+    for round_number in range(MAX_ROUNDS):
         tried = np.tile(pending, copies)
-        draft = draw(tried, turn)
+        draft = draw(tried, round_number)
         for rule in rules:
             rule.apply(draft)
         verdicts = [(rule, accepted) for rule in rules if (accepted := rule.accepts(draft.columns)) is not None]
         valid = np.flatnonzero(np.logical_and.reduce([np.ones(len(tried), bool), *(each for _, each in verdicts)]))
-        if not turn and len(valid) == len(tried) == rows:
+        if round_number == 0 and len(valid) == len(tried) == rows:
             return draft.columns
         done, first = np.unique(tried[valid], return_index=True)
         filled.append(done)
@@ -37,14 +42,15 @@ def draw_valid(rules: Sequence[Rule], rows: int, draw: Callable[[Ints, int], Dra
         if not len(pending):
             order = np.argsort(np.concatenate(filled))
             return {name: pa.concat_arrays([part[name] for part in parts]).take(order) for name in parts[0]}
-        if not len(valid) and 2 * len(tried) > most:
+        if not len(valid) and 2 * len(tried) > max_candidates:
             break
-        needed = 2 * len(tried) / max(len(valid), 1)
-        copies = min(math.ceil(max(needed, FEWEST_DRAWN / len(pending))), most // len(pending))
-    raise _refusal(verdicts, len(pending), rows)
+        needed = 2 * len(tried) / max(len(valid), 1)  # for two valid candidates a row, at this round's rate
+        copies = min(math.ceil(max(needed, MIN_CANDIDATES / len(pending))), max_candidates // len(pending))
+    raise _rejection_error(verdicts, len(pending), rows)
 
 
-def _refusal(verdicts: list[tuple[Rule, Flags]], left: int, rows: int) -> InputError:
+def _rejection_error(verdicts: list[tuple[Rule, Flags]], left: int, rows: int) -> InputError:
+    """Return the error that names the rule that accepted the fewest candidates in the last round."""
     rule, accepted = min(verdicts, key=lambda verdict: verdict[1].mean())
     advice = "Loosen it, or set a column with derive" if rule.declared else "Switch it off with rules.ignore"
     return InputError(

@@ -1,4 +1,4 @@
-"""Pairs of numbers or times: one is never below the other, or follows it closely."""
+"""Rules for two numeric or time columns: one is never below the other, or follows it closely."""
 
 from typing import Literal, Self
 
@@ -10,20 +10,23 @@ from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.columns import Numeric
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, DraftRows, Evidence, Pattern, Plans, Rule, replaced
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Pattern, Rule, replace_rows
 from synthouse.synth.settings import TableSettings
 
 
 class Ordering(Rule):
-    """A value on the wrong side gives way to the nearest right one that its column has in the batch."""
+    """The rule that `high` is never below `low`.
+
+    A value on the wrong side is replaced by the nearest valid value that its column has in another drawn row.
+    """
 
     kind: Literal["ordering"] = "ordering"
     low: str
     high: str
-    strict: bool = False
-    of_times: bool
-    moves: str | None  # None if both are set by others
-    is_bound: bool = False  # by a parent's value, which drawing again would not change
+    strict: bool = False  # the two may not be equal either
+    of_times: bool  # the columns hold dates or times
+    moves: str | None  # the column that `apply` corrects; None if neither may change, so that rows are drawn again
+    is_bound: bool = False  # one of the columns is a parent's value, which drawing again would not change
 
     @property
     def name(self) -> str:
@@ -39,35 +42,46 @@ class Ordering(Rule):
 
     @property
     def tolerance(self) -> float:
-        """Clocks and typists make a few mistakes. Numbers that nearly always lie in order may just be correlated."""
+        """The share of rows that may be out of order.
+
+        Clocks and typists make a few mistakes in times. Numbers that are only nearly in order may just be correlated.
+        """
         return 0.001 if self.of_times else 0
 
     def holds(self, columns: Columns) -> Flags:
         return ~self._compare(columns, "less_equal" if self.strict else "less")
 
-    def breaches(self, columns: Columns) -> Ints:
-        return np.r_[super().breaches(columns), np.count_nonzero(self._compare(columns, "equal"))]
+    def count_violations(self, columns: Columns) -> Ints:
+        """Count the rows that break the rule, and then the rows in which the two columns are equal."""
+        return np.r_[super().count_violations(columns), np.count_nonzero(self._compare(columns, "equal"))]
 
-    def settle(self, evidence: Evidence, plans: Plans, settings: TableSettings, policy: Policy) -> Self | None:
-        settled = super().settle(evidence, plans, settings, policy)
-        return settled and settled.replace(strict=self.strict or not (self.declared or evidence.breaches[1]))
+    def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
+        """Fit as usual, and make a found ordering strict if its columns are never equal in the source."""
+        fitted = super().fit(evidence, encoders, settings, policy)
+        return fitted and fitted.replace(strict=self.strict or not (self.declared or evidence.violations[1]))
 
     def apply(self, draft: DraftRows) -> None:
         wrong = ~self.holds(draft.columns)
         if self.moves is None or not wrong.any():
             return
+        # Negating both columns turns lowering `low` into the same problem as raising `high`.
         sign, other = (1, self.low) if self.moves == self.high else (-1, self.high)
-        own, array = sign * values.on_line(draft.columns[self.moves]), draft.columns[self.moves]
+        array = draft.columns[self.moves]
+        own = sign * values.on_line(array)
         order = np.argsort(own, kind="stable")[: np.count_nonzero(~np.isnan(own))]
         bounds = sign * values.on_line(draft.columns[other])[wrong]
         nearest = np.searchsorted(own[order], bounds, "right" if self.strict else "left").clip(max=len(order) - 1)
-        draft.columns[self.moves] = replaced(array, wrong, array.take(order[nearest]))
+        draft.columns[self.moves] = replace_rows(array, wrong, array.take(order[nearest]))
         if self.is_bound and (wrong := ~self.holds(draft.columns)).any():
             beyond = self._just_beyond(draft.columns[other].filter(wrong), array.type, sign)
-            draft.columns[self.moves] = replaced(draft.columns[self.moves], wrong, beyond)
+            draft.columns[self.moves] = replace_rows(draft.columns[self.moves], wrong, beyond)
 
     def _just_beyond(self, bounds: pa.Array, type: pa.DataType, sign: int) -> pa.Array:
-        """For a parent that lies beyond all children of the batch: its own value, or the next whole unit or second."""
+        """Return valid values for rows whose parent's value, in `bounds`, lies beyond all drawn values.
+
+        Each is the bound itself if the types are equal and the rule is not strict, and otherwise the next whole unit or
+        second.
+        """
         if bounds.type == type and not self.strict:
             return bounds
         plain = values.plain_type(type)
@@ -77,14 +91,19 @@ class Ordering(Rule):
         return values.from_plain(pa.array(steps * round(step / unit)).cast(plain, safe=False), type)
 
     def _compare(self, columns: Columns, function: str) -> Flags:
-        """Of high with low. False where either is null or NaN."""
-        pair = columns[self.high], columns[self.low]
-        arrays = list(map(values.to_plain if pair[0].type == pair[1].type else values.on_line, pair))
-        return pc.call_function(function, list(map(pa.array, arrays))).fill_null(False).to_numpy(zero_copy_only=False)
+        """Apply Arrow's comparison `function` to `high` and `low`. The result is false where either is null or NaN."""
+        high, low = columns[self.high], columns[self.low]
+        comparable = values.to_plain if high.type == low.type else values.on_line
+        arrays = [pa.array(comparable(high)), pa.array(comparable(low))]
+        return pc.call_function(function, arrays).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 class Gap(Pattern):
-    """An engine draws a time to within a bin, which can be weeks wide, but a gap of minutes to within seconds."""
+    """A column that closely follows the column `base`, and is generated as `base` plus a drawn gap.
+
+    An engine draws a time only to within a bin, which can be weeks wide, but it draws a gap of minutes to within
+    seconds.
+    """
 
     kind: Literal["gap"] = "gap"
     column: str
@@ -98,15 +117,17 @@ class Gap(Pattern):
     def reads(self) -> list[str]:
         return [self.column, self.base]
 
-    def observe(self, columns: Columns, plans: Plans) -> Columns:
+    def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
         gaps = pc.subtract(values.to_plain(columns[self.column]), values.to_plain(columns[self.base]))
-        return {f"[{self.name}]": values.with_nulls(gaps, ~self._rows(columns, plans))}
+        return {f"[{self.name}]": values.with_nulls(gaps, ~self._ordinary_rows(columns, encoders))}
 
     def apply(self, draft: DraftRows) -> None:
-        columns, plan, rows = draft.columns, draft.plans[self.column], self._rows(draft.columns, draft.plans)
-        assert isinstance(plan, Numeric)
+        columns, encoder = draft.columns, draft.encoders[self.column]
+        rows = self._ordinary_rows(columns, draft.encoders)
+        assert isinstance(encoder, Numeric)
         base, gaps = (values.to_numbers(values.to_plain(columns[name]))[rows] for name in (self.base, f"[{self.name}]"))
-        columns[self.column] = replaced(columns[self.column], rows, plan.nearest(base + gaps))
+        columns[self.column] = replace_rows(columns[self.column], rows, encoder.nearest(base + gaps))
 
-    def _rows(self, columns: Columns, plans: Plans) -> Flags:
-        return np.logical_and(*(plans[name].ordinary(columns[name]) for name in self.reads))
+    def _ordinary_rows(self, columns: Columns, encoders: Encoders) -> Flags:
+        """Return the rows in which neither column holds null, a special value or a placeholder."""
+        return np.logical_and(*(encoders[name].ordinary(columns[name]) for name in self.reads))

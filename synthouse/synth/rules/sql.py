@@ -1,4 +1,4 @@
-"""A user's SQL expression over one row's columns, evaluated by a DuckDB that can reach no file and no network."""
+"""Evaluates a user's SQL expression over the columns of one row, in a DuckDB that can reach no file or network."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -13,14 +13,14 @@ from synthouse.synth.errors import InputError, suggest
 if TYPE_CHECKING:
     import duckdb
 
-LOCKED_IN = {
+SANDBOX = {
     "enable_external_access": "false",
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
     "python_enable_replacements": "false",
     "threads": "1",
 }
-COMPARISONS = {  # whether the left side is the lower, and whether strictly
+COMPARISONS = {  # by type of syntax node: whether the left side is the lower one, and whether the comparison is strict
     "COMPARE_LESSTHAN": (True, True),
     "COMPARE_LESSTHANOREQUALTO": (True, False),
     "COMPARE_GREATERTHAN": (False, True),
@@ -30,47 +30,58 @@ COMPARISONS = {  # whether the left side is the lower, and whether strictly
 
 @cache
 def _database() -> "duckdb.DuckDBPyConnection":
-    import duckdb  # most tables never need it
+    """Return this process's connection, which works in UTC and whose configuration is locked."""
+    import duckdb  # imported here because most tables never need it
 
-    database = duckdb.connect(config=dict(LOCKED_IN))
+    database = duckdb.connect(config=dict(SANDBOX))
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true").fetchall()
     return database
 
 
 def _call(function: str, argument: str) -> str:
+    """Call one of DuckDB's scalar functions on a string."""
     return _database().cursor().execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0]
 
 
 @dataclass(frozen=True)
 class Expression:
-    """Its columns are renamed to their places in `reads`, because DuckDB cannot tell `a` from `A`."""
+    """A parsed SQL expression.
 
-    text: str
-    sql: str
-    reads: list[str]
-    unknown: list[str]
-    comparison: tuple[str, str, bool] | None  # low, high and strict, if that is all it is
+    Its columns are renamed to their indices in `reads` (§0, §1 and so on), because DuckDB cannot tell `a` from `A`.
+    """
+
+    text: str  # as the user wrote it
+    sql: str  # with the columns renamed
+    reads: list[str]  # the column of each reference, from left to right
+    unknown: list[str]  # the names that match no column, or several
+    comparison: tuple[str, str, bool] | None  # (low, high, strict), if the expression only compares two columns
 
     @staticmethod
     def parse(text: str, names: list[str]) -> "Expression":
-        parsed, plain = (json.loads(_call("json_serialize_sql", f"SELECT {each}")) for each in (text, "1"))
+        """Parse `text` over the columns `names`. Raise `InputError` unless it is one expression without a subquery.
+
+        A name that matches no column exactly is matched without regard to case.
+        """
+        parsed, template = (json.loads(_call("json_serialize_sql", f"SELECT {each}")) for each in (text, "1"))
         if parsed["error"]:
             raise InputError(f"{text!r} is not valid SQL: {parsed['error_message']}")
         select = parsed["statements"][0]["node"]
-        plain["statements"][0]["node"]["select_list"] = select.get("select_list", [])[:1]
-        if parsed != plain or any(node["class"] in ("STAR", "SUBQUERY") for node in _nodes(select)):
+        # Apart from its one expression, the statement must equal `SELECT 1`: no FROM, and no second statement.
+        template["statements"][0]["node"]["select_list"] = select.get("select_list", [])[:1]
+        if parsed != template or any(node["class"] in ("STAR", "SUBQUERY") for node in _nodes(select)):
             raise InputError(f"{text!r} must be one expression over the columns of one row.")
-        root, unknown = select["select_list"][0], []
+        root = select["select_list"][0]
+        unknown: list[str] = []
         reads: list[str] = []
         for node in _nodes(root):
             if node["class"] == "COLUMN_REF":
-                spelled = ".".join(node["column_names"])
-                alike = [spelled] if spelled in names else [name for name in names if name.lower() == spelled.lower()]
-                if len(alike) != 1:
-                    unknown.append(spelled)  # it may be a word of SQL, such as current_date
+                written = ".".join(node["column_names"])
+                matches = [written] if written in names else [name for name in names if name.lower() == written.lower()]
+                if len(matches) != 1:
+                    unknown.append(written)  # not yet an error: it may be a keyword, such as current_date
                     continue
                 node["column_names"] = [f"§{len(reads)}"]
-                reads.append(alike[0])
+                reads.append(matches[0])
         comparison = None
         if root["type"] in COMPARISONS and len(set(reads)) == 2 == len(list(_nodes(root))) - 1:
             rising, strict = COMPARISONS[root["type"]]
@@ -80,7 +91,7 @@ class Expression:
         return Expression(text, sql, reads, unknown, comparison)
 
     def check(self, schema: pa.Schema, type: pa.DataType | None) -> None:
-        """Raises unless it can give values of this type, or with None be a condition."""
+        """Raise `InputError` unless the expression can be cast to `type`, or is a condition if `type` is None."""
         import duckdb
 
         no_rows = {name: pa.nulls(0, schema.field(name).type) for name in self.reads}
@@ -100,19 +111,19 @@ class Expression:
             raise InputError(f"{self.text!r} is no condition: it gives {found}, not true or false.")
 
     def values(self, columns: Mapping[str, pa.Array], rows: int, type: pa.DataType) -> pa.Array:
-        """Null where it fails, as on a date that does not exist."""
+        """Evaluate the expression as this type. A row where it fails, as on an impossible date, gets null."""
         found = self._evaluate(self._cast_to(type), columns, rows)
         return (found.cast(pa.duration("us")) if pa.types.is_duration(type) else found).cast(type, safe=False)
 
-    def truth(self, columns: Mapping[str, pa.Array], rows: int, of_null: bool) -> pa.Array:
-        """False where it fails."""
-        return self._evaluate(f"TRY(({self.sql}) IS {'NOT FALSE' if of_null else 'TRUE'})", columns, rows).fill_null(
-            False
-        )
+    def truth(self, columns: Mapping[str, pa.Array], rows: int, if_null: bool) -> pa.Array:
+        """Evaluate the expression as a condition. A row gets `if_null` where it is null, and false where it fails."""
+        test = "IS NOT FALSE" if if_null else "IS TRUE"
+        return self._evaluate(f"TRY(({self.sql}) {test})", columns, rows).fill_null(False)
 
     def _cast_to(self, type: pa.DataType) -> str:
-        held = _database().cursor().from_arrow(pa.table({"x": _for_duckdb(pa.nulls(0, type))})).types[0]
-        cast = f"CAST(({self.sql}) AS {held})"
+        """Return SQL that casts the expression to DuckDB's counterpart of `type`, or a duration to microseconds."""
+        duckdb_type = _database().cursor().from_arrow(pa.table({"x": _for_duckdb(pa.nulls(0, type))})).types[0]
+        cast = f"CAST(({self.sql}) AS {duckdb_type})"
         return f"TRY(epoch_us({cast}))" if pa.types.is_duration(type) else f"TRY({cast})"
 
     def _evaluate(self, sql: str, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
@@ -125,19 +136,24 @@ class Expression:
             raise InputError(f"{self.text!r} cannot be evaluated on this table ({type(error).__name__}).") from None
 
     def _select(self, sql: str, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
-        table = {f"§{place}": _for_duckdb(columns[name]) for place, name in enumerate(self.reads)}
+        table = {f"§{index}": _for_duckdb(columns[name]) for index, name in enumerate(self.reads)}
         relation = _database().cursor().from_arrow(pa.table(table or {"§": pa.nulls(rows, pa.bool_())}))
         return relation.project(sql).to_arrow_table().column(0).combine_chunks()
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """Every expression in a syntax tree, from left to right."""
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
+    """Yield every expression in a syntax tree, from left to right."""
+    if isinstance(tree, dict):
+        if "class" in tree:
+            yield tree
+        for child in tree.values():
+            yield from _nodes(child)
+    elif isinstance(tree, list):
+        for child in tree:
+            yield from _nodes(child)
 
 
 def _for_duckdb(array: pa.Array) -> pa.Array:
-    is_foreign = array.type == pa.float16() or pa.types.is_decimal256(array.type)
-    return array.cast(pa.float64()) if is_foreign else array
+    """Cast the numeric types that DuckDB lacks to float64."""
+    is_unsupported = array.type == pa.float16() or pa.types.is_decimal256(array.type)
+    return array.cast(pa.float64()) if is_unsupported else array

@@ -1,4 +1,4 @@
-"""Rules hold in every row however little the engine has learned, so most of these hardly train."""
+"""Rules hold in every row however little the engine has learned, so most of these tests hardly train it."""
 
 import runpy
 from pathlib import Path
@@ -12,7 +12,7 @@ from synthouse import InputError, Synthesizer
 from synthouse.jobs.cli.demo import read_flights
 from synthouse.synth.api import prepare
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries import discovery_sample as probe
+from synthouse.synth.summaries import discovery_sample
 from tests.tables import QUICK, customers, valid
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "docs/examples/students.py"))
@@ -35,6 +35,7 @@ def synthesize(real, rows=8000, model=QUICK, **keys):
 
 
 def rules_of(real, **keys):
+    """Return the rules in the table's profile, by name."""
     table = real if isinstance(real, pa.Table) else pa.table(real)
     return {rule.name: rule for rule in prepare(table, TableSettings.parse(keys, ""), 0)[0].rules}
 
@@ -90,8 +91,8 @@ def test_a_dependency_must_hold_in_98_percent_of_rows(rng, wrong, is_found):
     assert bool(rules_of({"shop": shop, "region": region.astype(str)})) == is_found
 
 
-def test_what_the_probe_suggests_is_verified_on_the_whole_table(rng, monkeypatch):
-    monkeypatch.setattr(probe, "MOST_ROWS", 300)
+def test_what_the_discovery_sample_suggests_is_verified_on_the_whole_table(rng, monkeypatch):
+    monkeypatch.setattr(discovery_sample, "MAX_ROWS", 300)
     low = rng.normal(size=50_000)
     high = low + rng.exponential(size=50_000)
     assert list(rules_of({"low": low, "high": high})) == ["high >= low"]

@@ -1,4 +1,4 @@
-"""Looks in the probe for numbers and times that lie in order, or close together."""
+"""Searches the discovery sample for numeric or time columns that are in order, or that lie close together."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,29 +8,33 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Floats
 from synthouse.synth.arrow import values
-from synthouse.synth.rules.base import Columns, Plans
-from synthouse.synth.rules.discovery.dependencies import SURPRISE
+from synthouse.synth.rules.base import Columns, Encoders
+from synthouse.synth.rules.discovery.dependencies import MIN_EVIDENCE_ROWS
 
-GLANCE = 256  # rows
-FEWEST_ROWS = 15
-LEAST_BY_CHANCE = 0.02  # of the rows must break an ordering of numbers if they are shuffled, or it is of no use
-MOST_ORDERINGS = 200
-CLOSE_TIMES, CLOSE_NUMBERS = 0.25, 0.05  # the spread of a gap, against its column's
+SCREENING_ROWS = 256  # every pair of columns is tried on this many rows before it is tried on the whole sample
+MIN_GAP_ROWS = 15  # rows in which both columns of a gap must be ordinary
+MIN_CHANCE_SHARE = 0.02  # an ordering of numbers is of no use unless this share of shuffled rows would break it
+MAX_ORDERINGS = 200
+# A gap is modelled if its spread is below this share of the spread of the column itself.
+MAX_TIME_GAP_SPREAD = 0.25
+MAX_NUMBER_GAP_SPREAD = 0.05
 
 
 def family(type: pa.DataType) -> str:
-    """Columns of one family can be compared."""
-    return "dates" if values.is_date(type) else str(type) if values.is_time(type) else "numbers"
+    """Return a name that is equal for two types if their values can be compared."""
+    if values.is_date(type):
+        return "dates"
+    return str(type) if values.is_time(type) else "numbers"
 
 
-def orderings(columns: Columns) -> list[tuple[str, str]]:
-    """Each low and high, but for those that follow from two others."""
+def find_orderings(columns: Columns) -> list[tuple[str, str]]:
+    """Return the (low, high) pairs of columns that are in order, without the pairs that follow from two others."""
     families: dict[str, dict[str, Floats]] = defaultdict(dict)
     for name, array in columns.items():
         families[family(array.type)][name] = values.on_line(array)
     above: dict[str, set[str]] = defaultdict(set)
-    for kind, lines in families.items():
-        for low, high in _in_order(lines, kind != "numbers"):
+    for kind, numbers in families.items():
+        for low, high in _ordered_pairs(numbers, kind != "numbers"):
             if low not in above[high]:
                 above[low].add(high)
     return [
@@ -38,37 +42,47 @@ def orderings(columns: Columns) -> list[tuple[str, str]]:
         for low in columns
         for high in sorted(above[low])
         if not any(high in above[middle] and not columns[middle].null_count for middle in above[low])
-    ][:MOST_ORDERINGS]
+    ][:MAX_ORDERINGS]
 
 
-def _in_order(lines: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, str]]:
-    names, glance = list(lines), np.stack([line[:GLANCE] for line in lines.values()])
-    for low, line in lines.items():
-        wrong, by_chance = (glance < line[:GLANCE]).sum(1), (glance < np.roll(line[:GLANCE], 1)).sum(1)
+def _ordered_pairs(numbers: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, str]]:
+    """Yield the (low, high) pairs of one family's columns that are in order, and would not be so by chance."""
+    names = list(numbers)
+    heads = np.stack([own[:SCREENING_ROWS] for own in numbers.values()])
+    tolerance = 0.002 if of_times else 0
+    for low, own in numbers.items():
+        wrong = (heads < own[:SCREENING_ROWS]).sum(1)
+        by_chance = (heads < np.roll(own[:SCREENING_ROWS], 1)).sum(1)  # compares each row with another, random one
         for index in np.flatnonzero((wrong <= 2) if of_times else (wrong == 0) & (by_chance > 0)):
-            other = lines[names[index]]
-            both = ~(np.isnan(line) | np.isnan(other))
-            lows, highs = line[both], other[both]
+            other = numbers[names[index]]
+            both = ~(np.isnan(own) | np.isnan(other))
+            lows, highs = own[both], other[both]
             by_chance = np.count_nonzero(highs < np.roll(lows, 1))
-            is_telling = by_chance >= (SURPRISE / 2 if of_times else max(SURPRISE, LEAST_BY_CHANCE * len(lows)))
-            if names[index] != low and is_telling and np.mean(highs < lows) <= 0.002 * of_times:
+            required = MIN_EVIDENCE_ROWS / 2 if of_times else max(MIN_EVIDENCE_ROWS, MIN_CHANCE_SHARE * len(lows))
+            if names[index] != low and by_chance >= required and np.mean(highs < lows) <= tolerance:
                 yield low, names[index]
 
 
-def closest_base(name: str, bases: list[str], columns: Columns, plans: Plans) -> tuple[str, float] | None:
-    """The column that this one follows most closely, if any does, and the typical size of the gap."""
+def find_gap_base(name: str, bases: list[str], columns: Columns, encoders: Encoders) -> tuple[str, float] | None:
+    """Return the column of `bases` that column `name` follows most closely, and the median size of the gap.
+
+    Return None if it follows none closely enough. A gap between dates or timestamps is measured in seconds.
+    """
     array, best = columns[name], None
     if values.plain_type(array.type) not in (pa.int64(), pa.float64()):
         return None
-    limit = CLOSE_TIMES if values.is_time(array.type) else CLOSE_NUMBERS
-    own, ordinary = values.on_line(array), plans[name].ordinary(array)
+    limit = MAX_TIME_GAP_SPREAD if values.is_time(array.type) else MAX_NUMBER_GAP_SPREAD
+    own = values.on_line(array)
+    ordinary = encoders[name].ordinary(array)
     for base in (base for base in bases if columns[base].type == array.type):
-        rows = ordinary & plans[base].ordinary(columns[base])
+        rows = ordinary & encoders[base].ordinary(columns[base])
         gaps = own[rows] - values.on_line(columns[base])[rows]
-        if len(gaps) >= FEWEST_ROWS and _spread(gaps) < limit * _spread(own[rows]):
-            limit, best = _spread(gaps) / _spread(own[rows]), (base, float(np.median(np.abs(gaps))))
+        if len(gaps) >= MIN_GAP_ROWS and _spread(gaps) < limit * _spread(own[rows]):
+            limit = _spread(gaps) / _spread(own[rows])
+            best = base, float(np.median(np.abs(gaps)))
     return best
 
 
 def _spread(numbers: Floats) -> float:
+    """Return the distance from the 10th to the 90th percentile."""
     return float(np.ptp(np.quantile(numbers, [0.1, 0.9])))
