@@ -13,63 +13,80 @@ from synthouse.synth.storage.documents import Record
 
 EPOCH = datetime.date(1970, 1, 1)
 ISO, PACKED = "%Y-%m-%d", "%Y%m%d"
-SPELLED = r"^(\d{4}-\d\d-\d\d([T ].*)?|\d{8})$"
-# Beyond these years, and at the epoch itself, a date stands for "never" or "unknown", and stays where it is.
+DATE_TEXT = r"^(\d{4}-\d\d-\d\d([T ].*)?|\d{8})$"  # either format; an ISO date may be followed by a time
+# A date outside these years, or the epoch itself, is a placeholder for "never" or "unknown", and is not moved.
 FIRST_YEAR, LAST_YEAR = 1901, 2098
 
 
 def day_number(date: datetime.date) -> int:
+    """Return the number of days since 1970-01-01."""
     return (date - EPOCH).days
 
 
 class DateColumn(Record):
-    """How the rows of a windowed table tell their date."""
+    """The column that gives each row of a windowed table its date."""
 
     column: str
-    zone: str | None = None
-    spelling: str | None = None  # None if the column holds a time of day too
+    zone: str | None = None  # the time zone in which a timestamp's date is read
+    spelling: str | None = None  # the dates' `strftime` format; None if the column holds a time of day too
 
     def days(self, array: pa.Array) -> pa.Array:
-        """Since 1970; null where there is no date."""
+        """Return each value's date as days since 1970, or null where the value is not a date."""
         return wall_times(array, self.zone).cast(pa.date32()).view(pa.int32())
 
     def partition(self, date: datetime.date) -> dict[str, str | None]:
-        """A column that holds nothing but the date names the folder. Any other stays in the files."""
+        """Return the partition column and value under which this date's rows are written.
+
+        A column that holds only the date becomes the partition column. A column with a time of day stays in the files,
+        and the partition column is `<column>_date`.
+        """
         return {self.column: date.strftime(self.spelling)} if self.spelling else {f"{self.column}_date": str(date)}
 
 
 def may_hold_dates(type: pa.DataType) -> bool:
+    """Return whether this type can hold dates: as such, as text, or as numbers of eight digits."""
     type = values.value_type(type)
     return values.is_date(type) or values.is_text(type) or (pa.types.is_integer(type) and type.bit_width >= 32)
 
 
 def wall_times(array: pa.Array, zone: str | None) -> pa.Array:
-    """As dates or timestamps without a zone. Of text and numbers only the date is read."""
+    """Return the local times in `zone`, as dates or as timestamps without a zone.
+
+    From text and numbers only the date is parsed, and a value that is not a date becomes null.
+    """
     array = array.cast(values.value_type(array.type))
     if values.is_date(array.type):
         return on_wall(array, zone)
     texts = array.cast(pa.string()).dictionary_encode()
     digits = pc.replace_substring(pc.utf8_slice_codeunits(texts.dictionary, 0, 10), "-", "")
-    digits = pc.if_else(pc.match_substring_regex(texts.dictionary, SPELLED), digits, None)
+    digits = pc.if_else(pc.match_substring_regex(texts.dictionary, DATE_TEXT), digits, None)
     dates = pc.strptime(digits, PACKED, "s", error_is_null=True)
-    # Arrow reads the 30th of February as a day of March.
+    # Arrow parses 30 February as a day of March, so a date counts only if it formats back to the same digits.
     return pc.if_else(pc.equal(pc.strftime(dates, PACKED), digits), dates, None).cast(pa.date32()).take(texts.indices)
 
 
 def shifted(array: pa.Array, days: Ints | int, zone: str | None) -> pa.Array:
-    """By whole days on the wall's clock, so that a change to summer time moves no hour."""
-    type, held = array.type, array.cast(values.value_type(array.type))
-    wall = wall_times(held, zone)
+    """Move the dates by `days`, one number or one for each row, and keep their type and format.
+
+    The shift is in local time, so a change to summer time does not alter the hour. Placeholders, and values that are
+    not dates, stay as they are.
+    """
+    type = array.type
+    decoded = array.cast(values.value_type(type))
+    wall = wall_times(decoded, zone)
     years = pc.year(wall).fill_null(0).to_numpy()
     moves = (years >= FIRST_YEAR) & (years <= LAST_YEAR)
-    if values.is_date(held.type):
-        plain, (own, times) = values.to_plain(held), days_and_times(held, zone)
+    if values.is_date(decoded.type):
+        plain = values.to_plain(decoded)
+        own_days, times = days_and_times(decoded, zone)
         moves &= plain.fill_null(0).to_numpy() != 0
-        moved = from_wall(np.where(moves, own + days, 0), times, held.type, zone)
+        moved = from_wall(np.where(moves, own_days + days, 0), times, decoded.type, zone)
         return values.from_plain(pc.if_else(moves, moved, plain), type)
-    own = wall.view(pa.int32()).fill_null(0).to_numpy()
-    dates = pa.array((own + days * (moves & (own != 0))).astype(np.int32), pa.date32()).cast(pa.string())
-    texts = held.cast(pa.string())
+
+    # Text and numbers keep their format, and whatever follows the date.
+    own_days = wall.view(pa.int32()).fill_null(0).to_numpy()
+    dates = pa.array((own_days + days * (moves & (own_days != 0))).astype(np.int32), pa.date32()).cast(pa.string())
+    texts = decoded.cast(pa.string())
     with_rest = pc.binary_join_element_wise(dates, pc.utf8_slice_codeunits(texts, 10), "")
-    spelled = pc.if_else(pc.equal(pc.utf8_length(texts), 8), pc.replace_substring(dates, "-", ""), with_rest)
-    return values.from_plain(pc.if_else(moves, spelled, texts).cast(values.plain_type(type)), type)
+    formatted = pc.if_else(pc.equal(pc.utf8_length(texts), 8), pc.replace_substring(dates, "-", ""), with_rest)
+    return values.from_plain(pc.if_else(moves, formatted, texts).cast(values.plain_type(type)), type)

@@ -1,4 +1,4 @@
-"""Looks in a probe of the window's rows for the columns that move with the date."""
+"""Searches a discovery sample of a window's rows for the columns that must move with a row's date."""
 
 import re
 from collections.abc import Iterator
@@ -15,16 +15,17 @@ from synthouse.synth.privacy.recognition import words_of
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.dates import TIME_PARTS
 from synthouse.synth.rules.declared import Derived, declared_rules
-from synthouse.synth.rules.discovery.dates import GLANCE, zone_of_an_hour
+from synthouse.synth.rules.discovery.dates import SCREENING_ROWS, find_local_zone
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.discovery_sample import DiscoverySample
 from synthouse.synth.window.date_column import FIRST_YEAR, LAST_YEAR, DateColumn, may_hold_dates, wall_times
-from synthouse.synth.window.timeline import READERS, Part, Timeline
+from synthouse.synth.window.timeline import READERS, PartColumn, Timeline
 
-MOSTLY_DATES, NEARLY_ALL = 0.9, 0.999
-TRIAL_MOVES = 3, 200, -9000, 9000  # days
-# What a column that holds a part is called. The first that matches counts.
-CALLED = {
+MIN_DATE_SHARE = 0.9  # text or numbers are dates if this share of the values can be parsed
+MIN_MATCH_SHARE = 0.999  # the share of rows in which a column must equal a part of a date
+TRIAL_MOVES = 3, 200, -9000, 9000  # the shifts, in days, under which a declared rule must give the same answers
+# By the start of a part's name: a pattern for the names of columns that hold it. The first match counts.
+PART_COLUMN_NAMES = {
     "day of year": r"\b(day of (the )?year|doy|yday)\b",
     "weekend": r"week ?end",
     "weekday": r"\b(week ?day|day of (the )?week|dow|wday|day name)\b",
@@ -40,14 +41,13 @@ CALLED = {
 
 
 def find_timeline(scan: Scan, schema: pa.Schema, rows: int, dating: DateColumn, settings: TableSettings) -> Timeline:
-    """It takes a pass of its own, because all other passes read rows that it has moved."""
+    """Return the table's `Timeline`. Raise `InputError` if a declared rule depends on the calendar.
+
+    This takes a pass of its own, because all other passes read rows that the timeline has already moved.
+    """
     share = DiscoverySample.share(rows, len(schema))
-    [probe] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], lambda _, whole: whole.shuffled())
-    return timeline_of(probe, schema, dating, settings)
-
-
-def timeline_of(probe: Columns, schema: pa.Schema, dating: DateColumn, settings: TableSettings) -> Timeline:
-    own = {name: array for name, array in probe.items() if not settings.column(name).asks_for_made_up}
+    [sample] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], lambda _, whole: whole.shuffled())
+    own = {name: array for name, array in sample.items() if not settings.column(name).asks_for_made_up}
     stamps = {dating.column: dating.zone} | {
         name: _zone(array, own)
         for name, array in own.items()
@@ -58,16 +58,19 @@ def timeline_of(probe: Columns, schema: pa.Schema, dating: DateColumn, settings:
         for name in own
         if name not in (*stamps, *settings.from_parents, *settings.joined_columns) and not settings.column(name).derive
     ]
-    clocks = [(name, _zone(own[name], own) if name == dating.column else zone) for name, zone in stamps.items()]
-    clocks = list(dict.fromkeys([(dating.column, dating.zone), *clocks]))
-    parts = {name: part for name in others if (part := _best_part(name, probe, clocks))}
+    # Parts of the row's own date are tried in the window's time zone first, and then in a zone that the rows suggest.
+    zoned_stamps = [(name, _zone(own[name], own) if name == dating.column else zone) for name, zone in stamps.items()]
+    zoned_stamps = list(dict.fromkeys([(dating.column, dating.zone), *zoned_stamps]))
+    parts = {name: part for name in others if (part := _best_part(name, sample, zoned_stamps))}
     timeline = Timeline(dating=dating, stamps=stamps, parts=parts, derived=[])
     for rule in declared_rules(schema, settings):
         if timeline.moving.isdisjoint(rule.reads):
             continue
         if isinstance(rule, Derived):
             timeline = timeline.replace(derived=[*timeline.derived, rule])
-        elif any((rule.holds(timeline.moved(probe, days)) != rule.holds(probe)).mean() > 0.01 for days in TRIAL_MOVES):
+        elif any(
+            (rule.holds(timeline.moved(sample, days)) != rule.holds(sample)).mean() > 0.01 for days in TRIAL_MOVES
+        ):
             raise InputError(
                 f"The rule {rule.name!r} depends on the calendar, and with a window every time moves with its row's "
                 f"date. Compare times with each other or with {dating.column!r}, and not with a fixed date or weekday."
@@ -76,24 +79,31 @@ def timeline_of(probe: Columns, schema: pa.Schema, dating: DateColumn, settings:
 
 
 def _holds_dates(array: pa.Array) -> bool:
+    """Return whether a column has a date type, or mostly text or numbers that are dates and not only placeholders."""
     if values.is_date(array.type):
         return True
     if not may_hold_dates(array.type) or array.null_count == len(array):
         return False
     years = pc.year(wall_times(array.drop_null(), None)).fill_null(0).to_numpy()
     is_ordinary = (years >= FIRST_YEAR) & (years <= LAST_YEAR)
-    return bool(is_ordinary.any() and np.mean(years > 0) >= MOSTLY_DATES)
+    return bool(is_ordinary.any() and np.mean(years > 0) >= MIN_DATE_SHARE)
 
 
 def _zone(array: pa.Array, columns: Columns) -> str | None:
+    """Return a timestamp's time zone: the one that a column of hours reveals, or else its type's."""
     zone = getattr(array.type, "tz", None)
-    return (zone and zone_of_an_hour(array, columns)) or zone
+    return (zone and find_local_zone(array, columns)) or zone
 
 
-def _best_part(name: str, probe: Columns, clocks: list[tuple[str, str | None]]) -> Part | None:
-    """Within one January, a month, a quarter and a quantity can all be 1 throughout. The column's name then decides."""
-    array, fitting = probe[name], list(_fitting_parts(name, probe, clocks))
-    for start, pattern in CALLED.items():
+def _best_part(name: str, sample: Columns, zoned_stamps: list[tuple[str, str | None]]) -> PartColumn | None:
+    """Return the part of a date that this column holds, or None.
+
+    Within one January, a month, a quarter and a quantity can all be 1 throughout, so the column's name decides first.
+    If the name says nothing, a constant column is not taken for a part.
+    """
+    array = sample[name]
+    fitting = list(_fitting_parts(name, sample, zoned_stamps))
+    for start, pattern in PART_COLUMN_NAMES.items():
         if re.search(pattern, words_of(name)):
             for part in fitting:
                 if part.name.startswith(start):
@@ -101,25 +111,32 @@ def _best_part(name: str, probe: Columns, clocks: list[tuple[str, str | None]]) 
     return fitting[0] if fitting and pc.count_distinct(values.to_plain(array)).as_py() > 1 else None
 
 
-def _fitting_parts(name: str, probe: Columns, clocks: list[tuple[str, str | None]]) -> Iterator[Part]:
-    array = probe[name]
+def _fitting_parts(name: str, sample: Columns, zoned_stamps: list[tuple[str, str | None]]) -> Iterator[PartColumn]:
+    """Yield every part that matches this column, of each date column in `zoned_stamps` in its time zone."""
+    array = sample[name]
     if not (values.is_text(array.type) or values.largest_whole(array.type) or array.type == pa.bool_()):
         return
-    for stamp, zone in clocks:
-        rows = np.flatnonzero(~(values.nulls(array) | values.nulls(wall_times(probe[stamp], zone))))
-        for reader in READERS if len(rows) else ():
-            if reader in TIME_PARTS and not pa.types.is_timestamp(probe[stamp].type):
+    for stamp, zone in zoned_stamps:
+        rows = np.flatnonzero(~(values.nulls(array) | values.nulls(wall_times(sample[stamp], zone))))
+        if not len(rows):
+            continue
+        for reader in READERS:
+            if reader in TIME_PARTS and not pa.types.is_timestamp(sample[stamp].type):
                 continue
             if array.type == pa.bool_() and reader != "weekend":
                 continue
-            part = Part(of=stamp, name=reader, zone=zone)
-            if all(_fits(part, probe[stamp].take(some), array.take(some)) for some in (rows[:GLANCE], rows)):
+            part = PartColumn(of=stamp, name=reader, zone=zone)
+            if all(_fits(part, sample[stamp].take(some), array.take(some)) for some in (rows[:SCREENING_ROWS], rows)):
                 yield part
 
 
-def _fits(part: Part, stamps: pa.Array, array: pa.Array) -> bool:
+def _fits(part: PartColumn, stamps: pa.Array, array: pa.Array) -> bool:
+    """Return whether `array` equals this part of `stamps` in nearly every row."""
     try:
         same = hash_each(part.read({part.of: stamps}, array.type)) == hash_each(array)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # a weekday's name is no number
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # the part cannot be cast, as a weekday's name to a number
         return False
-    return bool(np.count_nonzero(~same) <= np.ceil((1 - NEARLY_ALL) * len(same)) - (len(same) < GLANCE))
+    allowed = np.ceil((1 - MIN_MATCH_SHARE) * len(same))
+    if len(same) < SCREENING_ROWS:
+        allowed -= 1  # so few rows must all match
+    return bool(np.count_nonzero(~same) <= allowed)

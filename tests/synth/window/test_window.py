@@ -23,6 +23,7 @@ OSLO = "Europe/Oslo"
 
 
 def scan_of(table):
+    """Return a `Scan` that reads the table as one batch."""
     rows = RowBatch(table.combine_chunks().to_batches()[0])
     return lambda _, tally, settle: list(starmap(settle, enumerate(tally(rows))))
 
@@ -51,17 +52,17 @@ def with_dates(dates):
         (pa.array([datetime.datetime(2024, 2, 28, 5)], pa.timestamp("ns")), [datetime.datetime(2024, 3, 1, 5)]),
     ],
 )
-def test_every_spelling_of_a_date_moves_and_keeps_its_type(before, after):
+def test_every_format_of_a_date_moves_and_keeps_its_type(before, after):
     moved = shifted(before, 2, None)
     assert (moved.to_pylist(), moved.type) == (after, before.type)
 
 
-def test_placeholders_stay():
+def test_placeholder_dates_are_not_moved():
     never = pa.array([datetime.datetime(*each) for each in ((9999, 12, 31), (1970, 1, 1), (1900, 1, 1), (1, 1, 1))])
     assert shifted(never, 400, None) == never
 
 
-def test_a_clock_keeps_its_hour_over_a_change_to_summer_time():
+def test_a_timestamp_keeps_its_local_hour_over_a_change_to_summer_time():
     winter = pa.array([datetime.datetime(2024, 1, 15, 8)], pa.timestamp("us", OSLO))
     assert winter[0].as_py().hour == shifted(winter, 180, OSLO)[0].as_py().hour == 9
 
@@ -75,7 +76,7 @@ def test_a_time_that_the_date_lacks_is_rejected():
 
 
 @given(st.dates(datetime.date(2000, 1, 1), datetime.date(2040, 1, 1)))
-def test_rows_come_back_from_the_anchor_as_they_were(date):
+def test_rows_come_back_from_the_reference_date_as_they_were(date):
     timeline, _ = timeline_of(with_dates(days("2026-01-30", 4)))
     rows = pa.concat_batches(with_dates([date]).to_batches())
     anchored = timeline.anchored(rows, day_number(date))
@@ -118,9 +119,9 @@ def test_a_constraint_must_hold_on_any_date():
 
 @pytest.mark.parametrize("keys", [pa.array(range(1000, 2000), pa.int32()), [f"O-{n:06}" for n in range(1000)]])
 def test_dates_share_no_key_whatever_their_volumes(keys):
-    plan, made = plan_for(keys, kind="key").replace(is_dated=True), []
+    encoder, made = plan_for(keys, kind="key").replace(is_dated=True), []
     for day, rows in enumerate([1, 30, 240, 250, 2000, 30_000] * 8):
-        made += plan.decode(Codes(np.zeros(rows, int), np.zeros(rows)), span(rows, seed=day, day=day)).to_pylist()
+        made += encoder.decode(Codes(np.zeros(rows, int), np.zeros(rows)), span(rows, seed=day, day=day)).to_pylist()
     assert len(set(made)) == len(made)
 
 
