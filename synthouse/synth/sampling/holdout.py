@@ -1,4 +1,4 @@
-"""The real rows that nothing is fitted on. Every stage tells them apart by the same hash."""
+"""The holdout: real rows that nothing is fitted on, and with which the audit compares the synthetic rows."""
 
 from dataclasses import dataclass
 
@@ -11,34 +11,44 @@ from synthouse.synth.privacy.subjects import Subject
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.settings import TableSettings
 
-MAX_SHARE = 0.1
+MAX_SHARE = 0.1  # of the source's rows
 
 
 @dataclass(frozen=True)
 class Holdout:
-    limit: int
-    share: float  # of the source that is set aside
-    key: str | None = None
-    subject: Subject | None = None
-    drawn: float = 1  # the share of those rows that the audit gets
+    """Decides by a hash which rows are held out, so every stage finds the same ones without a stored list."""
+
+    limit: int  # the most held-out rows that the audit gets
+    share: float  # the share of the source that is held out
+    key: str | None = None  # the table's declared key column
+    subject: Subject | None = None  # the table's main subject
+    audited_share: float = 1  # the share of the held-out rows that the audit gets
 
     @staticmethod
     def of(rows: int, settings: TableSettings, policy: Policy) -> "Holdout":
-        """Subjects are held out whole, and their rows are then drawn at the sample's rate, so that both are alike."""
-        drawn = min(1.0, settings.sample.rows / (rows * (1 - MAX_SHARE))) if policy.subjects else 1.0
-        limit = min(int(rows * drawn * MAX_SHARE), settings.sample.holdout_rows)
+        """Size the holdout for a table with this many rows.
+
+        Subjects are held out whole. Their rows are then drawn at the training sample's rate, so that the holdout and
+        the sample are alike.
+        """
+        audited_share = min(1.0, settings.sample.rows / (rows * (1 - MAX_SHARE))) if policy.subjects else 1.0
+        limit = min(int(rows * audited_share * MAX_SHARE), settings.sample.holdout_rows)
         # A hash picks a random number of rows, so aim four standard deviations below the limit.
         expected = ((limit + 4) ** 0.5 - 2) ** 2
-        return Holdout(limit, expected / (rows * drawn), settings.key, policy.main_subject, drawn)
+        return Holdout(limit, expected / (rows * audited_share), settings.key, policy.main_subject, audited_share)
 
     def holds(self, rows: RowBatch) -> Flags:
-        """Neither seed nor date enters, so a row that is held out today is not trained on tomorrow."""
+        """Return which rows are held out.
+
+        The hash depends on neither seed nor date. So, at the same `share`, a row that is held out today is not trained
+        on tomorrow.
+        """
         return uniform(self.units(rows), derive("holdout")) < self.share
 
     def units(self, rows: RowBatch) -> Ints:
-        """What each row is held out with: its subject, or else its key, or else itself.
+        """Return a number for what each row is held out with: its subject, or else its key, or else the row itself.
 
-        A child has the hash of its topmost parent's unit, so both are held out together.
+        A child row has the number of its topmost parent's unit, so the two are held out together.
         """
         units = rows.identities
         if self.key is not None:

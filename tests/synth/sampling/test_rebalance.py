@@ -1,3 +1,5 @@
+"""Generating other class shares than the source has, with `rebalance` and `conditions`."""
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +19,7 @@ FRAUD = {"column": "fraud", "shares": {1: 0.3}}
 
 
 def payments(rows=12_000, share=0.02, seed=0):
-    """Fraud is larger, and mostly online."""
+    """Return payments in which the frauds have larger amounts and are mostly online."""
     rng = np.random.default_rng(seed)
     fraud, paid = rng.random(rows) < share, rng.integers(1000, size=rows)
     return pd.DataFrame(
@@ -48,7 +50,7 @@ def test_the_count_is_exact_and_the_other_columns_follow_the_class(keys, tmp_pat
     assert rows["fraud"][:1000].mean() == pytest.approx(0.3, abs=0.05)
 
 
-def test_a_model_is_told_its_label_without_being_fitted_for_it(model):
+def test_a_model_that_was_fitted_without_rebalance_can_be_conditioned_on_its_label(model):
     frauds = model.sample(2000, conditions={"fraud": 1}, rebalance=FRAUD)
     assert frauds["fraud"].eq(1).all()
     assert frauds["amount"].median() == pytest.approx(300, abs=15)
@@ -58,7 +60,7 @@ def test_a_model_is_told_its_label_without_being_fitted_for_it(model):
 
 @pytest.fixture(scope="module")
 def scattered():
-    """The class `rare` is too thin in every day for a stratum of its own, and `secret` is protected."""
+    """The class `rare` is too rare on every day for a stratum of its own, and `secret` is protected."""
     rng = np.random.default_rng(0)
     kind = ["rare"] * 60 + ["secret"] * 2 + rng.choice(["a", "b", None], 3938, p=[0.6, 0.3, 0.1]).tolist()
     table = pa.table(
@@ -120,7 +122,7 @@ def test_a_wrong_setting_is_refused_before_training(keys, message):
 
 
 @given(st.integers(0, 10**15), st.lists(st.floats(0, 1e9), min_size=1, max_size=20).filter(any))
-def test_apportioned_rows_add_up_and_lie_within_one_of_their_due(rows, weights):
+def test_apportioned_rows_add_up_and_lie_within_one_of_their_exact_share(rows, weights):
     counts = np.array(apportion(rows, np.array(weights)))
     assert counts.sum() == rows
     assert counts == pytest.approx(np.array(weights) / sum(weights) * rows, abs=1.5)
@@ -133,7 +135,7 @@ def test_htte_adds_rows_in_its_intervals_that_keep_rules_keys_and_special_values
     assert len(frauds) == 3000
     assert rows["id"].is_unique
     assert (rows["settled"] >= rows["paid"]).all()
-    assert (frauds["tip"] == 0).mean() > 0.1  # combinations are picked alike, whatever their rows
+    assert (frauds["tip"] == 0).mean() > 0.1  # HTTE picks combinations evenly, however many rows they have
     # Uniform over the upper half of the range, where the engine's own rows have a deviation of 30.
     assert frauds["amount"].std() == pytest.approx(np.ptp(real) / 2 / 12**0.5, abs=10)
     assert frauds["amount"].std() > 42

@@ -1,3 +1,5 @@
+"""Strata, the holdout, the training sample, and the planning of a batch from its strata."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -11,7 +13,7 @@ from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.sampling import strata as strata_module
 from synthouse.synth.sampling.holdout import Holdout
-from synthouse.synth.sampling.sampler import allot_sample
+from synthouse.synth.sampling.sampler import allocate_quotas
 from synthouse.synth.sampling.strata import Strata
 from synthouse.synth.settings import SampleSettings, TableSettings
 
@@ -21,6 +23,7 @@ def prepared(columns, **settings):
 
 
 def planned_bands(strata, rows):
+    """Return the bands on which the engine would be conditioned in a batch of this many rows."""
     return strata.conditioning(BatchPlan.of(strata, rows, rows, seed=0).strata(0, rows), np.random.default_rng(0))
 
 
@@ -36,7 +39,7 @@ def test_a_rare_stratum_gets_its_floor_and_the_weights_undo_it():
 
 @given(st.lists(st.integers(1, 10**9), min_size=1, max_size=60), st.integers(10, 10**6))
 def test_quotas_fill_the_sample_and_never_exceed_it(rows, size):
-    quotas = allot_sample(np.array(rows), SampleSettings(rows=size))
+    quotas = allocate_quotas(np.array(rows), SampleSettings(rows=size))
     assert quotas.sum() == min(size, sum(rows))
     assert (quotas <= rows).all()
 
@@ -101,13 +104,13 @@ def test_an_encoded_sample_is_narrow_and_reads_back(tmp_path):
 
 
 def strata_of(rows_by_partition):
-    cells = [(p, s, rows) for p, each in enumerate(rows_by_partition) for s, rows in enumerate(each)]
+    sizes = [(p, s, rows) for p, each in enumerate(rows_by_partition) for s, rows in enumerate(each)]
     return Strata(
         columns=["partition", "label"],
         widths=[len(rows_by_partition), 3],
         partition_columns=1,
-        bands=[[p, s] for p, s, _ in cells],
-        rows=[rows for *_, rows in cells],
+        bands=[[p, s] for p, s, _ in sizes],
+        rows=[rows for *_, rows in sizes],
         pool_shares=[[1], [1]],
     )
 
