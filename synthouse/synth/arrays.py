@@ -1,4 +1,4 @@
-"""Names for the NumPy arrays that cross module borders."""
+"""Type aliases for the NumPy arrays that modules pass to each other. `Flags` is a boolean mask."""
 
 from typing import Any
 

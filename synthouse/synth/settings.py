@@ -1,4 +1,4 @@
-"""What a user can say about one table's statistics. docs/config.md explains each key."""
+"""The config keys that decide how one table is modelled. docs/reference/config.md explains each key."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -24,53 +24,65 @@ Provider = Literal[
 ]
 Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
 
-MADE_UP = ("key", "surrogate", "fake")
-LEFT_OUT = ("blank", "drop")
-NULL_CLASS = "null"
-SHARE_TOLERANCE = 1e-6
+MADE_UP = ("key", "surrogate", "fake")  # the kinds whose values are generated from nothing, and never learned
+LEFT_OUT = ("blank", "drop")  # the kinds that get no values
+NULL_CLASS = "null"  # the name of the class of null values in `rebalance.shares`
+SHARE_TOLERANCE = 1e-6  # the rounding error that is allowed when shares are added up
 
 
-def _known_locale(locale: str) -> str:
-    from faker.config import AVAILABLE_LOCALES  # slow to import, and most configs name no locale
+def _check_locale(locale: str) -> str:
+    """Return the locale as Faker writes it (`de_DE`). Raise if Faker does not know it."""
+    from faker.config import AVAILABLE_LOCALES  # Faker is slow to import, and most configs name no locale
 
-    if (spelled := locale.replace("-", "_")) not in AVAILABLE_LOCALES:
-        raise ValueError(f"unknown locale {locale!r}. {suggest(spelled, AVAILABLE_LOCALES)}")
-    return spelled
+    if (normalised := locale.replace("-", "_")) not in AVAILABLE_LOCALES:
+        raise ValueError(f"unknown locale {locale!r}. {suggest(normalised, AVAILABLE_LOCALES)}")
+    return normalised
 
 
-Locale = Annotated[str, AfterValidator(_known_locale)]
+Locale = Annotated[str, AfterValidator(_check_locale)]
 
 
 class ConfigSection(BaseModel):
+    """The base class of every section of a config. A section is immutable, and refuses unknown keys."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", serialize_by_alias=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
 
     @model_validator(mode="before")
     @classmethod
-    def _know_every_key(cls, given: Any) -> Any:
-        """A key with no value, such as a heading with only comments under it, has its default."""
-        if not isinstance(given, dict):
-            return {} if given is None else given
+    def _check_keys(cls, raw: Any) -> Any:
+        """Refuse unknown keys, and drop the keys that have no value so that they get their defaults.
+
+        In YAML, a heading with only comments under it is a key with no value.
+        """
+        if not isinstance(raw, dict):
+            return {} if raw is None else raw
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
+        for key in raw:
             if key not in known:
                 raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
-        return {key: value for key, value in given.items() if value is not None}
+        return {key: value for key, value in raw.items() if value is not None}
 
     @classmethod
-    def parse(cls, given: Any, origin: str) -> Self:
+    def parse(cls, raw: Any, origin: str) -> Self:
+        """Validate `raw`, or raise an `InputError` with one line for each problem.
+
+        Each line starts with `origin`, which says where the settings came from.
+        """
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(raw)
         except ValidationError as error:
-            faults = [
-                (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
-                for fault in error.errors()
+            problems = [
+                (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, "))
+                for problem in error.errors()
             ]
-            raise InputError("\n".join(": ".join(filter(None, (origin, *fault))) for fault in faults)) from None
+            raise InputError("\n".join(": ".join(filter(None, (origin, *problem))) for problem in problems)) from None
 
 
 class ColumnSettings(ConfigSection):
+    """The keys under `columns.NAME`. They override what profiling would decide for that column."""
+
     kind: Kind | None = None
     encoding: Encoding | None = None
     special_values: list[str] | None = None
@@ -86,31 +98,34 @@ class ColumnSettings(ConfigSection):
 
     @field_validator("references")
     @classmethod
-    def _names_a_column(cls, named: str) -> str:
-        if not all(named.partition(".")):
+    def _check_reference(cls, reference: str) -> str:
+        if not all(reference.partition(".")):
             raise ValueError("give a table of this config and its key, such as customers.id")
-        return named
+        return reference
 
     @property
     def asks_for_made_up(self) -> bool:
+        """Whether these keys request values that are generated from nothing, such as keys or fake names."""
         return self.kind in MADE_UP or self.provider is not None
 
     @property
     def asks_for_numbers(self) -> bool:
-        shaped = self.special_values is not None or self.long_tail is not None or self.single_peak is not None
-        return shaped or self.kind in ("continuous", "mixed")
+        """Whether these keys request that the column is modelled as a quantity."""
+        has_numeric_keys = any(key is not None for key in (self.special_values, self.long_tail, self.single_peak))
+        return has_numeric_keys or self.kind in ("continuous", "mixed")
 
     @property
     def asks_for_categories(self) -> bool:
+        """Whether these keys request that the column is modelled as a fixed set of values."""
         return self.kind == "categorical" or self.encoding in ("onehot", "uniform")
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if self.main and not self.references:
             raise ValueError("main goes with references")
         fixed = self.kind in ("constant", *LEFT_OUT)
-        asked = self.asks_for_numbers + self.asks_for_categories + self.asks_for_made_up + fixed + bool(self.derive)
-        if asked > 1 or (self.provider and self.kind not in (None, "fake")):
+        requests = [self.asks_for_numbers, self.asks_for_categories, self.asks_for_made_up, fixed, bool(self.derive)]
+        if sum(requests) > 1 or (self.provider and self.kind not in (None, "fake")):
             raise ValueError(
                 "these keys ask for different kinds of column: encoding goes with categorical, special_values, "
                 "long_tail and single_peak with continuous or mixed, provider with fake, and derive with no kind"
@@ -127,6 +142,8 @@ class ColumnSettings(ConfigSection):
 
 
 class SampleSettings(ConfigSection):
+    """The keys under `sample`: the sizes of the training sample and the holdout, and how the sample is stratified."""
+
     rows: Annotated[int, Field(ge=10, le=10_000_000)] = 200_000
     stratify_by: list[str] | None = None
     floor: Annotated[int, Field(ge=0)] = 200
@@ -134,29 +151,35 @@ class SampleSettings(ConfigSection):
 
 
 class PrivacySettings(ConfigSection):
+    """The keys under `privacy`. Code reads them through `privacy.policy.Policy`, which fills in the defaults."""
+
     min_count: PositiveInt | None = None
-    subject: str | Literal[False] | None = None  # false says that there is none; by default it is found
+    subject: str | Literal[False] | None = None  # False means no subject column; None means search for one
 
     @field_validator("subject", mode="before")
     @classmethod
-    def _may_be_false(cls, given: Any) -> Any:
-        """A config's values arrive as text."""
-        if given is True:
+    def _parse_false(cls, raw: Any) -> Any:
+        """Turn the text "false" into False, because a config file's values arrive as text."""
+        if raw is True:
             raise ValueError("give a column's name, or false")
-        return False if given in ("false", "False", "FALSE") else given
+        return False if raw in ("false", "False", "FALSE") else raw
 
 
 class RuleSettings(ConfigSection):
+    """The keys under `rules`: whether to search for rules between columns, and which found rules to switch off."""
+
     find: bool | None = None
     ignore: list[str] = Field(default_factory=list)
 
 
 def class_text(value: object) -> str:
-    """A class is named by text, as it is in a config."""
+    """Return the text by which `rebalance.shares` names the class that has this value."""
     return NULL_CLASS if value is None else str(value)
 
 
 class RebalanceSettings(ConfigSection):
+    """The keys under `rebalance`, which give one column's classes other shares than they have in the source."""
+
     column: str
     shares: Literal["balanced"] | dict[str, float]
     method: Literal["conditional", "htte"] = "conditional"
@@ -165,11 +188,11 @@ class RebalanceSettings(ConfigSection):
 
     @field_validator("shares", mode="before")
     @classmethod
-    def _are_shares(cls, given: Any) -> Any:
-        if given == "balanced":
-            return given
+    def _parse_shares(cls, raw: Any) -> Any:
+        if raw == "balanced":
+            return raw
         try:
-            shares = TypeAdapter(dict[Any, float]).validate_python(given)
+            shares = TypeAdapter(dict[Any, float]).validate_python(raw)
         except ValidationError:
             raise ValueError("give balanced, or classes with their shares, such as {1: 0.3}") from None
         if not all(0 <= share <= 1 for share in shares.values()):
@@ -179,32 +202,38 @@ class RebalanceSettings(ConfigSection):
         return {class_text(name): share for name, share in shares.items()}
 
     @model_validator(mode="after")
-    def _fit_the_method(self) -> Self:
+    def _check_method_keys(self) -> Self:
         if self.method != "htte" and (self.intervals or self.split_num):
             raise ValueError("only method: htte has intervals and split_num")
         return self
 
 
 class Losses(ConfigSection):
+    """The keys under `model.losses`, which switch the four losses of CTAB-GAN's generator on or off."""
+
     adversarial: bool = True
     information: bool = True
     classification: bool = True
     condition: bool = True
 
     @model_validator(mode="after")
-    def _keep_one(self) -> Self:
+    def _check_one_is_on(self) -> Self:
         if not (self.adversarial or self.information or self.condition):
             raise ValueError("keep at least one of adversarial, information and condition")
         return self
 
 
 class Speedups(ConfigSection):
+    """The keys under `model.speedups`: shortcuts that depart from the CTAB-GAN paper. See `ModelSettings.uses`."""
+
     pretrain_classifier: bool | None = None
     min_max_peaks: bool | None = None
     min_max_categories: bool | None = None
 
 
 class ModelSettings(ConfigSection):
+    """The keys under `model`: which engine is trained, for how long and on what device."""
+
     engine: Literal["autoregressive", "ctabgan"] | None = None
     preset: Literal["paper"] | None = None
     backbone: Literal["cnn", "mlp"] | None = None
@@ -218,30 +247,37 @@ class ModelSettings(ConfigSection):
 
     @property
     def _ctabgan_keys(self) -> list[str]:
+        """The keys that only CTAB-GAN has and that differ from their defaults."""
         names = ("preset", "backbone", "losses", "speedups")
         return [name for name in names if getattr(self, name) != ModelSettings.model_fields[name].default]
 
     @model_validator(mode="after")
-    def _fit_the_engine(self) -> Self:
+    def _check_engine_keys(self) -> Self:
         if self.engine == "autoregressive" and self._ctabgan_keys:
             raise ValueError(f"only engine: ctabgan has {' and '.join(self._ctabgan_keys)}")
         return self
 
     @property
     def chosen_engine(self) -> str:
-        """A key that only CTAB-GAN has chooses it."""
+        """The name of the engine to train. Without `engine`, setting a key that only CTAB-GAN has selects CTAB-GAN."""
         return self.engine or ("ctabgan" if self._ctabgan_keys else "autoregressive")
 
     @property
     def paper(self) -> bool:
+        """Whether the settings of the CTAB-GAN paper apply (`preset: paper`)."""
         return self.preset == "paper"
 
     def uses(self, speedup: bool | None) -> bool:
-        """A speed-up is on unless it is switched off, or left unset under the paper's preset."""
+        """Return whether a speed-up is on. One that is not set is on, except under `preset: paper`."""
         return not self.paper if speedup is None else speedup
 
 
 class TableSettings(ConfigSection):
+    """All keys that decide how one table is modelled.
+
+    The properties that concern parent tables are empty here. `relational.settings.ChildSettings` overrides them.
+    """
+
     label: str | None = None
     partition_by: list[str] | None = None
     encoding: Encoding = "auto"
@@ -256,27 +292,32 @@ class TableSettings(ConfigSection):
     locale: Locale | None = None
 
     @model_validator(mode="after")
-    def _can_be_told_the_class(self) -> Self:
+    def _check_rebalance_is_possible(self) -> Self:
         if self.rebalance and self.model.paper:
             raise ValueError("rebalance does not go with preset: paper, whose generator is told no class")
         return self
 
     @property
     def finds_rules(self) -> bool:
+        """Whether to search for rules between columns. The default is yes, except under `preset: paper`."""
         return not self.model.paper if self.rules.find is None else self.rules.find
 
     @property
     def partitions(self) -> list[str]:
+        """The partition columns, or an empty list."""
         return self.partition_by or []
 
     @property
     def forced_categorical(self) -> list[str]:
-        """The columns that are categories whatever they hold, partition columns first."""
+        """The columns that are categorical whatever they hold: the partition columns, then the rebalanced column."""
         return self.partitions + ([self.rebalance.column] if self.rebalance else [])
 
     @property
     def strata_columns(self) -> list[str]:
-        """The columns that the engine is told, partition columns first. They define the strata."""
+        """The columns that define the strata (see sampling/strata.py), partition columns first.
+
+        They are conditioning columns: the engine receives them as input and does not generate them.
+        """
         if self.model.paper:
             return []
         label = [] if self.label is None else [self.label]
@@ -285,17 +326,17 @@ class TableSettings(ConfigSection):
 
     @property
     def keeps_real_values(self) -> list[str]:
-        """The columns that keep their real values, whatever they look like."""
+        """The columns that keep their real values even if they look like identifiers or personal data."""
         return [*self.partitions, *self.strata_columns, *([] if self.label is None else [self.label])]
 
     @property
     def known_before_rules(self) -> list[str]:
-        """The columns that a row has before any rule is applied."""
+        """The columns that a generated row already has before any rule is applied."""
         return self.keeps_real_values
 
     @property
     def joined_columns(self) -> list[str]:
-        """The columns that a join with the table's parents adds. They are modelled, and not written."""
+        """The columns that a join with the table's parents adds. They are modelled, but not written."""
         return []
 
     @property
@@ -305,16 +346,18 @@ class TableSettings(ConfigSection):
 
     @property
     def main_reference(self) -> str | None:
-        """The column that refers to the parent for which the rows are made."""
+        """The foreign key column that refers to the main parent, which is the parent that rows are generated for."""
         return None
 
     @property
     def key(self) -> str | None:
+        """The name of the first column that is declared with `kind: key`, if there is one."""
         return next((name for name, column in self.columns.items() if column.kind == "key"), None)
 
     def is_join_column(self, name: str) -> bool:
-        """Whether the column describes a join, as a foreign key does, so that its numbers are no quantities."""
+        """Return whether the column describes a join, as a foreign key does. Its numbers are then not quantities."""
         return self.column(name).references is not None
 
     def column(self, name: str) -> ColumnSettings:
+        """Return the settings of a column, or the defaults if the config does not mention it."""
         return self.columns.get(name, ColumnSettings())

@@ -19,9 +19,9 @@ def test_permute_shuffles_and_needs_no_other_rows():
 
 
 def test_permute_handles_a_trillion_rows():
-    placed = permute(np.arange(10**12 - 1000, 10**12), 10**12, seed=0)
-    assert len(set(placed)) == 1000
-    assert placed.max() < 10**12
+    permuted = permute(np.arange(10**12 - 1000, 10**12), 10**12, seed=0)
+    assert len(set(permuted)) == 1000
+    assert permuted.max() < 10**12
 
 
 def test_uniform_is_uniform():
