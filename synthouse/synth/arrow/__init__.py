@@ -1,1 +1,6 @@
-"""Helpers for Arrow data: plain types, nested columns, hashing, local time and the contract of a table scan."""
+"""Helpers for Arrow data.
+
+Start with `values`, which reduces Arrow's many types to a few plain ones. `nesting` turns structs and UUIDs into flat
+columns and back, `hashing` hashes values and rows, `local_time` converts to and from a time zone's wall-clock time, and
+`scan` defines a pass over all rows of a table.
+"""

@@ -1,4 +1,4 @@
-"""Hashes of values and rows that are the same in every process."""
+"""64-bit hashes of values and rows that are the same in every process."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -15,25 +15,26 @@ NULL_HASH = np.uint64(0x5BD1E995)
 
 
 def hash_values(plain: pa.Array) -> Ints:
-    """A 64-bit hash of each non-null value."""
+    """Return the hash of each value of a plain array (see `values.to_plain`) that has no nulls."""
     if pa.types.is_decimal(plain.type):
         plain = plain.cast(pa.string())
     return pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
 
 
 def hash_each(array: pa.Array) -> Ints:
-    """The same for a column with nulls and repeats."""
+    """Return the hash of each value of a column of any modelled type. Null gets `NULL_HASH`."""
     plain = values.to_plain(array)
     if (pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)) and not plain.null_count:
-        return hash_values(plain)  # numbers are hashed faster than their repeats are found
+        return hash_values(plain)  # for numbers, hashing every row is faster than finding the distinct values first
     encoded = plain.dictionary_encode()
     return np.append(hash_values(encoded.dictionary), NULL_HASH)[encoded.indices.fill_null(-1).to_numpy()]
 
 
 def hash_rows(arrays: list[pa.Array]) -> Ints:
+    """Return one hash for each row of these columns."""
     return hash_together(map(hash_each, arrays))
 
 
 def hash_together(columns: Iterable[Ints]) -> Ints:
-    """One hash for each row, from the hashes of its columns."""
+    """Combine the hashes of several columns into one hash for each row. The order of the columns matters."""
     return reduce(lambda hashes, column: mix(hashes, 0) + column, columns)

@@ -1,4 +1,8 @@
-"""Dates and timestamps as the clock on the wall shows them, counted in their own unit."""
+"""Calendar arithmetic on dates and timestamps in wall-clock time, which is the local time of a time zone.
+
+A day is a number of days since 1970. A time of day is a number of the column's own units, such as microseconds, since
+midnight. A `zone` of None means that the values need no conversion.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +13,20 @@ from synthouse.synth.arrow import values
 
 
 def on_wall(array: pa.Array, zone: str | None) -> pa.Array:
+    """Return timestamps as the wall-clock time of `zone`, in a type without a time zone."""
     return array if zone is None else pc.local_timestamp(array.cast(pa.timestamp(array.type.unit, zone)))
 
 
 def days_and_times(array: pa.Array, zone: str | None) -> tuple[Ints, Ints]:
-    """Days since 1970, and units since midnight. Null gives zeros."""
+    """Split each value into its day and its time of day, in wall-clock time. Null gives zeros."""
     return np.divmod(values.to_plain(on_wall(array, zone)).fill_null(0).to_numpy(), values.units_a_day(array.type))
 
 
 def from_wall(days: Ints, times: Ints, type: pa.DataType, zone: str | None) -> pa.Array:
-    """As plain values. An hour that summer time skips becomes the next one."""
+    """Combine wall-clock days and times into plain values of `type`. This is the inverse of `days_and_times`.
+
+    A time in the hour that daylight saving time skips moves to the start of the next hour.
+    """
     counts = pa.array(days * values.units_a_day(type) + times)
     if zone is None:
         return counts
@@ -27,20 +35,23 @@ def from_wall(days: Ints, times: Ints, type: pa.DataType, zone: str | None) -> p
 
 
 def on_weekdays(days: Ints, weekdays: Ints) -> Ints:
-    """The rows of each weekday take, in their order, the batch's days that fall on it.
+    """Move each row to a day that falls on its wanted weekday, which `weekdays` gives as a day modulo 7.
 
-    So a row stays near its day, each day keeps its share among its kind, and a holiday stays empty.
+    The rows that want one weekday are spread, in date order, over the entries of `days` that fall on that weekday. So a
+    row stays near its original day, each day keeps its share among the days of its weekday, and a holiday stays empty.
     """
-    order, moved = np.argsort(days, kind="stable"), days.copy()
+    order = np.argsort(days, kind="stable")
+    moved = days.copy()
     for weekday in range(7):
-        rows, choices = order[weekdays[order] == weekday], days[order][days[order] % 7 == weekday]
+        rows = order[weekdays[order] == weekday]
+        choices = days[order][days[order] % 7 == weekday]
         if len(choices):
             moved[rows] = choices[((np.arange(len(rows)) + 0.5) / max(len(rows), 1) * len(choices)).astype(int)]
     return moved
 
 
 def month_spans(years: Ints, months: Ints) -> tuple[Ints, Ints]:
-    """The first day of each month, since 1970, and its length."""
-    counted = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
-    start, stop = ((counted + later).astype("datetime64[D]").astype(np.int64) for later in (0, 1))
+    """Return the first day of each month, in days since 1970, and the number of days in that month."""
+    months_since_1970 = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
+    start, stop = ((months_since_1970 + later).astype("datetime64[D]").astype(np.int64) for later in (0, 1))
     return start, stop - start

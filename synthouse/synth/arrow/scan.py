@@ -1,4 +1,4 @@
-"""Batches of a source's rows, and the contract of a pass over all of them."""
+"""Batches of a source's rows, and the interface of a pass over all of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,30 +13,36 @@ from synthouse.synth.seeds import derive
 
 @dataclass(frozen=True)
 class RowBatch:
-    """Some rows of a source, and where they stand in it."""
+    """Some rows of a source, with their positions in the file that they came from."""
 
     batch: pa.RecordBatch
     file: str = ""
-    first: int = 0
-    places: Ints | None = None  # from the first, if rows between them were left out
-    days: Ints | None = None  # in a window: each row's own date
+    first: int = 0  # the position in the file at which the batch starts
+    places: Ints | None = None  # each row's position counted from `first`; None if no rows were left out
+    days: Ints | None = None  # in a windowed table, each row's original date in days since 1970
 
     @property
     def identities(self) -> Ints:
         """A number for each row that is the same in every pass, however the source is split into tasks."""
-        return (self.first + self._places).astype(np.uint64) + np.uint64(derive(self.file))
+        return (self.first + self._positions).astype(np.uint64) + np.uint64(derive(self.file))
 
     def filter(self, kept: Flags) -> "RowBatch":
+        """Return the rows for which `kept` is true. They keep their identities."""
         days = None if self.days is None else self.days[kept]
-        return replace(self, batch=self.batch.filter(kept), places=self._places[kept], days=days)
+        return replace(self, batch=self.batch.filter(kept), places=self._positions[kept], days=days)
 
     @property
-    def _places(self) -> Ints:
+    def _positions(self) -> Ints:
         return np.arange(len(self.batch)) if self.places is None else self.places
 
 
 class Scan(Protocol):
-    """One pass over some flat columns. Each batch gives a list of parts that merge, and each merged part is settled."""
+    """A map-reduce pass over a table, either in memory or as Spark tasks.
+
+    It reads the flat columns in `schema` and calls `tally` on each batch. `tally` returns a list of partial results,
+    each of which has a `merge` method. The results at the same index are merged across all batches, and the pass
+    returns `settle(index, merged)` for each index.
+    """
 
     def __call__(
         self, schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]

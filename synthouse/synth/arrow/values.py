@@ -1,7 +1,8 @@
-"""Arrow's many types, reduced to a few plain ones and restored.
+"""Converts Arrow's many types to a few plain ones, and back.
 
-Plain values are booleans, strings, 64-bit numbers or wide decimals. Dates and times count their unit, and a decimal
-of up to 18 digits counts its last digit, so both are exact integers.
+*Plain* values are booleans, strings, 64-bit numbers, or decimals of more than 18 digits. A date or a time becomes a
+count of its unit, and a decimal of up to 18 digits becomes a count of its last digit (19.99 becomes 1999), so both are
+exact integers. A dictionary column becomes its values.
 """
 
 import numpy as np
@@ -10,10 +11,11 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Floats
 
-INT64_DIGITS = 18
+INT64_DIGITS = 18  # every number with this many digits fits in an int64
 
 
 def value_type(type: pa.DataType) -> pa.DataType:
+    """Return the type of a dictionary's values, or the type itself if it is not a dictionary."""
     return type.value_type if pa.types.is_dictionary(type) else type
 
 
@@ -22,27 +24,33 @@ def is_text(type: pa.DataType) -> bool:
 
 
 def is_time(type: pa.DataType) -> bool:
+    """Return whether the type holds dates, timestamps, times of day or durations."""
     return pa.types.is_temporal(value_type(type)) and not pa.types.is_interval(value_type(type))
 
 
 def is_number(type: pa.DataType) -> bool:
+    """Return whether the type's plain values are numbers. This includes dates and times."""
     type = value_type(type)
     return pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type) or is_time(type)
 
 
 def is_date(type: pa.DataType) -> bool:
-    """Dates and timestamps, which have a place in the calendar."""
+    """Return whether the type holds dates or timestamps, and not times of day or durations."""
     return pa.types.is_date(type) or pa.types.is_timestamp(type)
 
 
 def units_a_day(type: pa.DataType) -> int:
+    """Return how many units of a date or timestamp type make one day."""
     if type == pa.date32():
         return 1
     return 86_400 * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}["ms" if type == pa.date64() else type.unit]
 
 
 def largest_whole(type: pa.DataType) -> int | None:
-    """Up to where this type holds every whole number. None if it is no type for them."""
+    """Return the number up to which the type holds every whole number exactly.
+
+    Return None for any type other than an integer, a float or a decimal of scale 0.
+    """
     type = value_type(type)
     if pa.types.is_integer(type):
         return int(np.iinfo(type.to_pandas_dtype()).max)
@@ -52,10 +60,12 @@ def largest_whole(type: pa.DataType) -> int | None:
 
 
 def is_modelled(type: pa.DataType) -> bool:
+    """Return whether columns of this type can be modelled. Lists, maps and binary values cannot."""
     return is_text(type) or is_number(type) or value_type(type) in (pa.bool_(), pa.null())
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:
+    """Return the type that `to_plain` gives a column of this type."""
     inner = value_type(type)
     if is_text(inner) or inner == pa.null():
         return pa.large_string()
@@ -67,41 +77,48 @@ def plain_type(type: pa.DataType) -> pa.DataType:
 
 
 def with_room_for(distinct: int, type: pa.DataType) -> pa.DataType:
-    """Each file has a dictionary of its own, so together they can hold more values than the index type counts."""
+    """Return the type, with a 32-bit index if it is a dictionary whose index cannot count `distinct` values.
+
+    Each file has a dictionary of its own, so a table's files together can hold more values than the index type counts.
+    """
     if pa.types.is_dictionary(type) and distinct > np.iinfo(type.index_type.to_pandas_dtype()).max:
         return pa.dictionary(pa.int32(), type.value_type, type.ordered)
     return type
 
 
-def _counter(type: pa.DataType) -> pa.DataType:
+def _integer_type(type: pa.DataType) -> pa.DataType:
+    """Return the integer type that has the same width as a date or time type."""
     return pa.int32() if type.bit_width == 32 else pa.int64()
 
 
 def to_plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Convert a column to one array of plain values."""
     inner, plain = value_type(array.type), plain_type(array.type)
     if isinstance(array, pa.ChunkedArray):
         return pa.concat_arrays([pa.array([], plain), *map(to_plain, array.chunks)])
     array = array.cast(inner)
     if is_time(inner):
-        array = array.view(_counter(inner))
+        array = array.view(_integer_type(inner))
     elif pa.types.is_decimal(inner) and plain == pa.int64():
         array = array.cast(pa.decimal64(INT64_DIGITS, inner.scale)).view(plain)
     elif plain == pa.float64():
-        # Hashing goes by bits, so -0.0 becomes 0.0 and every NaN the same NaN.
+        # Values are hashed by their bits, so turn -0.0 into 0.0 and every NaN into the same NaN.
         array = pc.add(array.cast(plain), 0.0)
         array = pc.if_else(pc.is_nan(array), np.nan, array)
     return array.cast(plain)
 
 
 def from_plain(array: pa.Array, type: pa.DataType) -> pa.Array:
+    """Convert plain values back to a column of `type`. This is the inverse of `to_plain`."""
     inner = value_type(type)
     if inner == pa.null():
         array = pa.nulls(len(array))
     elif is_time(inner):
-        array = array.cast(_counter(inner)).view(inner)
+        array = array.cast(_integer_type(inner)).view(inner)
     elif pa.types.is_decimal(inner) and array.type == pa.int64():
-        most = 10**inner.precision - 1  # as a float, eighteen nines round up to nineteen digits
-        array = pc.min_element_wise(pc.max_element_wise(array, -most, skip_nulls=False), most, skip_nulls=False)
+        # Clip, because eighteen nines that have passed through a float round up to nineteen digits.
+        largest = 10**inner.precision - 1
+        array = pc.min_element_wise(pc.max_element_wise(array, -largest, skip_nulls=False), largest, skip_nulls=False)
         array = array.view(pa.decimal64(INT64_DIGITS, inner.scale))
     array = array.cast(inner)
     if pa.types.is_dictionary(type):
@@ -113,19 +130,22 @@ def from_plain(array: pa.Array, type: pa.DataType) -> pa.Array:
 
 
 def to_numbers(plain: pa.Array) -> Floats:
-    """Null becomes NaN."""
+    """Convert plain numbers to float64. Null becomes NaN."""
     if pa.types.is_decimal(plain.type):
         plain = plain.cast(pa.string())  # the direct cast can miss the nearest float
     return plain.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def on_line(array: pa.Array) -> Floats:
-    """As numbers that compare across types: decimals at their value, and dates and timestamps in seconds."""
+    """Convert a column to floats that compare across types. Null becomes NaN.
+
+    Decimals get their real value, and dates and timestamps become seconds since 1970.
+    """
     return numbers_on_line(to_numbers(to_plain(array)), array.type)
 
 
 def numbers_on_line(numbers: Floats, type: pa.DataType) -> Floats:
-    """The same for the plain numbers of a column of this type."""
+    """Convert the plain numbers of a column of `type` to the scale of `on_line`."""
     type = value_type(type)
     if is_date(type):
         return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
@@ -133,15 +153,20 @@ def numbers_on_line(numbers: Floats, type: pa.DataType) -> Floats:
 
 
 def nulls(array: pa.Array) -> Flags:
+    """Return a mask of the null rows."""
     return array.is_null().to_numpy(zero_copy_only=False)
 
 
 def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
+    """Return the array with null in the rows for which `where` is true."""
     return array.take(pa.array(np.arange(len(array)), mask=where))
 
 
 def without_nulls(array: pa.Array, rng: np.random.Generator) -> pa.Array:
-    """Each null takes the value of a random row, so that it tells an engine nothing."""
+    """Replace each null with the value of a random non-null row, so that an engine learns nothing from it.
+
+    An array that is all null is returned as it is.
+    """
     if array.null_count in (0, len(array)):
         return array
     missing, rows = nulls(array), np.arange(len(array))
@@ -150,9 +175,10 @@ def without_nulls(array: pa.Array, rng: np.random.Generator) -> pa.Array:
 
 
 def to_json(plain: pa.Array) -> list[str | None]:
-    """Arrow's own spelling reads back exactly, which JSON's numbers do not."""
+    """Format plain values as strings for a JSON file. Arrow's text reads back exactly, which JSON's numbers do not."""
     return plain.cast(pa.large_string()).to_pylist()
 
 
-def from_json(spelled: list[str | None], type: pa.DataType) -> pa.Array:
-    return pa.array(spelled, pa.large_string()).cast(plain_type(type))
+def from_json(texts: list[str | None], type: pa.DataType) -> pa.Array:
+    """Parse the output of `to_json` into the plain values of a column of `type`."""
+    return pa.array(texts, pa.large_string()).cast(plain_type(type))

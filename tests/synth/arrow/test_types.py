@@ -1,4 +1,4 @@
-"""Whatever the schema, the output has it."""
+"""The synthetic rows have the source's schema, whatever types it holds."""
 
 import io
 import uuid
@@ -30,7 +30,7 @@ def synthesize(data, rows=2000, **keys):
 
 @settings(max_examples=60)
 @given(tables(rows=20))
-def test_flattening_is_undone(table):
+def test_nesting_undoes_flattening(table):
     batch = table.to_batches()[0]
     flat = flatten(batch, ColumnSelection.of(table.schema, TableSettings()).flat)
     back = nest(dict(zip(flat.schema.names, flat.columns, strict=True)), table.schema, len(table))
@@ -54,11 +54,11 @@ def test_any_schema_comes_out_of_a_saved_model_as_it_went_in(table, tmp_path):
 @pytest.mark.parametrize("type", [pa.decimal128(18, 0), pa.decimal128(38, 10), pa.int64(), pa.float64()])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_numbers_at_the_end_of_their_type_stay_within_it(type, sign):
-    most = {pa.int64(): 2**63 - 1, pa.float64(): int(1.7e308)}.get(type) or 10 ** (type.precision - type.scale) - 1
-    numbers = pa.array([str(sign * (most - n // 3)) if n % 2 else str(n) for n in range(200)]).cast(type)
+    largest = {pa.int64(): 2**63 - 1, pa.float64(): int(1.7e308)}.get(type) or 10 ** (type.precision - type.scale) - 1
+    numbers = pa.array([str(sign * (largest - n // 3)) if n % 2 else str(n) for n in range(200)]).cast(type)
     rows = synthesize({"x": numbers, "y": numbers.take(np.arange(200)[::-1])})
     rows.validate(full=True)
-    assert max(sign * float(each) for each in rows["x"].to_pylist()) == pytest.approx(most)
+    assert max(sign * float(each) for each in rows["x"].to_pylist()) == pytest.approx(largest)
 
 
 def test_a_struct_keeps_its_nulls_apart_from_its_fields():
@@ -135,7 +135,7 @@ def test_amounts_that_are_stored_as_text_stay_amounts():
     assert fake.astype(float).mean() == pytest.approx(500, abs=10)
 
 
-def test_one_other_spelling_keeps_a_column_text():
+def test_one_value_in_another_format_keeps_a_column_text():
     days = [f"2024-01-{day:02}" for day in range(1, 11)]
     assert set(synthesize({"x": [*days, "unknown"] * 30})["x"].to_pylist()) == {*days, "unknown"}
 
