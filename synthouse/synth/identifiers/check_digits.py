@@ -1,4 +1,4 @@
-"""Identifiers with check digits, such as IBANs. python-stdnum knows each scheme's rules."""
+"""Recognises and computes the check digits of identifiers such as IBANs. python-stdnum knows each scheme's rules."""
 
 import re
 from collections.abc import Callable
@@ -16,36 +16,48 @@ from stdnum.in_ import aadhaar
 from stdnum.nl import bsn
 
 SEPARATORS = r"[ .-]"
-MOSTLY_VALID = 0.8
-FEWEST_VALUES, MOST_VALUES = 8, 100  # one in ten numbers passes a check by chance
+MIN_VALID_SHARE = 0.8  # the share of a column's tested values that must pass a scheme's check
+MIN_VALID_VALUES = 8  # fewer would prove little, because one in ten numbers passes a check by chance
+MAX_TESTED_VALUES = 100
 
 
 @dataclass(frozen=True)
 class Scheme:
-    pattern: str  # without separators
-    is_valid: Callable[[str], bool]
-    complete: Callable[[str], str]  # sets the blanks of a number
-    blanks: Callable[[str], list[int]]  # the places that `complete` may change, given one number
-    fixed_start: int = 0  # so many characters, such as a country's code, decide the layout of the rest
+    """One standard for check digits. Its pattern and its functions take a number as text without separators."""
 
-    def with_blanks(self, alphabets: list[str], example: str) -> list[str]:
-        """A shape's alphabets with zeros in the blanks, so that the other places alone keep numbers distinct."""
-        places = [found.start() for found in re.finditer("[0-9A-Za-z]", example)]
-        blanks = {places[blank] for blank in self.blanks(re.sub(SEPARATORS, "", example))}
-        alphabets = [*example[: self.fixed_start], *alphabets[self.fixed_start :]]
-        return ["0" if place in blanks else alphabet for place, alphabet in enumerate(alphabets)]
+    pattern: str  # a regular expression that the entire number matches
+    is_valid: Callable[[str], bool]
+    complete: Callable[[str], str]  # returns the number with correct check digits
+    check_positions: Callable[[str], list[int]]  # the positions in a number that `complete` may change
+    prefix_length: int = 0  # how many first characters, such as a country code, decide the layout of the rest
+
+    def zero_check_digits(self, alphabets: list[str], example: str) -> list[str]:
+        """Return a shape's alphabets (see `shapes.Shape`) with "0" at each position that `complete` may change.
+
+        The other positions alone then keep the generated numbers distinct. The prefix is copied from `example`.
+        """
+        positions = [found.start() for found in re.finditer("[0-9A-Za-z]", example)]
+        zeroed = {positions[index] for index in self.check_positions(re.sub(SEPARATORS, "", example))}
+        alphabets = [*example[: self.prefix_length], *alphabets[self.prefix_length :]]
+        return ["0" if position in zeroed else alphabet for position, alphabet in enumerate(alphabets)]
 
     def completed(self, texts: pa.Array) -> pa.Array:
-        """These numbers with their check digits. The library is called once for each different one."""
+        """Return these numbers with correct check digits, and with their separators where they were.
+
+        python-stdnum is called once for each distinct number.
+        """
         encoded = texts.dictionary_encode()
         layouts = pc.replace_substring_regex(encoded.dictionary, "[0-9A-Za-z]", "{}").to_pylist()
         compact = pc.replace_substring_regex(encoded.dictionary, SEPARATORS, "").to_pylist()
-        whole = [layout.format(*self.complete(number)) for layout, number in zip(layouts, compact, strict=True)]
-        return pa.array(whole, texts.type).take(encoded.indices)
+        completed = [layout.format(*self.complete(number)) for layout, number in zip(layouts, compact, strict=True)]
+        return pa.array(completed, texts.type).take(encoded.indices)
 
 
-def _searched(pattern: str, is_valid: Callable[[str], bool], *ending: str) -> Scheme:
-    """A scheme whose numbers become valid with one of the endings that these alphabets spell."""
+def _scheme_by_search(pattern: str, is_valid: Callable[[str], bool], *ending: str) -> Scheme:
+    """Return a scheme that completes a number by trying every ending until one is valid.
+
+    `ending` has one alphabet for each of the last characters.
+    """
     endings = ["".join(chars) for chars in product(*ending)]
 
     def complete(number: str) -> str:
@@ -54,8 +66,9 @@ def _searched(pattern: str, is_valid: Callable[[str], bool], *ending: str) -> Sc
     return Scheme(pattern, is_valid, complete, lambda _: list(range(-len(ending), 0)))
 
 
-# Some countries have check digits of their own inside an IBAN. Belgium's bank codes must also exist, and are not set.
-NATIONAL_BLANKS = {"ES": [12, 13], "BE": [-2, -1], "ME": [-2, -1], "NO": [-2, -1]}
+# The positions of the check digits that some countries have inside an IBAN's account number. A Belgian IBAN is only
+# valid if its bank code exists too, which is not ensured here.
+NATIONAL_CHECK_POSITIONS = {"ES": [12, 13], "BE": [-2, -1], "ME": [-2, -1], "NO": [-2, -1]}
 
 
 def _complete_iban(number: str) -> str:
@@ -64,7 +77,7 @@ def _complete_iban(number: str) -> str:
         account = account[:8] + ccc.calc_check_digits(account) + account[10:]
     elif country == "BE":
         account = f"{account[:-2]}{int(account[:-2]) % 97 or 97:02}"
-    elif country in NATIONAL_BLANKS:
+    elif country in NATIONAL_CHECK_POSITIONS:
         accounts = (f"{account[:-2]}{ending:02}" for ending in range(100))
         account = next((each for each in accounts if iban.is_valid(_with_iban_digits(country, each))), account)
     return _with_iban_digits(country, account)
@@ -74,31 +87,31 @@ def _with_iban_digits(country: str, account: str) -> str:
     return country + iban.calc_check_digits(f"{country}00{account}") + account
 
 
-# Where a check is modulo 11, some numbers have no check digit, so the digit before it is left open too.
+# Where a check is modulo 11, some numbers have no valid check digit, so the digit before it is searched too.
 SCHEMES = {
     "IBAN": Scheme(
         r"^[A-Z]{2}\d\d[A-Z\d]{11,30}$",
         lambda number: iban.is_valid(number, check_country=False),
         _complete_iban,
-        lambda number: [2, 3, *NATIONAL_BLANKS.get(number[:2], [])],
-        fixed_start=2,
+        lambda number: [2, 3, *NATIONAL_CHECK_POSITIONS.get(number[:2], [])],
+        prefix_length=2,
     ),
-    "EAN": _searched(r"^(\d{8}|\d{12,14})$", ean.is_valid, digits),
-    "Luhn": _searched(r"^\d{8,19}$", luhn.is_valid, digits),
-    "Aadhaar": _searched(r"^\d{12}$", aadhaar.is_valid, digits),
-    "BSN": _searched(r"^\d{9}$", bsn.is_valid, digits, digits),
-    "CPF": _searched(r"^\d{11}$", cpf.is_valid, digits, digits),
-    "DNI": _searched(r"^\d{8}[A-Z]$", dni.is_valid, ascii_uppercase),
-    "NHS": _searched(r"^\d{10}$", nhs.is_valid, digits, digits),
+    "EAN": _scheme_by_search(r"^(\d{8}|\d{12,14})$", ean.is_valid, digits),
+    "Luhn": _scheme_by_search(r"^\d{8,19}$", luhn.is_valid, digits),
+    "Aadhaar": _scheme_by_search(r"^\d{12}$", aadhaar.is_valid, digits),
+    "BSN": _scheme_by_search(r"^\d{9}$", bsn.is_valid, digits, digits),
+    "CPF": _scheme_by_search(r"^\d{11}$", cpf.is_valid, digits, digits),
+    "DNI": _scheme_by_search(r"^\d{8}[A-Z]$", dni.is_valid, ascii_uppercase),
+    "NHS": _scheme_by_search(r"^\d{10}$", nhs.is_valid, digits, digits),
 }
 
 
 def scheme_of(texts: pa.Array) -> str | None:
-    """The scheme that nearly all of these different values obey."""
-    compact = pc.replace_substring_regex(texts[:MOST_VALUES], SEPARATORS, "")
+    """Return the name of the first scheme that nearly all of these distinct values obey, or None."""
+    compact = pc.replace_substring_regex(texts[:MAX_TESTED_VALUES], SEPARATORS, "")
     for name, scheme in SCHEMES.items():
-        fitting = compact.filter(pc.match_substring_regex(compact, scheme.pattern)).to_pylist()
-        fewest = max(1 if name == "IBAN" else FEWEST_VALUES, MOSTLY_VALID * len(compact))
-        if len(fitting) >= fewest and sum(map(scheme.is_valid, fitting)) >= fewest:
+        matching = compact.filter(pc.match_substring_regex(compact, scheme.pattern)).to_pylist()
+        needed = max(1 if name == "IBAN" else MIN_VALID_VALUES, MIN_VALID_SHARE * len(compact))
+        if len(matching) >= needed and sum(map(scheme.is_valid, matching)) >= needed:
             return name
     return None

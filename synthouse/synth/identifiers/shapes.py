@@ -1,4 +1,9 @@
-"""The shape of an identifier: the numbers that fit it, and how each is spelled."""
+"""Generates distinct identifiers that have the same format as the source's.
+
+A *shape* is that format, such as "seven digits" or `ORD-00001234`. It numbers all identifiers that have the format. A
+batch takes its identifiers from one `KeyRange` of those numbers. An *entity* is whatever gets one identifier: a row, or
+a group of rows that share a value. Entities are numbered from 0.
+"""
 
 from collections.abc import Iterator
 from itertools import count, product
@@ -13,104 +18,135 @@ from synthouse.synth.arrow.nesting import as_binary
 from synthouse.synth.seeds import derive, mix, permute
 from synthouse.synth.storage.documents import Record
 
-WIDEST_ROOM = 2**62
-MOST_DAYS = 2**15
-DATED_DAYS = 2**12  # eleven years, within which the dates of a windowed table share no key
+MAX_RANGE_SIZE = 2**62
+MAX_DAYS = 2**15  # the most consecutive days whose batches are kept from sharing a value
+DATED_DAYS = 2**12  # the dates of a windowed table share no key within this many days, which is eleven years
 
 
 class KeyRange(NamedTuple):
+    """The numbers in range(start, stop), from which identifiers are taken."""
+
     start: int
     stop: int
-    extra: int = 0  # digits that text needs beyond its shape
+    extra_digits: int = 0  # how many digits a text identifier gets in addition to its shape
 
-    def days(self, entities: int) -> int:
-        """For how many days in a row batches of this size share no value. A power of two, so that it seldom changes."""
-        return min(MOST_DAYS, (1 << (min(self.stop - self.start, WIDEST_ROOM) // max(entities, 1)).bit_length()) >> 1)
+    def days(self, entity_count: int) -> int:
+        """Return for how many consecutive days batches of `entity_count` entities can avoid sharing a number.
+
+        The result is a power of two, so that it seldom changes with the batch size. It is 0 if not even one batch fits.
+        """
+        numbers_per_entity = min(self.stop - self.start, MAX_RANGE_SIZE) // max(entity_count, 1)
+        return min(MAX_DAYS, (1 << numbers_per_entity.bit_length()) >> 1)
 
     def place(self, entities: Ints, days: int, day: int, seed: int) -> Ints:
-        """An entity takes a block of numbers by a keyed permutation, and the day takes one number of the block."""
-        blocks = permute(entities, min(self.stop - self.start, WIDEST_ROOM) // days, seed).astype(np.uint64)
-        turns = (mix(blocks + np.uint64(self.start // days), 0) + np.uint64(day % days)) % np.uint64(days)
-        return np.uint64(self.start) + blocks * np.uint64(days) + turns
+        """Return each entity's number in this range, for the batch of `day`.
+
+        The range is cut into blocks of `days` numbers. A seeded permutation gives each entity a block, and the day
+        selects one number in the block.
+        """
+        blocks = permute(entities, min(self.stop - self.start, MAX_RANGE_SIZE) // days, seed).astype(np.uint64)
+        offsets = (mix(blocks + np.uint64(self.start // days), 0) + np.uint64(day % days)) % np.uint64(days)
+        return np.uint64(self.start) + blocks * np.uint64(days) + offsets
 
 
 class Shape(Record):
-    low: int
-    free: int  # from here on, numbers lie above every real one
+    """The format of a column's identifiers, and the parts of it that real identifiers do not use.
+
+    A numeric identifier is its own number. A text identifier is its number written with one alphabet for each position.
+    """
+
+    low: int  # the numbers in range(low, high) have this shape
+    free: int  # the numbers from here on lie above every real identifier
     high: int
-    limit: int | None = None  # of a numeric type
-    counts_from: int | None = None  # of a plain row counter, which keeps its range
-    alphabets: list[str] | None = None  # of text: for each byte, its choices in Latin-1
-    grows_at: int = 0  # where text takes more digits
-    unused: tuple[int, int] | None = None  # the widest other stretch of the shape that has no real number
+    limit: int | None = None  # the largest number that a numeric column's type holds; None for text
+    counts_from: int | None = None  # the first number of a simple row counter, which keeps its range
+    alphabets: list[str] | None = None  # for each byte of a text identifier, its possible values as Latin-1 characters
+    grows_at: int = 0  # the position at which a text identifier gets extra digits if the shape is too small
+    unused: tuple[int, int] | None = None  # the widest gap in the shape that holds no real identifier, as (start, stop)
 
-    def room(self, entities: int) -> KeyRange | None:
-        """The numbers for one batch. Uniqueness comes before shape, and shape before avoiding real values.
+    def room(self, entity_count: int) -> KeyRange | None:
+        """Return the key range for a batch of `entity_count` entities, or None if the column's type is too narrow.
 
-        Of the rooms that avoid them, and then of all, one that serves two days in a row is preferred.
+        Uniqueness matters most, then keeping the shape, and then avoiding real identifiers. The ranges that avoid real
+        identifiers are tried first, and then all ranges. Among each, one that holds two days' batches is preferred.
         """
-        if self.counts_from is not None and self.limit and self.counts_from + entities <= self.limit:
-            return KeyRange(self.counts_from, self.counts_from + entities)
-        for rooms, days in product([self._without_real, list(self._rooms())], [2, 1]):
-            if room := next((room for room in rooms if room.days(entities) >= days), None):
-                return room
+        if self.counts_from is not None and self.limit and self.counts_from + entity_count <= self.limit:
+            return KeyRange(self.counts_from, self.counts_from + entity_count)
+        for ranges, days in product([self._ranges_without_real_ids, list(self._ranges())], [2, 1]):
+            if found := next((each for each in ranges if each.days(entity_count) >= days), None):
+                return found
         return None
 
-    def dated_room(self, entities: int) -> KeyRange | None:
-        """Its blocks begin at multiples of their size, so a number tells its day whichever room it was taken from."""
-        rooms = [*self._without_real, *self._rooms()]
-        aligned = (room._replace(start=room.start + -room.start % DATED_DAYS) for room in rooms)
-        return next((room for room in aligned if room.stop - room.start >= entities * DATED_DAYS), None)
+    def dated_room(self, entity_count: int) -> KeyRange | None:
+        """Return the key range for a windowed table, with `DATED_DAYS` numbers for each entity, or None if none fits.
+
+        Its blocks begin at multiples of their size, so a number determines its day whichever range it was taken from.
+        """
+        ranges = [*self._ranges_without_real_ids, *self._ranges()]
+        aligned = (each._replace(start=each.start + -each.start % DATED_DAYS) for each in ranges)
+        return next((each for each in aligned if each.stop - each.start >= entity_count * DATED_DAYS), None)
 
     def lasting(self, entities: Ints, seed: int) -> pa.Array:
-        """The values of entities whose number has no known end. They fill one room after another."""
+        """Return the identifiers of entities in an append-only table, whose final number of rows is unknown.
+
+        The entities fill one key range after another, so an identifier depends only on the entity and the seed.
+        """
         if self.counts_from is not None:
             return pa.array(entities + self.counts_from)
-        above, whole, *wider = self._rooms()
+        above, whole, *wider = self._ranges()
         if self.limit:
             wider[-1] = KeyRange(1, min(whole.start, above.start))
-        parts, places, passed = [], [], 0
-        for room in above, KeyRange(whole.start, above.start), *wider:
-            size = min(max(room.stop - room.start, 0), WIDEST_ROOM - passed)
-            places.append(np.flatnonzero((entities >= passed) & (entities < passed + size)))
-            numbers = permute(entities[places[-1]] - passed, size, seed).astype(np.uint64)
-            parts += [self.spell(np.uint64(room.start) + numbers, room)] if len(numbers) else []
+        parts, positions = [], []
+        passed = 0  # how many entities the earlier ranges hold
+        for key_range in above, KeyRange(whole.start, above.start), *wider:
+            size = min(max(key_range.stop - key_range.start, 0), MAX_RANGE_SIZE - passed)
+            positions.append(np.flatnonzero((entities >= passed) & (entities < passed + size)))
+            numbers = permute(entities[positions[-1]] - passed, size, seed).astype(np.uint64)
+            if len(numbers):
+                parts.append(self.spell(np.uint64(key_range.start) + numbers, key_range))
             passed += size
-        return pa.concat_arrays(parts).take(np.argsort(np.concatenate(places)))
+        return pa.concat_arrays(parts).take(np.argsort(np.concatenate(positions)))
 
-    def spell(self, numbers: Ints, room: KeyRange) -> pa.Array:
+    def spell(self, numbers: Ints, key_range: KeyRange) -> pa.Array:
+        """Format numbers from `key_range` as identifiers. A numeric shape returns the numbers themselves."""
         if self.alphabets is None:
             return pa.array(numbers)
         alphabets = self.alphabets.copy()
-        if room.extra:
-            alphabets[self.grows_at : self.grows_at] = [DIGITS[1:], *[DIGITS] * (room.extra - 1)]
-        letters, rest, spent = np.empty((len(numbers), len(alphabets)), np.uint8), numbers, 1
-        for place, alphabet in reversed(list(enumerate(alphabets))):
+        if key_range.extra_digits:
+            alphabets[self.grows_at : self.grows_at] = [DIGITS[1:], *[DIGITS] * (key_range.extra_digits - 1)]
+        letters = np.empty((len(numbers), len(alphabets)), np.uint8)
+        rest = numbers
+        capacity = 1  # how many numbers the positions that are already filled can tell apart
+        for position, alphabet in reversed(list(enumerate(alphabets))):
             if len(alphabet) == 1:
-                letters[:, place] = ord(alphabet)
+                letters[:, position] = ord(alphabet)
                 continue
-            if spent >= WIDEST_ROOM:  # the number is spelled out; a hash of it fills the rest
-                rest = mix(numbers, derive(place))
+            if capacity >= MAX_RANGE_SIZE:  # the whole number is written, so hashes of it fill the other positions
+                rest = mix(numbers, derive(position))
             rest, chosen = np.divmod(rest, np.uint64(len(alphabet)))
-            letters[:, place] = np.frombuffer(alphabet.encode(), np.uint8)[chosen]
-            spent *= len(alphabet)
+            letters[:, position] = np.frombuffer(alphabet.encode(), np.uint8)[chosen]
+            capacity *= len(alphabet)
         return as_binary(letters).cast(pa.large_binary()).cast(pa.large_string())
 
     @property
-    def _without_real(self) -> list[KeyRange]:
-        return [next(self._rooms()), *([KeyRange(*self.unused)] if self.unused else [])]
+    def _ranges_without_real_ids(self) -> list[KeyRange]:
+        return [next(self._ranges()), *([KeyRange(*self.unused)] if self.unused else [])]
 
-    def _rooms(self) -> Iterator[KeyRange]:
+    def _ranges(self) -> Iterator[KeyRange]:
+        """Yield the key ranges in order of preference.
+
+        First come the numbers above all real identifiers, then the whole shape, then ever longer identifiers, and for a
+        numeric type finally all of its positive numbers.
+        """
         yield KeyRange(min(self.free, self.high), self.high)
         yield KeyRange(self.low, self.high)
-        for extra in count(1):
-            start = self.high * 10 ** (extra - 1)
-            if start > (self.limit or WIDEST_ROOM):
+        for extra_digits in count(1):
+            start = self.high * 10 ** (extra_digits - 1)
+            if start > (self.limit or MAX_RANGE_SIZE):
                 break
-            yield (
-                KeyRange(0, 9 * start, extra)
-                if self.limit is None
-                else KeyRange(start, min(10 * start, self.limit + 1))
-            )
+            if self.limit is None:
+                yield KeyRange(0, 9 * start, extra_digits)
+            else:
+                yield KeyRange(start, min(10 * start, self.limit + 1))
         if self.limit:
             yield KeyRange(1, self.limit + 1)
