@@ -1,4 +1,8 @@
-"""Learns the shape of an identifier. A character is kept only if enough subjects' identifiers share it."""
+"""Learns the shape of a column's identifiers (see identifiers/shapes.py) without storing a real identifier.
+
+A text's *layout* is the text with `x` in place of each ASCII letter and digit. A shape keeps a particular letter or
+digit only if the identifiers of enough subjects share it.
+"""
 
 import math
 import re
@@ -15,26 +19,32 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.identifiers.check_digits import SCHEMES
-from synthouse.synth.identifiers.shapes import WIDEST_ROOM, KeyRange, Shape
+from synthouse.synth.identifiers.shapes import MAX_RANGE_SIZE, KeyRange, Shape
 from synthouse.synth.summaries.column_summary import ColumnSummary
 
-ENOUGH_EXAMPLES = 500
-SLICES = 90  # of a shape's numbers. Only which of them have no real number is learned.
-LONGEST = 256  # bytes
-FEWEST_FOR_LETTERS = 5  # this many different values must share a letter before it is kept...
-FEWEST_FOR_OTHERS = 20  # ...and this many a digit, or a character beyond ASCII
+ENOUGH_EXAMPLES = 500  # where subjects are known, each contributes at most its equal part of this many examples
+SLICES = 90  # a shape's numbers are cut into this many slices, and only which slices hold no real number is learned
+MAX_BYTES = 256  # a text of this many bytes or more is not used as an example
+MIN_SHARING_LETTER = 5  # how many distinct values must share a letter before it is kept
+MIN_SHARING_OTHER = 20  # how many distinct values must share a digit, or a character beyond ASCII, before it is kept
 DIGITS, UPPER, LOWER = string.digits, string.ascii_uppercase, string.ascii_lowercase
 HEX = DIGITS + LOWER[:6]
 ALPHABETS = DIGITS, UPPER, LOWER, HEX, DIGITS + UPPER[:6], DIGITS + UPPER, DIGITS + LOWER, DIGITS + UPPER + LOWER
-CLASSES = str.maketrans(ALPHABETS[-1], "0" * 10 + "A" * 26 + "a" * 26)
-ANY_DIGITS = Shape(low=0, free=0, high=10**8, alphabets=[DIGITS] * 8)
-USUAL, NEARLY_ALL = 0.3, 0.95
+# Maps each digit to "0", each capital to "A" and each lower-case letter to "a".
+CHARACTER_CLASSES = str.maketrans(ALPHABETS[-1], "0" * 10 + "A" * 26 + "a" * 26)
+DEFAULT_SHAPE = Shape(low=0, free=0, high=10**8, alphabets=[DIGITS] * 8)  # for a column whose shape may not be learned
+MIN_PATTERN_SHARE = 0.3  # if this share of the texts have the same character classes, the other texts are exceptions
+MIN_LETTER_SHARE = 0.95  # if this share of the texts have the same letter at one position, the others are exceptions
 UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 UUID_ALPHABETS = [{"x": HEX, "y": "89ab"}.get(char, char) for char in "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx"]
 
 
 def fit_shape(type: pa.DataType, summary: ColumnSummary, min_count: int, scheme: str | None = None) -> Shape:
-    """With a scheme of check digits it is the shape of text, in which the places of those digits are zeros."""
+    """Learn the shape of a column of identifiers.
+
+    With `scheme`, which names a scheme of check digits, the result is a text shape even for a numeric column, and has
+    zeros at the positions of the check digits.
+    """
     limit = values.largest_whole(type)
     if limit is None or scheme:
         return _text_shape(summary, min_count, scheme)
@@ -42,77 +52,88 @@ def fit_shape(type: pa.DataType, summary: ColumnSummary, min_count: int, scheme:
 
 
 def _round_above(number: int) -> int:
+    """Return the next higher number that has only zeros after its first digit: 4321 gives 5000."""
     unit = 10 ** (len(str(number)) - 1)
     return (number // unit + 1) * unit
 
 
-def _edges(low: int, high: int) -> list[int]:
+def _slice_edges(low: int, high: int) -> list[int]:
     return sorted({low + (high - low) * step // SLICES for step in range(SLICES + 1)})
 
 
 def _widest_unused(edges: list[int], is_used: Flags) -> tuple[int, int] | None:
+    """Return the start and the stop of the longest run of unused slices, or None if all slices are used."""
     runs = [list(run) for used, run in groupby(range(len(edges) - 1), is_used.__getitem__) if not used]
     widest = max(runs, key=len, default=None)
     return (edges[widest[0]], edges[widest[-1] + 1]) if widest else None
 
 
 def _number_shape(summary: ColumnSummary, limit: int) -> Shape:
+    """Return the shape of numeric identifiers, which have as many digits as the largest real one."""
     assert summary.histogram is not None
     numbers = np.abs(values.to_numbers(summary.examples.values))
-    numbers = np.sort(np.r_[numbers[np.isfinite(numbers)], [1] * (not np.isfinite(numbers).any())])
+    numbers = np.sort(numbers[np.isfinite(numbers)]) if np.isfinite(numbers).any() else np.ones(1)
     least, typical = (int(numbers[len(numbers) * percent // 100]) for percent in (5, 95))
-    # A far outlier is a placeholder such as 999999999, or one person's own.
-    highest = float(summary.histogram.high)  # unlike NumPy's, it compares with an integer of any size
+    # A far outlier is ignored, because it is a placeholder such as 999999999, or belongs to one person.
+    highest = float(summary.histogram.high)  # unlike NumPy's float, Python's compares with an integer of any size
     largest = min(max(typical, int(highest)) if abs(highest) < 10 * typical else typical, limit)
     digits, free = len(str(largest)), _round_above(largest)
     low = 10 ** (digits - 1) if len(str(least)) == digits else min(free, 10**digits, limit + 1)
     high = min(10**digits, limit + 1)
-    edges, (lows, highs) = _edges(low, high), summary.histogram.cell_bounds()
+    edges = _slice_edges(low, high)
+    lows, highs = summary.histogram.cell_bounds()
     bounds = np.array(edges, float)
     is_used = np.searchsorted(lows, bounds[1:]) > np.searchsorted(highs, bounds[:-1])
     return Shape(low=low, free=free, high=high, limit=limit, unused=_widest_unused(edges, is_used))
 
 
 def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> Shape:
-    """That of the commonest layout of letters, digits and punctuation."""
-    texts, owners = as_text(summary.examples.values), summary.examples.owners
+    """Return the shape of the texts that have the commonest layout."""
+    texts, row_subjects = as_text(summary.examples.values), summary.examples.row_subjects
     if len(texts) and pc.all(pc.match_substring_regex(texts, UUID)).as_py():
-        return Shape(low=0, free=0, high=WIDEST_ROOM, alphabets=UUID_ALPHABETS)
-    is_usable = pc.and_(pc.match_substring_regex(texts, "[0-9A-Za-z]"), pc.less(pc.binary_length(texts), LONGEST))
-    places = np.flatnonzero(is_usable)
-    if owners and len(places):  # as many values of each subject, so that the shape is not that of one who has many
-        subjects = pd.Series(owners.hashes[0, places])
-        places = places[subjects.groupby(subjects).cumcount() < ENOUGH_EXAMPLES / subjects.nunique()]
-    layout, shared = commonest_layout(texts.take(places))
-    if not shared or not (layout.isascii() or shared >= max(FEWEST_FOR_OTHERS, min_count)):
-        return ANY_DIGITS
-    places = places[pc.equal(_layouts(texts.take(places)), layout).to_numpy(zero_copy_only=False)]
-    as_bytes = np.array([text.encode().decode("latin-1") for text in texts.take(places).to_pylist()], object)
-    typical = _typical(as_bytes, SCHEMES[scheme].fixed_start if scheme else 0)
-    alike, witnesses = as_bytes[typical].tolist(), owners[places[typical]].count if owners else len(typical)
-    if not (layout.isascii() or witnesses >= min_count):
-        return ANY_DIGITS
-    alphabets, grows_at = _alphabets(alike, witnesses >= min_count)
-    if scheme:  # it keeps a country's code, however few have it
-        alphabets = SCHEMES[scheme].with_blanks(alphabets, alike[0])
-    high = min(math.prod(map(len, alphabets)), WIDEST_ROOM)
+        return Shape(low=0, free=0, high=MAX_RANGE_SIZE, alphabets=UUID_ALPHABETS)
+    is_usable = pc.and_(pc.match_substring_regex(texts, "[0-9A-Za-z]"), pc.less(pc.binary_length(texts), MAX_BYTES))
+    indices = np.flatnonzero(is_usable)
+    if row_subjects and len(indices):
+        # Take equally many values of each subject, so that one subject with many values does not decide the shape.
+        subjects = pd.Series(row_subjects.hashes[0, indices])
+        indices = indices[subjects.groupby(subjects).cumcount() < ENOUGH_EXAMPLES / subjects.nunique()]
+    layout, shared = commonest_layout(texts.take(indices))
+    if not shared or not (layout.isascii() or shared >= max(MIN_SHARING_OTHER, min_count)):
+        return DEFAULT_SHAPE
+    indices = indices[pc.equal(_layouts(texts.take(indices)), layout).to_numpy(zero_copy_only=False)]
+    as_bytes = np.array([text.encode().decode("latin-1") for text in texts.take(indices).to_pylist()], object)
+    typical = _typical(as_bytes, SCHEMES[scheme].prefix_length if scheme else 0)
+    typical_texts = as_bytes[typical].tolist()
+    subject_count = row_subjects[indices[typical]].count if row_subjects else len(typical)
+    if not (layout.isascii() or subject_count >= min_count):
+        return DEFAULT_SHAPE
+    alphabets, grows_at = _alphabets(typical_texts, subject_count >= min_count)
+    if scheme:  # this keeps a country code, however few subjects have it
+        alphabets = SCHEMES[scheme].zero_check_digits(alphabets, typical_texts[0])
+    high = min(math.prod(map(len, alphabets)), MAX_RANGE_SIZE)
     known = as_text(summary.frequent.values)
     known = known.filter(pc.equal(_layouts(known), layout))
     largest = (pc.max(known).as_py() or "").encode().decode("latin-1")
-    free = _round_above(_number_of(max(largest, *alike), alphabets))
+    free = _round_above(_number_of(max(largest, *typical_texts), alphabets))
     shape = Shape(low=0, free=min(free, high), high=high, alphabets=alphabets, grows_at=grows_at)
-    return shape if high == WIDEST_ROOM else _with_unused(shape, pa.concat_arrays([known, texts.take(places)]))
+    return shape if high == MAX_RANGE_SIZE else _with_unused(shape, pa.concat_arrays([known, texts.take(indices)]))
 
 
 def _with_unused(shape: Shape, real: pa.Array) -> Shape:
-    """Text of one shape sorts as its numbers do."""
-    edges, real = _edges(0, shape.high), real.sort()
+    """Return a text shape with its widest gap between `real` identifiers filled in as `unused`.
+
+    This relies on texts of one shape sorting as their numbers do.
+    """
+    edges = _slice_edges(0, shape.high)
+    real = real.sort()
     starts = shape.spell(np.array(edges[:-1], np.uint64), KeyRange(0, shape.high)).to_pylist()
-    passed = [bisect_left(real, start, key=lambda text: text.as_py()) for start in starts]
-    return shape.replace(unused=_widest_unused(edges, np.diff([*passed, len(real)]) > 0))
+    real_before = [bisect_left(real, start, key=lambda text: text.as_py()) for start in starts]
+    return shape.replace(unused=_widest_unused(edges, np.diff([*real_before, len(real)]) > 0))
 
 
 def as_text(plain: pa.Array) -> pa.Array:
+    """Format plain identifiers as text. Floats are written as whole numbers."""
     if pa.types.is_floating(plain.type):
         plain = plain.cast(pa.int64(), safe=False)
     return plain.cast(pa.large_string())
@@ -123,49 +144,60 @@ def _layouts(texts: pa.Array) -> pa.Array:
 
 
 def commonest_layout(texts: pa.Array) -> tuple[str, int]:
-    """With `x` for each letter and digit, and how many of the texts have it."""
+    """Return the commonest layout, with `x` for each letter and digit, and how many of the texts have it."""
     layouts, counts = pc.value_counts(_layouts(texts)).flatten()
     return (layouts[int(np.argmax(counts))].as_py(), pc.max(counts).as_py()) if len(texts) else ("", 0)
 
 
-def _typical(texts: np.ndarray, fixed_start: int) -> Ints:
-    """The places of the texts without the exceptions that would turn `N123AB` into any six characters.
+def _typical(texts: np.ndarray, prefix_length: int) -> Ints:
+    """Return the indices of the typical texts among these, which all have the same layout.
 
-    All of them agree in their first `fixed_start` characters.
+    This leaves out the exceptions that would widen a shape such as `N123AB` to any six characters. All typical texts
+    agree in their first `prefix_length` characters.
     """
-    classes = np.array([text[:fixed_start] + text[fixed_start:].translate(CLASSES) for text in texts], object)
-    places, [(commonest, shared)] = np.arange(len(texts)), Counter(classes).most_common(1)
-    if fixed_start or shared >= max(USUAL * len(texts), FEWEST_FOR_OTHERS):
-        places = places[classes == commonest]
-    for place in range(len(commonest)):
-        chars = [text[place] for text in texts[places]]
+    classes = np.array(
+        [text[:prefix_length] + text[prefix_length:].translate(CHARACTER_CLASSES) for text in texts], object
+    )
+    indices = np.arange(len(texts))
+    commonest, shared = Counter(classes).most_common(1)[0]
+    if prefix_length or shared >= max(MIN_PATTERN_SHARE * len(texts), MIN_SHARING_OTHER):
+        indices = indices[classes == commonest]
+    for position in range(len(commonest)):
+        chars = [text[position] for text in texts[indices]]
         char, shared = Counter(chars).most_common(1)[0]
-        if shared >= NEARLY_ALL * len(places) and char not in DIGITS:
-            places = places[[each == char for each in chars]]
-    return places
+        if shared >= MIN_LETTER_SHARE * len(indices) and char not in DIGITS:
+            indices = indices[[each == char for each in chars]]
+    return indices
 
 
 def _alphabets(texts: list[str], may_keep: bool) -> tuple[list[str], int]:
-    """Each place's characters, and the place at which the counter begins. `may_keep` allows single characters."""
+    """Return the alphabet of each position in these texts, and the position at which their counter begins.
+
+    The counter is the last run of letters and digits that varies. Only with `may_keep` can a letter or a digit that all
+    texts share become a fixed part of the shape.
+    """
     seen = [set(chars) for chars in zip(*texts, strict=True)]
-    varying = [place for place, chars in enumerate(seen) if len(chars) > 1]
+    varying = [position for position, chars in enumerate(seen) if len(chars) > 1]
     runs = list(re.finditer("[0-9A-Za-z]+", texts[0]))
-    counter = range(*next((run for run in reversed(runs) if varying and run.start() <= varying[-1]), runs[-1]).span())
+    last_varying_run = next((run for run in reversed(runs) if varying and run.start() <= varying[-1]), runs[-1])
+    counter = range(*last_varying_run.span())
     alphabets = []
-    for place, chars in enumerate(seen):
+    for position, chars in enumerate(seen):
         char = min(chars)
-        fewest = FEWEST_FOR_OTHERS if char in DIGITS else FEWEST_FOR_LETTERS
-        is_shared = may_keep and len(chars) == 1 and len(texts) >= fewest and not (char in DIGITS and place in counter)
+        needed = MIN_SHARING_OTHER if char in DIGITS else MIN_SHARING_LETTER
+        has_enough = len(texts) >= needed
+        is_shared = may_keep and len(chars) == 1 and has_enough and not (char in DIGITS and position in counter)
         if is_shared or char not in ALPHABETS[-1]:
             alphabets.append(char)
-        elif chars <= set(DIGITS[1:]) and (place == 0 or not seen[place - 1] & set(DIGITS)) and len(texts) >= fewest:
+        elif chars <= set(DIGITS[1:]) and (position == 0 or not seen[position - 1] & set(DIGITS)) and has_enough:
             alphabets.append(DIGITS[1:])  # a number without leading zeros
         else:
             alphabets.append(next(alphabet for alphabet in ALPHABETS if chars <= set(alphabet)))
-    return alphabets, next((place for place in counter if len(alphabets[place]) > 1), counter.stop)
+    return alphabets, next((position for position in counter if len(alphabets[position]) > 1), counter.stop)
 
 
 def _number_of(text: str, alphabets: list[str]) -> int:
+    """Return the number that `Shape.spell` formats as this text. An unknown character counts as its alphabet's last."""
     number = 0
     for char, alphabet in zip(text, alphabets, strict=True):
         number = number * len(alphabet) + (alphabet.index(char) if char in alphabet else len(alphabet) - 1)

@@ -1,4 +1,4 @@
-"""What may be known of one column. Plans are fitted from these answers, and never from the summary behind them."""
+"""Gives out what may be stored of one column. Encoders are fitted from these answers, never from the summary itself."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,21 +14,24 @@ from synthouse.synth.identifiers.shapes import Shape
 from synthouse.synth.privacy.binning import Points, bins_of
 from synthouse.synth.privacy.layouts import commonest_layout, fit_shape
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.privacy.recognition import DetectedKind, recognise, with_form
+from synthouse.synth.privacy.recognition import DetectedKind, recognise, with_structure
 from synthouse.synth.privacy.templates import fit_templates
 from synthouse.synth.settings import ColumnSettings
 from synthouse.synth.summaries.bins import Bins
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.grain import Grain
 
-SPIKE_SHARE = 0.02
-SPIKE_PROMINENCE = 4  # times the count of a typical neighbour
-MOST_SPIKES = 10
+MIN_SPIKE_SHARE = 0.02  # the share of the rows that a spike must have
+MIN_SPIKE_PROMINENCE = 4  # a spike must have this many times the rows of a typical neighbouring value
+MAX_SPIKES = 10
 
 
 @dataclass(frozen=True)
 class ColumnRelease:
-    """Every answer is a total of the column, or rests on enough subjects."""
+    """A view of a column's summary in which every answer is a total of the column, or rests on enough subjects.
+
+    The totals, from `rows` to `grain`, are those of `ColumnSummary`.
+    """
 
     field: pa.Field
     policy: Policy
@@ -36,6 +39,7 @@ class ColumnRelease:
 
     @staticmethod
     def of(field: pa.Field, summary: ColumnSummary, policy: Policy) -> "ColumnRelease":
+        """Return the release of a column under its table's policy, which does not apply if the column is public."""
         return ColumnRelease(field, policy.for_columns(field.name), summary)
 
     @property
@@ -64,16 +68,16 @@ class ColumnRelease:
 
     @property
     def has_lost_values(self) -> bool:
-        """Whether all of its values were to be kept, and they were too many to count."""
+        """Whether all of the column's values were to be kept, but there were too many for the summary to count."""
         return self.policy.is_off and not self._summary.frequent.exact
 
     @cached_property
     def common(self) -> tuple[pa.Array, Ints]:
-        """The values that may be stored, in their natural order, and their counts."""
+        """The plain values that may be stored, in their natural order, and their row counts."""
         return self.held_by(0)
 
     def held_by(self, rows: float) -> tuple[pa.Array, Ints]:
-        """Those of the common values that have at least this many rows."""
+        """Return the values that may be stored and have at least `rows` rows, with their row counts."""
         frequent, declared_order = self._summary.frequent, self._summary.declared_order
         kept = self.policy.allows(frequent.counts, frequent.subjects) & (frequent.counts >= rows)
         found, counts = frequent.values.filter(kept), frequent.counts[kept]
@@ -86,65 +90,76 @@ class ColumnRelease:
         return float(self.common[1].sum() / max(self.present, 1))
 
     def bins(self, without: pa.Array | None = None) -> Bins | None:
-        """Of the finite numbers but these. None if too few subjects have any."""
+        """Return quantile bins of the finite numbers other than `without`, or None if too few subjects have any."""
         points = self._points if without is None else self._points.without(values.to_numbers(without))
-        return bins_of(points, self.grain, self.policy.min_count) if points.holders >= self.policy.min_count else None
+        if points.subject_count < self.policy.min_count:
+            return None
+        return bins_of(points, self.grain, self.policy.min_count)
 
     @property
     def has_bins(self) -> bool:
-        return self._points.holders >= self.policy.min_count
+        """Whether enough subjects have a finite number for `bins()` to return any."""
+        return self._points.subject_count >= self.policy.min_count
 
     def spikes(self) -> Floats:
-        """The commonest numbers that tower over their neighbours."""
+        """Return the commonest numbers that are far more frequent than their neighbours, and that may be stored."""
         points = self._points
         windows = sliding_window_view(np.pad(points.counts, 3, mode="reflect"), 7)
         typical = np.median(np.delete(windows, 3, axis=1), axis=1)
-        least = np.maximum(SPIKE_SHARE * points.counts.sum(), SPIKE_PROMINENCE * typical + 3 * np.sqrt(typical))
-        spikes = np.flatnonzero(points.exact & (points.counts >= least))
-        return points.numbers[spikes[np.argsort(-points.counts[spikes], kind="stable")[:MOST_SPIKES]]]
+        min_rows = np.maximum(
+            MIN_SPIKE_SHARE * points.counts.sum(), MIN_SPIKE_PROMINENCE * typical + 3 * np.sqrt(typical)
+        )
+        spikes = np.flatnonzero(points.exact & (points.counts >= min_rows))
+        return points.numbers[spikes[np.argsort(-points.counts[spikes], kind="stable")[:MAX_SPIKES]]]
 
     def from_origin(self) -> tuple["ColumnRelease", int]:
-        """See `ColumnSummary.from_origin`."""
+        """Return the release of huge integers less an origin, and that origin. See `ColumnSummary.from_origin`."""
         summary, origin = self._summary.from_origin()
         return replace(self, _summary=summary), origin
 
-    def detect_kind(self, asked: ColumnSettings) -> DetectedKind | None:
-        """What the column holds, if it is nothing whose values may be reproduced."""
-        if asked.asks_for_categories or asked.asks_for_numbers:
+    def detect_kind(self, configured: ColumnSettings) -> DetectedKind | None:
+        """Return what the column holds if its values must be made up, or None if they can be learned.
+
+        The column's settings come first. A subject's identifier is made up even if it is not recognised otherwise.
+        """
+        if configured.asks_for_categories or configured.asks_for_numbers:
             return None
-        if asked.provider:
-            return DetectedKind("declared", asked.provider)
-        if asked.kind in ("key", "surrogate"):
-            formed = with_form(DetectedKind("declared", repeats=False), self.field, self._summary)
-            return formed._replace(repeats=asked.kind != "key")
+        if configured.provider:
+            return DetectedKind("declared", configured.provider)
+        if configured.kind in ("key", "surrogate"):
+            declared = with_structure(DetectedKind("declared", repeats=False), self.field, self._summary)
+            return declared._replace(repeats=configured.kind != "key")
         is_sparse = self.present < self.policy.min_count  # such a column becomes null
         found = recognise(self.field, self._summary, 1 if is_sparse else self.cover)
-        if asked.kind == "fake":
+        if configured.kind == "fake":
             return DetectedKind("declared", (found and found.provider) or "text")
         subject = next((each for each in self.policy.subjects if each.columns == [self.field.name]), None)
         if not (subject and subject.is_identifier):
             return found
-        found = found or with_form(
-            DetectedKind("its repeats", "text" if self._has_words else None), self.field, self._summary
-        )
+        if found is None:
+            by_repeats = DetectedKind("its repeats", "text" if self._has_words else None)
+            found = with_structure(by_repeats, self.field, self._summary)
         return found._replace(reason="declared" if subject.is_declared else found.reason, counts_rows=False)
 
-    def shape(self, reading: DetectedKind) -> Shape:
-        shape = fit_shape(self.field.type, self._summary, self.policy.min_count, reading.scheme)
-        if reading.counts_rows and self._summary.histogram:
+    def shape(self, detected: DetectedKind) -> Shape:
+        """Return the shape that the column's made-up identifiers get."""
+        shape = fit_shape(self.field.type, self._summary, self.policy.min_count, detected.scheme)
+        if detected.counts_rows and self._summary.histogram:
             return shape.replace(counts_from=min(1, int(self._summary.histogram.low)))
         return shape
 
     def digits_layout(self) -> str:
-        """The commonest way to write a phone or card number, with `x` for each digit."""
+        """Return the commonest way in which the column writes a phone or card number, with `x` for each digit."""
         texts = self._summary.examples.values
         return commonest_layout(texts.filter(pc.match_substring_regex(texts, r"^[\d ().+-]+$")))[0]
 
     def length_deciles(self) -> list[int]:
+        """Return the nine deciles of the lengths of the column's distinct texts, in characters."""
         texts = self._summary.examples.values
         return np.quantile(pc.utf8_length(texts) if len(texts) else [20], np.linspace(0.1, 0.9, 9)).astype(int).tolist()
 
     def templates(self) -> dict[str, float]:
+        """Return the commonest structures of JSON or list-like text with their shares. See `fit_templates`."""
         return fit_templates(self._summary.examples, self.policy.min_count)
 
     @cached_property
@@ -153,6 +168,7 @@ class ColumnRelease:
 
     @property
     def _has_words(self) -> bool:
+        """Whether at least half of the distinct values are text with a space and a lower-case word in it."""
         texts = self._summary.examples.values
         if not (values.is_text(self.field.type) and len(texts)):
             return False

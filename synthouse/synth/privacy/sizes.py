@@ -1,4 +1,7 @@
-"""Releases how many rows subjects have, as averages over classes so that no size is one subject's own."""
+"""Releases how many rows subjects have, without revealing the exact size of any one subject.
+
+Similar sizes are pooled into *classes* that each have enough members, and only the totals of a class are released.
+"""
 
 import numpy as np
 
@@ -7,12 +10,15 @@ from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.subject_counts import count_witnesses
 
-CLASS_RATIO = 1.04  # of the largest group in a class to the smallest
-HEAVY_SHARE = 0.001  # a value with this share of rows is counted well by the frequent values
+CLASS_RATIO = 1.04  # a class spans sizes up to this ratio, unless it needs more groups
+HEAVY_SHARE = 0.001  # `FrequentValues` counts a value with this share of the rows accurately enough
 
 
 def fan_out_classes(summary: ColumnSummary, policy: Policy) -> tuple[Floats, Floats]:
-    """The number of groups and of rows in each class, from the largest groups down. A group's rows share a value."""
+    """Return the number of groups and the number of rows in each class, from the largest groups down.
+
+    A group consists of the rows that share one value of the summarised column.
+    """
     sizes, groups = _group_sizes(summary)
     classes: list[list[float]] = []
     largest = np.inf
@@ -29,13 +35,14 @@ def fan_out_classes(summary: ColumnSummary, policy: Policy) -> tuple[Floats, Flo
 
 
 def _group_sizes(summary: ColumnSummary) -> tuple[Ints, Floats]:
-    """The sizes, ascending, and about how many groups have each."""
+    """Return the distinct group sizes in ascending order, and roughly how many groups have each size."""
     if summary.frequent.exact:
         sizes, weights = summary.frequent.counts, np.ones(summary.distinct)
     else:
-        least = HEAVY_SHARE * summary.present
+        min_rows = HEAVY_SHARE * summary.present
         heavy, light = summary.frequent.counts, summary.examples.counts
-        heavy, light = heavy[heavy >= least], light[light < least]
+        heavy, light = heavy[heavy >= min_rows], light[light < min_rows]
+        # The examples are a sample of the lighter values, so each stands for several groups.
         stands_for = (summary.present - heavy.sum()) / light.sum()
         sizes, weights = np.r_[heavy, light], np.r_[np.ones(len(heavy)), np.full(len(light), stands_for)]
     distinct, where = np.unique(sizes, return_inverse=True)
@@ -43,18 +50,22 @@ def _group_sizes(summary: ColumnSummary) -> tuple[Ints, Floats]:
 
 
 def child_count_classes(sizes: Ints, parents: Ints, witnesses: Ints) -> list[Ints]:
-    """The number of children and of parents in each class, ascending.
+    """Return [children, parents] for each class, in ascending order of children for each parent.
 
-    `sizes` are the different numbers of children, ascending, each with its number of `parents` and its `witnesses`.
+    `sizes` are the distinct numbers of children, ascending. For each size, `parents` counts the parents that have it,
+    and `witnesses` lists their subjects (see `SubjectCounter.witnesses`). Parents without children form a class of
+    their own, unless the other parents have too few subjects for one class.
     """
-    rows, present = np.c_[sizes * parents, parents], sizes > 0
-    totals, witnesses, first = rows[present][::-1], witnesses[present][::-1], 0
+    by_size = np.c_[sizes * parents, parents]
+    has_children = sizes > 0
+    totals, witnesses = by_size[has_children][::-1], witnesses[has_children][::-1]
+    first = 0
     classes: list[Ints] = []
     for stop in range(1, len(totals) + 1):
         if count_witnesses(witnesses[first:stop]) >= witnesses.shape[2]:
             classes.append(totals[first:stop].sum(0))
             first = stop
     if not classes:
-        return [rows.sum(0)]
+        return [by_size.sum(0)]
     classes[-1] += totals[first:].sum(0)
-    return [*rows[~present], *classes[::-1]]
+    return [*by_size[~has_children], *classes[::-1]]

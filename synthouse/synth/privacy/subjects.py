@@ -1,4 +1,4 @@
-"""A subject is whoever rows are about: a customer, a patient, an account."""
+"""Describes a table's subjects. A subject is whoever rows are about: a customer, a patient, an account."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,31 +12,37 @@ from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.spelling import spell
 
 SUBJECT = "[subject]"  # the column that a join adds to a child table, with the hash of each row's subject
-NO_NAME = r"(?i)^(\s*|-1?|\?|n/?a|nan|null|none|unknown|guest|anonymous)$"
+# Matches the usual placeholders for a missing identifier.
+PLACEHOLDER = r"(?i)^(\s*|-1?|\?|n/?a|nan|null|none|unknown|guest|anonymous)$"
 
 
 class Subject(Record):
-    """One kind of subject in a table. It names columns, and holds none of their values."""
+    """One kind of subject in a table. It names columns and holds none of their values, so it can be stored."""
 
-    columns: list[str]  # whose values together tell one subject from another
-    is_declared: bool = False
-    is_identifier: bool = True  # the one column only names the subject, so its values are made up
+    columns: list[str]  # their values together tell one subject from another
+    is_declared: bool = False  # the config names it in `privacy.subject`
+    is_identifier: bool = True  # the single column is an identifier and not an attribute, so its values are made up
     rows_each: float = 1  # how many rows the subject of an average row has
     is_capped: bool = False  # a few subjects have so many rows that only some of those are learned from
-    zero_is_nobody: bool = False
-    spelled_with: dict[str, str] = {}  # for dates and decimals kept as text, as in the profile  # noqa: RUF012
+    zero_is_nobody: bool = False  # 0 is a placeholder for a missing identifier
+    # For each of the columns that holds dates or decimals as text: the separator that `spell` needs to restore it.
+    spelled_with: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def name(self) -> str:
+        """The name of this kind of subject in messages."""
         return "the topmost parent" if self.columns == [SUBJECT] else " with ".join(self.columns)
 
     @property
-    def is_given(self) -> bool:
-        """By the config or by a parent table, and not found in the rows."""
+    def is_predefined(self) -> bool:
+        """Whether this subject comes from the config or from a parent table, and not from the search."""
         return self.is_declared or self.columns == [SUBJECT]
 
     def hashes(self, rows: pa.RecordBatch | pa.Table, identities: Ints) -> Ints:
-        """Each row's subject. A row without one stands for itself, through its entry in `identities`."""
+        """Return the hash of each row's subject.
+
+        A row without a subject counts as a subject of its own, and gets its entry in `identities`.
+        """
         arrays = [self._as_in_source(name, rows[name]) for name in self.columns]
         if self.columns == [SUBJECT]:
             return values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
@@ -44,27 +50,31 @@ class Subject(Record):
         return np.where(self.is_absent(rows), identities, hashes)
 
     def is_absent(self, rows: pa.RecordBatch | pa.Table) -> Flags:
-        return np.logical_and.reduce([names_nobody(rows[name], self.zero_is_nobody) for name in self.columns])
+        """Return which rows have no subject, because each subject column holds null or a placeholder."""
+        return np.logical_and.reduce([is_missing_id(rows[name], self.zero_is_nobody) for name in self.columns])
 
     def _as_in_source(self, name: str, array: pa.Array) -> pa.Array:
-        """Later passes read such text as the dates that it spells, and must find the same subjects."""
+        """Format a parsed column as the text that the source holds, and return any other column unchanged.
+
+        Later passes read such text as dates or decimals, and must still get the same hashes.
+        """
         is_parsed = name in self.spelled_with and not values.is_text(array.type)
         return spell(array, self.spelled_with[name]) if is_parsed else array
 
 
-def names_nobody(array: pa.Array, zero_too: bool = False) -> Flags:
-    """Which values are null, or a usual placeholder for a missing identifier."""
+def is_missing_id(array: pa.Array, zero_is_placeholder: bool = False) -> Flags:
+    """Return which values are null, or a usual placeholder for a missing identifier."""
     plain = values.to_plain(array)
     if values.is_text(plain.type):
         encoded = plain.dictionary_encode()
-        is_placeholder = pc.match_substring_regex(encoded.dictionary, NO_NAME).take(encoded.indices)
+        is_placeholder = pc.match_substring_regex(encoded.dictionary, PLACEHOLDER).take(encoded.indices)
         return is_placeholder.fill_null(True).to_numpy(zero_copy_only=False)
     if not values.largest_whole(array.type):
         return values.nulls(plain)
     numbers = values.to_numbers(plain)
-    return np.isnan(numbers) | (numbers == -1) | ((numbers == 0) & zero_too)
+    return np.isnan(numbers) | (numbers == -1) | ((numbers == 0) & zero_is_placeholder)
 
 
 def row_numbers(count: int) -> Ints:
-    """Identities for rows that are all in memory."""
+    """Return the `identities` that `Subject.hashes` needs, for `count` rows that are all in memory."""
     return mix(np.arange(count), 0)

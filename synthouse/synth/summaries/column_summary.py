@@ -1,6 +1,7 @@
-"""Summaries of a column that stay bounded however many rows they have seen, and that merge.
+"""Summaries of a column that can be merged, and whose size stays bounded however many rows they have seen.
 
-They hold real values, rare ones too. Only what `privacy.release` hands out of them may be stored or shown.
+`ColumnSummary` combines the others. All of them hold plain values (see arrow/values.py), and these are real values,
+including rare ones. Only what `privacy.release` derives from a summary may be stored or shown.
 """
 
 from dataclasses import dataclass, replace
@@ -15,16 +16,16 @@ from synthouse.synth.arrow.hashing import hash_values
 from synthouse.synth.summaries.grain import EXACT_IN_FLOAT, Grain, find_grain
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 
-MAX_CATEGORIES = 500_000
-MAX_FREQUENT_NUMBERS = 8192
-MAX_CELLS = 16_384
-KEPT_HASHES = 4096
-ORIGIN_STEP = 10**12
-SIGN = np.uint64(1 << 63)
+MAX_CATEGORIES = 500_000  # the capacity of `FrequentValues` for text and other categories
+MAX_FREQUENT_NUMBERS = 8192  # the capacity of `FrequentValues` for other numbers
+MAX_CELLS = 16_384  # the most cells in a `Histogram`
+MAX_EXAMPLES = 4096  # the most values in `Examples`
+ORIGIN_STEP = 10**12  # `ColumnSummary.from_origin` subtracts a multiple of this
+SIGN_BIT = np.uint64(1 << 63)
 
 
 def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    """The distinct keys, ascending, and the sum of each one's counts."""
+    """Return the distinct keys in ascending order, and the sum of each key's counts."""
     order = np.argsort(keys, kind="stable")  # the keys mostly come as sorted runs, which this sort merges
     keys = keys[order]
     firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
@@ -32,103 +33,116 @@ def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
 
 
 def _count(plain: pa.Array) -> tuple[pa.Array, Ints]:
-    """The distinct ones of some non-null values, and their counts."""
+    """Return the distinct values of an array without nulls, and how many rows have each."""
     if pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type):
         # NumPy's vectorised sort is several times faster than hashing.
         distinct, counts = np.unique(plain.to_numpy(), return_counts=True)
         return pa.array(distinct), counts
-    distinct, tally = pc.value_counts(plain).flatten()
-    return distinct, tally.to_numpy()
+    distinct, value_counts = pc.value_counts(plain).flatten()
+    return distinct, value_counts.to_numpy()
 
 
-def _count_subjects(plain: pa.Array, owners: RowSubjects) -> tuple[pa.Array, Ints, SubjectCounter, RowSubjects | None]:
-    """As `_count`, with each value's subjects. For text, it also gives the owners of one row that has each value."""
+def _count_subjects(
+    plain: pa.Array, subjects: RowSubjects
+) -> tuple[pa.Array, Ints, SubjectCounter, RowSubjects | None]:
+    """Return the distinct values of an array without nulls, their row counts and a counter of their subjects.
+
+    The fourth result has, for each distinct value, the subjects of one row with that value. It is None for integers and
+    floats.
+    """
     if pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type):
-        (distinct, counts), numbers = _count(plain), plain.to_numpy()
+        distinct, counts = _count(plain)
+        numbers = plain.to_numpy()
 
-        def places_of(rows: slice) -> Ints:
+        def indices_of(rows: slice) -> Ints:
             wanted = numbers[rows]
-            if len(wanted) < len(distinct):  # too few to pay for a hash table
+            if len(wanted) < len(distinct):  # too few lookups to pay for building a hash table
                 return np.searchsorted(distinct.to_numpy(), wanted)
             return np.asarray(pc.index_in(wanted, distinct))
 
-        return distinct, counts, SubjectCounter.of_counts(counts, places_of, owners), None
+        return distinct, counts, SubjectCounter.of_counts(counts, indices_of, subjects), None
     encoded = plain.dictionary_encode()
-    places, one_row_each = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.int64)
-    one_row_each[places], counts = np.arange(len(places)), np.bincount(places)
-    return (
-        encoded.dictionary,
-        counts,
-        SubjectCounter.of_counts(counts, places.__getitem__, owners),
-        owners[one_row_each],
-    )
+    indices = encoded.indices.to_numpy()
+    counts = np.bincount(indices)
+    one_row_each = np.empty(len(encoded.dictionary), np.int64)
+    one_row_each[indices] = np.arange(len(indices))
+    counter = SubjectCounter.of_counts(counts, indices.__getitem__, subjects)
+    return encoded.dictionary, counts, counter, subjects[one_row_each]
 
 
 @dataclass(frozen=True)
 class FrequentValues:
-    """Misra-Gries counts: exact up to `capacity` distinct values, then too low by at most rows / capacity."""
+    """A column's most frequent values with their row counts, kept by the Misra-Gries algorithm.
+
+    The counts are exact up to `capacity` distinct values. Beyond that, they are too low by at most rows / capacity.
+    """
 
     values: pa.Array
     counts: Ints
     capacity: int
-    exact: bool = True
-    subjects: SubjectCounter | None = None
+    exact: bool = True  # False once a value has been dropped
+    subjects: SubjectCounter | None = None  # None if subjects are not counted
 
     def bounded(self) -> "FrequentValues":
+        """Return at most `capacity` values, by lowering all counts equally and dropping those that reach zero."""
         if len(self.counts) <= self.capacity:
             return self
-        toll = np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
-        kept = self.counts > toll
+        decrement = np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
+        kept = self.counts > decrement
         subjects = self.subjects and self.subjects.filter(kept)
-        return FrequentValues(self.values.filter(kept), self.counts[kept] - toll, self.capacity, False, subjects)
+        return FrequentValues(self.values.filter(kept), self.counts[kept] - decrement, self.capacity, False, subjects)
 
     def merge(self, other: "FrequentValues") -> "FrequentValues":
         both = pa.concat_arrays([self.values, other.values]).dictionary_encode()
-        places = both.indices.to_numpy()
-        counts = np.bincount(places, np.r_[self.counts, other.counts]).astype(np.int64)
-        subjects = self.subjects and other.subjects and (self.subjects + other.subjects).regrouped(places, len(counts))
+        indices = both.indices.to_numpy()
+        counts = np.bincount(indices, np.r_[self.counts, other.counts]).astype(np.int64)
+        subjects = self.subjects and other.subjects and (self.subjects + other.subjects).regrouped(indices, len(counts))
         return FrequentValues(both.dictionary, counts, self.capacity, self.exact and other.exact, subjects).bounded()
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The distinct values with the lowest hashes: a fair sample of them, with exact counts."""
+    """A uniform sample of a column's distinct values, with exact row counts. It keeps those with the lowest hashes."""
 
     hashes: Ints
     values: pa.Array
     counts: Ints
-    owners: RowSubjects | None = None  # of one row that has each value
+    row_subjects: RowSubjects | None = None  # for each value, the subjects of one row that has it
 
     def bounded(self) -> "Examples":
-        """A value may be listed twice beforehand."""
-        lowest = np.argpartition(self.hashes, min(2 * KEPT_HASHES, len(self.hashes)) - 1)[: 2 * KEPT_HASHES]
+        """Return the `MAX_EXAMPLES` values with the lowest hashes. The counts of a value listed twice are added."""
+        lowest = np.argpartition(self.hashes, min(2 * MAX_EXAMPLES, len(self.hashes)) - 1)[: 2 * MAX_EXAMPLES]
         hashes, first, where = np.unique(self.hashes[lowest], return_index=True, return_inverse=True)
-        totals, kept = np.bincount(where, self.counts[lowest]).astype(np.int64), lowest[first[:KEPT_HASHES]]
-        owners = self.owners and self.owners[kept]
-        return Examples(hashes[:KEPT_HASHES], self.values.take(kept), totals[:KEPT_HASHES], owners)
+        totals = np.bincount(where, self.counts[lowest]).astype(np.int64)
+        kept = lowest[first[:MAX_EXAMPLES]]
+        subjects = self.row_subjects and self.row_subjects[kept]
+        return Examples(hashes[:MAX_EXAMPLES], self.values.take(kept), totals[:MAX_EXAMPLES], subjects)
 
     def merge(self, other: "Examples") -> "Examples":
         both = pa.concat_arrays([self.values, other.values])
-        owners = self.owners and other.owners and self.owners + other.owners
-        return Examples(np.r_[self.hashes, other.hashes], both, np.r_[self.counts, other.counts], owners).bounded()
+        subjects = self.row_subjects and other.row_subjects and self.row_subjects + other.row_subjects
+        return Examples(np.r_[self.hashes, other.hashes], both, np.r_[self.counts, other.counts], subjects).bounded()
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Exact counts of finite numbers in cells: the numbers' float bits, less as many low bits as must go to fit.
+    """Exact row counts of a column's finite numbers, grouped into cells.
 
-    It needs no first pass to find edges, and the result does not depend on the order of merging.
+    A histogram cell holds the numbers whose float representations have the same leading bits. As many low bits are
+    dropped as it takes to leave at most `MAX_CELLS` cells. So no first pass is needed to find edges, and the result
+    does not depend on the order of merging.
     """
 
-    cells: Ints
+    cells: Ints  # the leading bits of each cell that has rows, ascending
     counts: Ints
     dropped_bits: int
-    low: float
-    high: float
+    low: float  # the smallest number
+    high: float  # the largest number
     subjects: SubjectCounter | None = None
 
     @staticmethod
     def of(numbers: Floats, counts: Ints) -> "Histogram":
+        """Build the histogram of these numbers, each of which occurs in `counts` rows."""
         finite = np.isfinite(numbers)
         numbers = numbers[finite]
         low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
@@ -141,41 +155,48 @@ class Histogram:
         merged = Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
         if self.subjects is None or other.subjects is None:
             return merged
-        places = np.searchsorted(merged.cells, cells >> np.uint64(merged.dropped_bits - bits))
-        return replace(merged, subjects=(self.subjects + other.subjects).regrouped(places, len(merged.cells)))
+        indices = np.searchsorted(merged.cells, cells >> np.uint64(merged.dropped_bits - bits))
+        return replace(merged, subjects=(self.subjects + other.subjects).regrouped(indices, len(merged.cells)))
 
     def with_subjects(self, numbers: Floats, subjects: SubjectCounter) -> "Histogram":
-        """`subjects` counts those of the distinct numbers that this histogram was made of."""
+        """Return this histogram with a subject counter for its cells.
+
+        `numbers` are the distinct numbers that the histogram was built from, and `subjects` is their counter.
+        """
         finite = np.isfinite(numbers)
         return replace(self, subjects=subjects.filter(finite).regrouped(self.cell_of(numbers[finite]), len(self.cells)))
 
     def _bounded(self) -> "Histogram":
         if len(self.cells) <= MAX_CELLS:
             return self
-        # Two neighbours stay apart as long as the highest bit in which they differ is kept.
+        # Two neighbouring cells stay separate as long as the highest bit in which they differ is kept.
         differences = self.cells[1:] ^ self.cells[:-1]
         bits = int(np.partition(differences, -MAX_CELLS)[-MAX_CELLS]).bit_length()
         cells, counts = add_up(self.cells >> np.uint64(bits), self.counts)
         return Histogram(cells, counts, self.dropped_bits + bits, self.low, self.high)
 
     def cell_of(self, numbers: Floats) -> Ints:
+        """Return the index of the cell that holds each number."""
         return np.searchsorted(self.cells, _sortable_bits(numbers) >> np.uint64(self.dropped_bits))
 
     def centres(self) -> Floats:
+        """Return the number in the middle of each cell."""
         return self._numbers((1 << self.dropped_bits) >> 1)
 
     def cell_bounds(self) -> tuple[Floats, Floats]:
+        """Return the lowest and the highest number that each cell can hold."""
         return self._numbers(0), self._numbers((1 << self.dropped_bits) - 1)
 
     def _numbers(self, low_bits: int) -> Floats:
+        """Return each cell's number with `low_bits` in place of the dropped bits, clipped to the column's range."""
         bits = (self.cells << np.uint64(self.dropped_bits)) | np.uint64(low_bits)
-        return np.where(bits & SIGN, bits ^ SIGN, ~bits).view(np.float64).clip(self.low, self.high)
+        return np.where(bits & SIGN_BIT, bits ^ SIGN_BIT, ~bits).view(np.float64).clip(self.low, self.high)
 
 
 def _sortable_bits(numbers: Floats) -> Ints:
-    """Each float's bits, rearranged to sort as the floats do."""
+    """Return each float's bits as an unsigned integer, transformed so that the integers sort as the floats do."""
     bits = numbers.view(np.uint64)
-    return np.where(bits & SIGN, ~bits, bits | SIGN)
+    return np.where(bits & SIGN_BIT, ~bits, bits | SIGN_BIT)
 
 
 def _histogram(distinct: pa.Array, counts: Ints, subjects: SubjectCounter | None) -> Histogram:
@@ -186,16 +207,23 @@ def _histogram(distinct: pa.Array, counts: Ints, subjects: SubjectCounter | None
 
 @dataclass(frozen=True)
 class ColumnSummary:
+    """Everything that profiling counts in one column."""
+
     rows: int
     nulls: int
     frequent: FrequentValues
     examples: Examples
-    histogram: Histogram | None
-    grain: Grain | None
-    declared_order: pa.Array | None  # of an ordered dictionary
+    histogram: Histogram | None  # None unless the column holds numbers, dates or times
+    grain: Grain | None  # None unless the column holds numbers that lie on a grid
+    declared_order: pa.Array | None  # the values of an ordered dictionary, in their order
 
     @staticmethod
     def of(array: pa.Array, categorical: bool = False, owners: RowSubjects | None = None) -> "ColumnSummary":
+        """Summarise one batch of a column.
+
+        With `categorical`, as many distinct numbers are counted as for text. With `owners`, which gives the subjects of
+        each row, the subjects that have each value are counted too.
+        """
         plain, subjects = values.to_plain(array), None
         if owners is None:
             distinct, counts = _count(plain.drop_null())
@@ -229,24 +257,35 @@ class ColumnSummary:
 
     @property
     def present(self) -> int:
+        """The number of non-null rows."""
         return self.rows - self.nulls
 
     @property
     def distinct(self) -> int:
-        """Exact while the frequent values are; then estimated from how closely the lowest hashes lie, to about 2%."""
+        """The number of distinct non-null values.
+
+        It is exact while `frequent` is. After that it is estimated, to about 2%, from how close together the lowest
+        hashes lie.
+        """
         if self.frequent.exact:
             return len(self.frequent.counts)
-        return min(self.present, round((KEPT_HASHES - 1) * 2**64 / int(self.examples.hashes[-1])))
+        return min(self.present, round((MAX_EXAMPLES - 1) * 2**64 / int(self.examples.hashes[-1])))
 
     @property
     def has_repeats(self) -> bool:
+        """Whether any frequent value or any example occurs in more than one row."""
         return bool((self.frequent.counts > 1).any() or (self.examples.counts > 1).any())
 
     def without_nulls(self) -> "ColumnSummary":
+        """Return the summary of the non-null rows alone. A column that is all null keeps its summary."""
         return replace(self, rows=self.present, nulls=0) if self.present else self
 
     def from_origin(self) -> tuple["ColumnSummary", int]:
-        """Huge integers that lie too close for floats, counted from a round number below them; and that number."""
+        """Shift integers that are too large and too close together for floats to tell apart.
+
+        Return the summary of their distances from an origin, which is a round number below them, and that origin. For
+        any other column, return this summary and 0.
+        """
         distinct, counts = self.frequent.values, self.frequent.counts
         if not (self.histogram and self.frequent.exact and len(counts) and pa.types.is_integer(distinct.type)):
             return self, 0
@@ -255,5 +294,6 @@ class ColumnSummary:
             return self, 0
         origin = max(low - low % ORIGIN_STEP, -(2**63))
         shifted = pc.subtract(distinct, pa.scalar(origin, distinct.type))
-        histogram, grain = _histogram(shifted, counts, self.frequent.subjects), find_grain(shifted, shifted.type)
+        histogram = _histogram(shifted, counts, self.frequent.subjects)
+        grain = find_grain(shifted, shifted.type)
         return replace(self, frequent=replace(self.frequent, values=shifted), histogram=histogram, grain=grain), origin

@@ -1,4 +1,4 @@
-"""A small, fair draw of a table's rows, on which subjects and rules are looked for."""
+"""The discovery sample: a small uniform sample of a table's rows, in which subjects and rules are searched."""
 
 from dataclasses import dataclass
 
@@ -13,55 +13,62 @@ from synthouse.synth.arrow.hashing import hash_each
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.seeds import derive, uniform
 
-MOST_ROWS = 100_000
-MOST_VALUES = 4_000_000
-LONGEST_TEXT = 80  # characters; the rest of a longer one gives way to a hash
+MAX_ROWS = 100_000
+MAX_VALUES = 4_000_000  # rows times columns
+MAX_TEXT_LENGTH = 80  # a longer text is cut to this many characters, followed by a hash of the whole text
 
 
 @dataclass(frozen=True)
 class DiscoverySample:
+    """The sampled rows of one batch, or of several batches after merging."""
+
     table: pa.Table
-    tickets: Floats
+    priorities: Floats  # each row's fixed random number; the rows with the lowest are sampled
 
     @staticmethod
     def share(rows: int, columns: int) -> float:
-        return min(1.0, min(MOST_ROWS, MOST_VALUES / columns) / rows)
+        """Return the share of rows to sample from a table of this size."""
+        return min(1.0, min(MAX_ROWS, MAX_VALUES / columns) / rows)
 
     @staticmethod
     def draw(rows: RowBatch, share: float) -> tuple[RowBatch, Floats]:
-        """About this share of the rows, the same in every pass, and the tickets that put them in random order."""
-        tickets = uniform(rows.identities, derive("probe"))
-        return rows.filter(tickets < share), tickets[tickets < share]
+        """Return about `share` of the rows, and their priorities. Every pass draws the same rows."""
+        priorities = uniform(rows.identities, derive("probe"))
+        return rows.filter(priorities < share), priorities[priorities < share]
 
     @staticmethod
     def of(rows: RowBatch, share: float) -> "DiscoverySample":
-        drawn, tickets = DiscoverySample.draw(rows, share)
-        return DiscoverySample(pa.table(list(map(_compact, drawn.batch.columns)), drawn.batch.schema.names), tickets)
+        """Sample about `share` of a batch's rows, with dictionaries decoded and long texts shortened."""
+        drawn, priorities = DiscoverySample.draw(rows, share)
+        return DiscoverySample(pa.table(list(map(_compact, drawn.batch.columns)), drawn.batch.schema.names), priorities)
 
     def merge(self, other: "DiscoverySample") -> "DiscoverySample":
-        return DiscoverySample(pa.concat_tables([self.table, other.table]), np.r_[self.tickets, other.tickets])
+        return DiscoverySample(pa.concat_tables([self.table, other.table]), np.r_[self.priorities, other.priorities])
 
     def shuffled(self) -> dict[str, pa.Array]:
-        table = self.table.take(np.argsort(self.tickets))
+        """Return the columns by name, with the rows in the random order of their priorities."""
+        table = self.table.take(np.argsort(self.priorities))
         return {name: table[name].combine_chunks() for name in table.column_names}
 
 
 def _compact(array: pa.Array) -> pa.Array:
+    """Decode a dictionary column, and shorten long texts in a way that keeps different texts different."""
     array = array.cast(values.value_type(array.type))
     if not values.is_text(array.type):
         return array
-    is_long = pc.greater(pc.utf8_length(array), LONGEST_TEXT)
+    is_long = pc.greater(pc.utf8_length(array), MAX_TEXT_LENGTH)
     if not pc.any(is_long).as_py():
         return array
-    start, hashes = pc.utf8_slice_codeunits(array, 0, LONGEST_TEXT), pa.array(hash_each(array)).cast(array.type)
+    start = pc.utf8_slice_codeunits(array, 0, MAX_TEXT_LENGTH)
+    hashes = pa.array(hash_each(array)).cast(array.type)
     return pc.if_else(is_long, pc.binary_join_element_wise(start, hashes, pa.scalar(" ", array.type)), array)
 
 
 def numbered(array: pa.Array) -> Ints:
-    """Each value's number among the different ones, null included."""
+    """Return an integer code from 0 up for each row. Equal values get equal codes, and null counts as a value."""
     return values.to_plain(array).dictionary_encode("encode").indices.to_numpy().astype(np.int64)
 
 
 def together(one: Ints, other: Ints) -> Ints:
-    """The same for the pairs of two numbered columns."""
+    """Return an integer code from 0 up for each row's pair of codes in two `numbered` columns."""
     return pd.factorize(one * (other.max() + 1) + other)[0]

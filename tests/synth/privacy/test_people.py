@@ -1,4 +1,4 @@
-"""With no config, nobody real is in a model or in its rows, and ordinary values are kept."""
+"""Without any config, no real person appears in a model or in its rows, and ordinary values are kept."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from stdnum.gb import nhs
 
 import synthouse
 from synthouse import InputError, Synthesizer
-from tests.people import birthdays, faker_of, loans, pensions, real_share, spelled, with_visits
+from tests.people import birthdays, faker_of, loans, pensions, random_codes, real_share, with_visits
 from tests.tables import QUICK
 
 PEOPLE = 350
@@ -26,7 +26,7 @@ def rng():
 
 @pytest.fixture
 def twin(tmp_path):
-    """Gives as many synthetic rows as real ones, and the text of the model's files."""
+    """Return a function that fits a model and gives as many synthetic rows as real ones, and the model files' text."""
 
     def make(real, **keys):
         model = Synthesizer.fit(real, model=QUICK, **keys)
@@ -66,7 +66,7 @@ def test_a_group_of_numbers_that_repeat_together_is_a_person(twin, rng):
 
 
 def test_one_caller_with_a_third_of_the_rows_does_not_shape_the_twin(twin, rng):
-    callers = {"line": spelled(rng, "AA99999", PEOPLE), "topic": rng.choice(["bill", "fault", "move"], PEOPLE)}
+    callers = {"line": random_codes(rng, "AA99999", PEOPLE), "topic": rng.choice(["bill", "fault", "move"], PEOPLE)}
     real = with_visits(rng, callers)
     real = pd.concat([real, real[:1800].assign(line="ZZ00001", topic="martians", desk="post", minutes=1.5)])
     fake, stored = twin(real)
@@ -76,14 +76,14 @@ def test_one_caller_with_a_third_of_the_rows_does_not_shape_the_twin(twin, rng):
 
 
 def test_rows_without_a_subject_keep_their_share(twin, rng):
-    members = with_visits(rng, {"member_no": spelled(rng, "M999999", PEOPLE)})
+    members = with_visits(rng, {"member_no": random_codes(rng, "M999999", PEOPLE)})
     real = pd.concat([members, members.assign(member_no=None, desk="kiosk")], ignore_index=True)
     fake, _ = twin(real)
     assert [fake["member_no"].isna().mean(), (fake["desk"] == "kiosk").mean()] == pytest.approx([0.5, 0.5], abs=0.04)
 
 
 def test_each_of_two_kinds_of_subject_is_protected(twin, rng):
-    real = with_visits(rng, {"patient_ref": spelled(rng, "P99999", PEOPLE)})
+    real = with_visits(rng, {"patient_ref": random_codes(rng, "P99999", PEOPLE)})
     doctors = rng.integers(80, size=len(real))
     real = real.assign(employee_no=70_000 + 13 * doctors, ward=np.where(doctors == 3, "leprosy", "general"))
     real.loc[real["patient_ref"] == real["patient_ref"][0], "desk"] = "morgue"
@@ -96,10 +96,12 @@ def in_groups(text, size):
 
 
 def nhs_numbers(rng):
-    return [each for each in spelled(rng, "499 999 9999", 14 * PEOPLE) if nhs.is_valid(each)][:PEOPLE]
+    return [each for each in random_codes(rng, "499 999 9999", 14 * PEOPLE) if nhs.is_valid(each)][:PEOPLE]
 
 
 def many(locale, make):
+    """Return a function that makes one value for each person with a Faker of this locale."""
+
     def values(rng):
         fake = faker_of(rng, locale)
         return [make(fake) for _ in range(PEOPLE)]
@@ -113,7 +115,7 @@ IDENTIFYING = {
     "Greek names": ("πελάτης", many("el_GR", lambda fake: fake.name()), 0),
     "Japanese names": ("氏名", many("ja_JP", lambda fake: fake.name()), 0),
     "Finnish streets": ("osoite", many("fi_FI", lambda fake: fake.street_address()), 0),
-    "number plates": ("targa", lambda rng: spelled(rng, "AA 999 AA", PEOPLE), 0),
+    "number plates": ("targa", lambda rng: random_codes(rng, "AA 999 AA", PEOPLE), 0),
     "printed IBANs": ("c7", many("fr_FR", lambda fake: in_groups(fake.iban(), 4)), 0),
     "health numbers": ("ref", nhs_numbers, 0),
     "logins": ("opened_by", many("sv_SE", lambda fake: fake.user_name()), 0.01),
@@ -157,7 +159,7 @@ def test_nothing_comes_out_of_structured_text(twin, rng, wrap):
 
 
 def test_json_stays_json_with_its_keys(twin, rng):
-    texts = [json.dumps({"phone": f"0{number}", "verified": True}) for number in spelled(rng, "999999999", PEOPLE)]
+    texts = [json.dumps({"phone": f"0{number}", "verified": True}) for number in random_codes(rng, "999999999", PEOPLE)]
     made = twin(with_visits(rng, {"extra": texts}))[0]["extra"]
     assert {tuple(json.loads(text)) for text in made} == {("phone", "verified")}
 
@@ -171,20 +173,20 @@ def test_json_stays_json_with_its_keys(twin, rng):
     ],
     ids=["Thai names", "devices", "logins"],
 )
-def test_a_few_people_with_many_rows_are_no_categories(twin, rng, make):
+def test_a_few_people_with_many_rows_are_not_taken_for_categories(twin, rng, make):
     real = with_visits(rng, {"x": make(rng)[:45]}, 50, 90)
     assert real_share(real, twin(real)[0], "x") == 0
 
 
 @pytest.mark.parametrize("homes", [60, PEOPLE])
-def test_no_home_is_on_the_map(twin, rng, homes):
+def test_no_real_home_keeps_its_coordinates(twin, rng, homes):
     real = with_visits(rng, {"y": rng.normal(59.33, 0.05, homes).round(6), "x": rng.normal(18.06, 0.1, homes).round(6)})
     fake, _ = twin(real)
     assert np.mean(KDTree(real[["y", "x"]]).query(fake[["y", "x"]])[0] < 1e-4) < 0.01
     assert fake["y"].median() == pytest.approx(59.33, abs=0.02)
 
 
-def test_short_ids_stay_unique_and_take_the_room_that_is_free(twin, rng):
+def test_short_ids_stay_unique_and_take_an_unused_range(twin, rng):
     real = pd.DataFrame({"locker": rng.permutation(np.arange(62_000, 66_000)), "fee": rng.gamma(2, 9, 4000)})
     made = twin(real)[0]["locker"]
     assert made.is_unique
@@ -193,7 +195,7 @@ def test_short_ids_stay_unique_and_take_the_room_that_is_free(twin, rng):
 
 
 def test_an_id_that_few_rows_have_stays_unique(twin, rng):
-    real = pd.DataFrame({"permit": spelled(rng, "A9999999", 4000), "fee": rng.gamma(2, 9, 4000)})
+    real = pd.DataFrame({"permit": random_codes(rng, "A9999999", 4000), "fee": rng.gamma(2, 9, 4000)})
     real.loc[rng.random(4000) < 0.9, "permit"] = None
     made = twin(real)[0]["permit"]
     assert made.dropna().is_unique
@@ -202,8 +204,8 @@ def test_an_id_that_few_rows_have_stays_unique(twin, rng):
 
 
 def test_ordinary_categories_and_public_codes_keep_their_values(twin, rng):
-    real = with_visits(rng, {"client_id": spelled(rng, "C999999", 1500), "born": birthdays(rng, 1500)}, 3, 6)
-    goods = spelled(rng, "AAA-999", 200)
+    real = with_visits(rng, {"client_id": random_codes(rng, "C999999", 1500), "born": birthdays(rng, 1500)}, 3, 6)
+    goods = random_codes(rng, "AAA-999", 200)
     chosen = rng.integers(200, size=len(real))
     towns = rng.choice([faker_of(rng, "pt_PT").city() for _ in range(40)], len(real))
     real = real.assign(article=goods[chosen], price=rng.integers(100, 9000, 200)[chosen], cidade=towns)
@@ -212,7 +214,7 @@ def test_ordinary_categories_and_public_codes_keep_their_values(twin, rng):
     assert real_share(real, fake, "article", "price") == 1
 
 
-def test_coarse_rows_are_nobodys_own(twin, rng):
+def test_coarse_rows_identify_nobody_and_are_kept(twin, rng):
     real = pd.DataFrame(rng.integers(1, 5, (5000, 3)), columns=["q1", "q2", "q3"])
     assert real_share(real, twin(real)[0], "q1", "q2", "q3") == 1
 

@@ -1,4 +1,4 @@
-"""With privacy.subject, what one person has is rare however many rows they have."""
+"""With privacy.subject, a value that one person has is rare, however many rows that person has."""
 
 from functools import reduce
 
@@ -21,7 +21,7 @@ SUBJECT = {"subject": "who"}
 
 @pytest.fixture(scope="module")
 def visits():
-    """Two patients, with 200 visits each, share all that is odd."""
+    """Return hospital visits in which two patients, with 200 visits each, have all the unusual values."""
     rng = np.random.default_rng(0)
     ward = rng.integers(4, size=6000)
     real = pd.DataFrame(
@@ -40,6 +40,7 @@ def visits():
 
 
 def traces(real, tmp_path, **keys):
+    """Fit a model, and return for each unusual value whether it appears in the model or in its rows."""
     model = Synthesizer.fit(real, model=QUICK, partition_by=["site"], **keys)
     model.save(tmp_path)
     fake, stored = model.sample(20_000), (tmp_path / "model.json").read_text()
