@@ -1,4 +1,4 @@
-"""What can be checked of GPU code, with a GPU and without one."""
+"""Checks of GPU code, some of which need no GPU."""
 
 import pytest
 import torch
@@ -9,6 +9,8 @@ HOST_READS = {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh", "
 
 
 class Operations(TorchDispatchMode):
+    """Records the name of every torch operation that runs inside the block."""
+
     def __init__(self):
         super().__init__()
         self.names = []
@@ -18,8 +20,11 @@ class Operations(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def count_operations_of_a_graphable(step):
-    """Fails if a warm step reads anything on the host, or makes a tensor off its device."""
+def count_graph_operations(step):
+    """Return how many operations a training step runs, after one step to warm up.
+
+    Fail if the step could not be a CUDA graph, because it reads a tensor on the host or makes one off its device.
+    """
     step()
     with torch.device("meta"), Operations() as seen:
         step()

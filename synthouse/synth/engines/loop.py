@@ -11,18 +11,19 @@ from synthouse.synth.engines.base import OnProgress
 from synthouse.synth.errors import SynthouseError
 
 WARM_UP_STEPS = 3
-REPORTS = 50
+REPORTS = 50  # about how many times a fit reports its progress
 
 
-def captured(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
-    """`step` must keep its shapes and never read a tensor on the host.
+def as_cuda_graph(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
+    """Return a function that runs `step` once per call: as a CUDA graph on a GPU, and unchanged on a CPU.
 
-    On a GPU, the first calls run eagerly on a side stream, as capture requires: they create the optimisers' state
-    and let cuDNN choose its kernels. Every call is one step.
+    `step` must keep its shapes and never read a tensor on the host. On a GPU, the first calls run eagerly on a side
+    stream, as capture requires: they create the optimisers' state and let cuDNN choose its kernels.
     """
     if device.type != "cuda":
         return step
-    graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    calls = 0
 
     def replay() -> None:
         nonlocal calls
@@ -44,7 +45,11 @@ def captured(step: Callable[[], None], device: torch.device) -> Callable[[], Non
 def run_steps(
     step: Callable[[], None], sums: dict[str, Tensor], steps: int, deadline: float, on_progress: OnProgress
 ) -> list[dict[str, float]]:
-    """Train for `steps`, or until `time.monotonic()` passes the deadline. The step adds its losses to `sums`."""
+    """Call `step` this many times, or until `time.monotonic()` passes the deadline.
+
+    The step adds its losses to `sums`. The result has one entry for each progress report, with the step's number and
+    the mean losses since the report before.
+    """
     history: list[dict[str, float]] = []
     reported, every = 0, math.ceil(steps / REPORTS)
     for done in range(1, steps + 1):

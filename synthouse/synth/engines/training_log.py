@@ -4,11 +4,11 @@ from synthouse.synth.storage.documents import Record
 
 
 class TrainingLog(Record):
-    """How a fit went."""
+    """Where an engine was trained, for how long, and how its losses fell."""
 
     device: str
     sample_rows: int
     steps: int
-    out_of_time: bool  # max_minutes ended it
+    out_of_time: bool  # whether model.max_minutes ended the training
     seconds: float
-    losses: list[dict[str, float]]  # at each report, with its `step`
+    losses: list[dict[str, float]]  # one entry for each progress report, with its "step"

@@ -10,13 +10,13 @@ from synthouse import InputError, Synthesizer
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.autoregressive.block import Block
 from synthouse.synth.engines.autoregressive.recipe import Schedule
-from synthouse.synth.engines.autoregressive.sample import MOST_EARLIER_INPUTS, TokenSample
+from synthouse.synth.engines.autoregressive.sample import MAX_EARLIER_INPUTS, TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens
 from synthouse.synth.settings import ModelSettings
-from tests.devices import count_operations_of_a_graphable
+from tests.devices import count_graph_operations
 from tests.tables import QUICK, customers, plan_for
 
-NO_RULES = {"rules": {"find": False}}  # so that the networks must learn what a rule would hold
+NO_RULES = {"rules": {"find": False}}  # so that the networks must learn what a rule would otherwise enforce
 
 
 def heads(fitted):
@@ -43,7 +43,7 @@ def test_tokens_tile_their_slots_and_hold_the_rows_that_they_are_found_for(kind,
     assert np.all(np.abs(codes.ranks - (tokens.starts + tokens.widths / 2)[found]) <= tokens.widths[found] / 2 + 1e-9)
     middles = Codes(tokens.slots, tokens.starts + tokens.widths / 2)
     assert tokens.find(middles).tolist() == list(range(len(tokens)))
-    assert np.isfinite(np.hstack([tokens.features, tokens.scale.outputs()])).all()
+    assert np.isfinite(np.hstack([tokens.features, tokens.domain.outputs()])).all()
 
 
 def test_values_that_the_sample_hardly_holds_are_one_token():
@@ -102,7 +102,7 @@ def test_a_wide_table_reads_a_bounded_number_of_inputs_and_finds_far_relations()
     table = pa.table({**columns, "vowel": np.isin(columns["noise 7"], list("aeio"))})
     fitted = Synthesizer.fit(table, model={"epochs": 12}, **NO_RULES)
     rows = fitted.sample(2000)
-    assert heads(fitted)["vowel"].inputs == 1 + MOST_EARLIER_INPUTS
+    assert heads(fitted)["vowel"].inputs == 1 + MAX_EARLIER_INPUTS
     assert not heads(fitted)["vowel"].reads_all
     assert (rows["vowel"] == rows["noise 7"].isin(list("aeio"))).mean() > 0.95
 
@@ -115,7 +115,7 @@ def test_networks_grow_with_the_table():
 
 
 def test_a_step_is_fit_for_a_cuda_graph():
-    """It reads nothing on the host, makes no tensor off the device, and does no more for more columns."""
+    """A step reads nothing on the host, keeps to its device, and runs no more operations for more columns."""
     array, counts = customers(500)["income"].combine_chunks(), []
     tokens = Tokens(plan_for(array))
     rows = tokens.find(tokens.column.encode(array, np.random.default_rng(0)))
@@ -124,8 +124,8 @@ def test_a_step_is_fit_for_a_cuda_graph():
             [rows] * (columns + 1), [tokens.features] * (columns + 1), 1, torch.device("cpu"), torch.arange(500)
         )
         schedule = Schedule.resolve(ModelSettings(), 500, columns)
-        block = Block(sample, range(1, columns + 1), [tokens.scale] * columns, 16, schedule)
-        counts.append(count_operations_of_a_graphable(block.step))
+        block = Block(sample, range(1, columns + 1), [tokens.domain] * columns, 16, schedule)
+        counts.append(count_graph_operations(block.step))
     assert counts[0] == counts[1]
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from synthouse.synth.engines.calibration import fit_offsets, fit_quantiles, to_ranks
-from synthouse.synth.engines.draws import choose, even_marks
+from synthouse.synth.engines.draws import choose, latin_hypercube
 
 
 @pytest.mark.parametrize("sharpness", [1, 30])
@@ -23,7 +23,7 @@ def test_stiff_offsets_leave_a_strict_relation_alone():
 
 def test_choices_follow_the_odds_to_within_a_row_and_columns_stay_independent():
     logits = torch.tensor([0.5, 0, 0.3, 0.2]).log()[:, None].expand(4, 10_000)
-    one, other = (choose(logits, marks) for marks in even_marks(2, 10_000, torch.Generator().manual_seed(0)))
+    one, other = (choose(logits, uniforms) for uniforms in latin_hypercube(2, 10_000, torch.Generator().manual_seed(0)))
     assert torch.bincount(one).tolist() == pytest.approx([5000, 0, 3000, 2000], abs=1)
     assert abs(np.corrcoef(one, other)[0, 1]) < 0.03
 

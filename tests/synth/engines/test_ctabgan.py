@@ -17,7 +17,7 @@ from synthouse.synth.engines.ctabgan.trainer import Data, Trainer, condition_los
 from synthouse.synth.engines.loop import run_steps
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.settings import ModelSettings, TableSettings
-from tests.devices import count_operations_of_a_graphable
+from tests.devices import count_graph_operations
 from tests.tables import QUICK, customers
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
@@ -25,7 +25,7 @@ LOSSES = ["adversarial", "information", "classification", "condition"]
 
 
 def trainer_for(table, label=None, **model):
-    """With nothing given, so that the label is generated."""
+    """Return a trainer without conditioning columns, so that the label is generated."""
     keys = {
         "label": label,
         "sample": {"stratify_by": []},
@@ -45,13 +45,13 @@ def trainer_for(table, label=None, **model):
 @pytest.mark.parametrize("backbone", ["mlp", "cnn"])
 @pytest.mark.parametrize("label", ["plan", "income"])
 def test_a_step_is_fit_for_a_cuda_graph(backbone, label):
-    """It reads nothing on the host, makes no tensor off the device, and does no more for more columns."""
+    """A step reads nothing on the host, keeps to its device, and runs no more operations for more columns."""
     narrow = customers(2000)
     wide = pa.table({name + "_" * copy: narrow[name] for copy in range(4) for name in narrow.column_names})
     counts = []
     for table in narrow.append_column("code", pa.array(np.char.add("c", (np.arange(2000) % 70).astype(str)))), wide:
         trainer = trainer_for(table, label, backbone=backbone, speedups={"pretrain_classifier": False})
-        counts.append(count_operations_of_a_graphable(trainer.step))
+        counts.append(count_graph_operations(trainer.step))
     assert counts[0] == counts[1]
 
 
@@ -92,8 +92,8 @@ def test_the_classifier_learns_the_label_from_the_other_columns_alone(label, lea
 
 def test_the_classification_loss_moves_the_other_columns_and_not_the_class():
     trainer = trainer_for(customers(500), "plan")
-    _, rows, given, features = trainer._draw()
-    [gradient] = torch.autograd.grad(trainer.classifier(rows.requires_grad_(), given, features), rows)
+    _, rows, conditioning, features = trainer._draw()
+    [gradient] = torch.autograd.grad(trainer.classifier(rows.requires_grad_(), conditioning, features), rows)
     assert gradient.any()
     assert not gradient[:, trainer.classifier.network.slots].any()
 
@@ -113,7 +113,7 @@ def test_training_picks_slots_by_log_frequency_and_rows_that_have_them():
     assert (rows[picked] == slots[:, None]).any(dim=1).all()
 
 
-def test_generation_picks_slots_by_their_true_frequency_among_like_rows():
+def test_generation_picks_slots_by_their_true_frequency_among_rows_with_the_same_bands():
     rows = torch.tensor([[0]] * 4500 + [[1]] * 5500)
     features = torch.eye(2)[[0] * 5000 + [1] * 5000]
     frequencies = TrueFrequencies(2, 2)
@@ -156,7 +156,7 @@ def test_the_papers_preset():
     ]
 
 
-def test_the_papers_preset_is_uncalibrated_unprotected_and_told_nothing():
+def test_the_papers_preset_is_uncalibrated_unprotected_and_has_no_conditioning_columns():
     table = customers(600)
     fitted = Synthesizer.fit(table, label="churned", model={"preset": "paper", **QUICK})
     assert not fitted._model.engine.calibrated

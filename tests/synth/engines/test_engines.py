@@ -1,4 +1,4 @@
-"""What every engine must do. test_api.py holds both to the quality of their rows."""
+"""What every engine must do. tests/synth/test_api.py checks the quality of their rows."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ from tests.tables import QUICK, customers
         ({"speedups": {"min_max_peaks": True}}, "ctabgan"),
     ],
 )
-def test_a_key_of_ctabgans_chooses_it(keys, engine):
+def test_a_setting_that_only_ctabgan_has_selects_that_engine(keys, engine):
     assert Synthesizer.fit(customers(100), model=QUICK | keys)._model.card.engine == engine
 
 
@@ -40,10 +40,10 @@ def test_max_minutes_ends_the_training_with_a_usable_model(engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_generating_makes_no_tensor_off_the_engines_device(engine):
     fitted = Synthesizer.fit(customers(300), label="churned", model={"engine": engine, **QUICK})._model.engine
-    given = np.arange(50)[:, None] % 2
+    conditioning = np.arange(50)[:, None] % 2
     with torch.device("meta"):
-        elsewhere = fitted.generate(given, seed=0)
-    assert all(map(np.array_equal, elsewhere, fitted.generate(given, seed=0)))
+        elsewhere = fitted.generate(conditioning, seed=0)
+    assert all(map(np.array_equal, elsewhere, fitted.generate(conditioning, seed=0)))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -1,6 +1,7 @@
-"""Trains the networks of some neighbouring columns together. They share no weight, so each keeps its own best.
+"""Trains the networks of several columns together, as one *block*.
 
-Shapes as in `network`; K curves.
+The columns are neighbours in the drawing order. Their networks share no weight, so each keeps the weights that did best
+for its own column. Shapes are named as in `network`, and K is the number of curves (see `Domain.outputs`).
 """
 
 from collections.abc import Iterator
@@ -13,20 +14,23 @@ from torch.nn.utils.rnn import pad_sequence
 from synthouse.synth.engines.autoregressive.network import Layers
 from synthouse.synth.engines.autoregressive.recipe import Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
-from synthouse.synth.engines.autoregressive.tokens import Scale
+from synthouse.synth.engines.autoregressive.tokens import Domain
 
 AVERAGING = 8  # the moving average spans about the last eighth of the steps so far
-LEAST_FREEDOM = 0.3  # of a bin's logit from the curves through its neighbours
+MIN_FREEDOM = 0.3  # the least weight of a token's own term in its logit, beside the curves
 NO_TOKEN = -1e4  # the logit that pads a narrower column
-PATIENCE = 0.3  # training ends when this last share of the steps...
-LEAST_PATIENCE = 50
-LEAST_GAIN = 0.001  # ...gained less than this many nats a column
+# Training ends when the last PATIENCE of the steps, and at least MIN_PATIENCE steps, gained under MIN_GAIN.
+PATIENCE = 0.3
+MIN_PATIENCE = 50
+MIN_GAIN = 0.001  # in nats per column
 VALIDATION_BATCH = 512
 
 
 class Block:
-    def __init__(self, sample: TokenSample, columns: range, scales: list[Scale], hidden: int, schedule: Schedule):
-        self.sample, self.columns, self.scales, self.schedule = sample, columns, scales, schedule
+    """The networks of N neighbouring columns, padded to one shape and stacked, with their optimiser."""
+
+    def __init__(self, sample: TokenSample, columns: range, domains: list[Domain], hidden: int, schedule: Schedule):
+        self.sample, self.columns, self.domains, self.schedule = sample, columns, domains, schedule
         device = sample.tokens.device
 
         def padded(arrays: Iterator[np.ndarray], padding: float = 0) -> Tensor:
@@ -35,15 +39,15 @@ class Block:
 
         self.inputs = sample.inputs_for(columns)
         ends = torch.tensor([sample.ends[column - 1] for column in columns], device=device)
-        self.sees = (self.inputs < ends[:, None, None]).float()  # [N, 1, I]
-        self.curves = padded(scale.outputs() for scale in scales)  # [N, T, K]
-        self.freedom = padded(_freedom(scale)[:, None] for scale in scales)  # [N, T, 1]
+        self.visible = (self.inputs < ends[:, None, None]).float()  # [N, 1, I]: 1 for the features of earlier columns
+        self.curves = padded(domain.outputs() for domain in domains)  # [N, T, K]
+        self.freedom = padded(_freedom(domain)[:, None] for domain in domains)  # [N, T, 1]
         training = sample.tokens[schedule.validation_rows :, columns.start : columns.stop].T.cpu().numpy()
-        self.log_shares = padded(map(_log_shares, training, scales), NO_TOKEN)  # [N, T, 1]
+        self.log_shares = padded(map(_log_shares, training, domains), NO_TOKEN)  # [N, T, 1]
 
         # The last layer starts at zero, so the first guess is the tokens' shares.
         count, tokens, curves = self.curves.shape
-        first = torch.randn(count, hidden, len(self.inputs)).to(device) / (2 * self.sees.sum(2, keepdim=True).sqrt())
+        first = torch.randn(count, hidden, len(self.inputs)).to(device) / (2 * self.visible.sum(2, keepdim=True).sqrt())
         second = torch.randn(count, hidden, hidden).to(device) / (2 * hidden**0.5)
         zeros = [(hidden, 1), (tokens, hidden), (curves, hidden), (tokens, 1)]
         self.weights = [first, second, *(torch.zeros(count, *shape, device=device) for shape in zeros)]
@@ -61,18 +65,21 @@ class Block:
         self.batch = torch.arange(schedule.batch_size, device=device)
         self.best_losses = torch.full((count,), torch.inf, device=device)
         self.best_steps = torch.zeros_like(self.best_losses, dtype=torch.int64)
-        self.history: dict[int, float] = {}  # the sum of the best losses, by step
+        self.history: dict[int, float] = {}  # at each validated step, the sum of the columns' best losses
 
     def step(self) -> None:
-        """Has fixed shapes and reads nothing on the host, so that it can be a CUDA graph."""
+        """Train on one batch, and update the moving average of the weights.
+
+        It has fixed shapes and reads nothing on the host, so that it can be captured as a CUDA graph.
+        """
         rows = self.sample.tokens[self.schedule.validation_rows :]
         batch = rows.index_select(0, (self.batch + self.steps * len(self.batch)) % len(rows))
         self.optimiser.zero_grad()
         (self._losses(self._layers(self.weights), batch).sum() / len(batch)).backward()
         self.optimiser.step()
-        # The group lasso's step: an input that a column has no use for is cut off, and cannot serve to memorise.
-        # It spares the given columns, whose relations are those that users care for most.
-        first = self.weights[0].detach()[..., self.sample.ends[self.sample.given - 1] :]
+        # The group lasso's step: an input that a column has no use for is cut off, and cannot serve to memorise rows.
+        # The conditioning columns are spared, because users care most about the relations to them.
+        first = self.weights[0].detach()[..., self.sample.ends[self.sample.input_columns - 1] :]
         first *= (1 - self.schedule.shrinkage * first.square().mean(1, keepdim=True).rsqrt()).clamp(min=0)
         rate = AVERAGING / (AVERAGING + self.steps)
         for average, weight in zip(self.average, self.weights, strict=True):
@@ -80,7 +87,7 @@ class Block:
         self.steps += 1
 
     def validate(self) -> None:
-        """Keep the averaged weights of each column that they serve better than any before."""
+        """Score the averaged weights on the validation rows, and keep them for each column that they improve."""
         rows, layers = self.sample.tokens[: self.schedule.validation_rows], self._layers(self.average)
         losses = torch.stack([self._losses(layers, batch) for batch in rows.split(VALIDATION_BATCH)])
         losses = losses.sum(0) / max(len(rows), 1)
@@ -92,41 +99,47 @@ class Block:
 
     @property
     def loss(self) -> float:
+        """The lowest validation loss so far, summed over the columns."""
         return min(self.history.values())
 
     @property
     def has_settled(self) -> bool:
+        """Whether the validation loss has stopped improving, so that training can end."""
         now = max(self.history)
-        earlier = [loss for step, loss in self.history.items() if now - step >= max(LEAST_PATIENCE, PATIENCE * now)]
-        return bool(earlier) and min(earlier) - self.loss < LEAST_GAIN * len(self.columns)
+        earlier = [loss for step, loss in self.history.items() if now - step >= max(MIN_PATIENCE, PATIENCE * now)]
+        return bool(earlier) and min(earlier) - self.loss < MIN_GAIN * len(self.columns)
 
     def networks(self) -> Iterator[tuple[Tensor, Layers, int]]:
-        """Each column's inputs, its best layers without the padding, and the steps that led to them."""
+        """Yield each column's input features, its best layers without the padding, and the step that gave them."""
         together = self._layers(self.best)
-        for index, scale in enumerate(self.scales):
+        for index, domain in enumerate(self.domains):
             first, second, second_bias, last, last_bias = (layer[index : index + 1] for layer in together)
-            inputs, tokens = int(self.sees[index].sum()), len(scale.shares)
+            inputs, tokens = int(self.visible[index].sum()), len(domain.shares)
             layers = Layers(first[..., :inputs], second, second_bias, last[:, :tokens], last_bias[:, :tokens])
             yield self.inputs[:inputs], layers, int(self.best_steps[index])
 
     def _layers(self, weights: list[Tensor]) -> Layers:
+        """Assemble the layers: mask the inputs from later columns, and add up the terms of the last layer."""
         first, second, second_bias, by_token, by_curve, bias = weights
         last = torch.baddbmm(by_token * self.freedom, self.curves, by_curve)
-        return Layers(first * self.sees, second, second_bias, last, self.log_shares + bias)
+        return Layers(first * self.visible, second, second_bias, last, self.log_shares + bias)
 
     def _losses(self, layers: Layers, rows: Tensor) -> Tensor:
-        """[B, all columns] -> [N]: each column's negative log-likelihood, summed over the rows."""
+        """Return each column's negative log-likelihood, summed over the rows: [B, all columns] -> [N]."""
         truth = rows.T[self.columns.start : self.columns.stop, None].long()
         return -layers.logits(self.sample.features(rows, self.inputs)).log_softmax(1).gather(1, truth).sum((1, 2))
 
 
-def _freedom(scale: Scale) -> np.ndarray:
-    return np.where(scale.distinct, 1, (5 * scale.shares).clip(LEAST_FREEDOM, 1))
+def _freedom(domain: Domain) -> np.ndarray:
+    """Return how far each token's logit may depart from the smooth curves: fully if it is distinct or common."""
+    return np.where(domain.distinct, 1, (5 * domain.shares).clip(MIN_FREEDOM, 1))
 
 
-def _log_shares(tokens: np.ndarray, scale: Scale) -> np.ndarray:
-    """Among the training rows. The profile has seen the validation rows too, and any step away from its shares would
+def _log_shares(tokens: np.ndarray, domain: Domain) -> np.ndarray:
+    """Return the logarithm of each token's share among the training rows, as [T, 1].
+
+    The profile's own shares would not do. It has seen the validation rows too, so any step away from its shares would
     look like overfitting.
     """
-    counts = np.bincount(tokens, minlength=len(scale.shares)) + scale.shares
+    counts = np.bincount(tokens, minlength=len(domain.shares)) + domain.shares
     return np.log(counts / counts.sum())[:, None]

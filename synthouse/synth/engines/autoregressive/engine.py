@@ -1,4 +1,4 @@
-"""The autoregressive engine behind the engines' contract. Shapes as in `network`; F features of all columns."""
+"""The autoregressive engine. Shapes are named as in `network`, and F is the number of features of all columns."""
 
 from typing import Any, Self
 
@@ -16,17 +16,20 @@ from synthouse.synth.engines.autoregressive.tokens import Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
 from synthouse.synth.engines.base import Budget, Engine, EngineTask, OnProgress, seeded
 from synthouse.synth.engines.calibration import fit_offsets
-from synthouse.synth.engines.draws import block_rows, choose, even_marks
+from synthouse.synth.engines.draws import block_rows, choose, latin_hypercube
 from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.settings import ModelSettings
 
 CALIBRATION_ROWS = 50_000
 CALIBRATION_VALUES = 50_000_000
-STIFFNESS = 0.02  # keeps calibration from breaking a strict relation to mend a share by a percent
+STIFFNESS = 0.02  # keeps calibration from breaking a strict relation to correct a share by a percent
 
 
 class Autoregressive(Engine):
-    """The features of a row are a constant 1, then the given columns', then those of each column drawn so far."""
+    """Draws a row column by column, each by a network that reads the features known so far.
+
+    A row's features are a constant 1, then those of the conditioning columns, then those of each column drawn so far.
+    """
 
     recipe: Recipe
 
@@ -34,11 +37,12 @@ class Autoregressive(Engine):
         super().__init__()
         self.task, self.recipe = task, recipe
         shapes = zip(recipe.given_features, task.conditioning.values(), strict=True)
+        # For each conditioning column, the features of its bands: [features, bands].
         self.given = nn.ParameterList(nn.Parameter(torch.zeros(shape), requires_grad=False) for shape in shapes)
         self.heads = heads
-        self.columns = nn.ModuleList(self.heads)  # makes them part of the state
-        places = {column.name: index for index, column in enumerate(task.columns)}
-        self.places = [places[head.column] for head in recipe.heads]
+        self.columns = nn.ModuleList(self.heads)  # registers the heads, so that their tensors are stored
+        positions = {column.name: index for index, column in enumerate(task.columns)}
+        self.positions = [positions[head.column] for head in recipe.heads]  # each head's column in `task.columns`
         self.feature_count = 1 + sum(recipe.given_features) + sum(head.features for head in recipe.heads)
         self.widest = max([self.feature_count, *(head.tokens for head in recipe.heads)])
 
@@ -51,67 +55,73 @@ class Autoregressive(Engine):
         cls,
         task: EngineTask,
         codes: Codes,
-        given: Ints,
+        conditioning: Ints,
         weights: Floats,
         settings: ModelSettings,
         seed: int,
         on_progress: OnProgress,
         subjects: Ints | None = None,
     ) -> tuple[Self, TrainingLog]:
-        """The weights are not needed: every network is given the stratum, within which the sample is fair."""
+        """Train a network for each column that has more than one token.
+
+        `weights` is not needed: every network is conditioned on the stratum, and within a stratum the sample is
+        uniform.
+        """
         budget = Budget(settings)
         varying = {index: tokens for index, tokens in enumerate(map(Tokens, task.columns)) if len(tokens) > 1}
-        schedule = Schedule.resolve(settings, len(given), len(varying))
+        schedule = Schedule.resolve(settings, len(conditioning), len(varying))
         columns = [(tokens, tokens.find(codes.column(index))) for index, tokens in varying.items()]
         columns = drawing_order(columns, schedule, task.late)
-        given_features = list(map(band_features, given.T, task.conditioning.values()))
+        band_tables = list(map(band_features, conditioning.T, task.conditioning.values()))
         with seeded(seed, budget.device):
             sample = TokenSample(
-                [np.zeros(len(given), int), *given.T, *(rows for _, rows in columns)],
-                [np.ones((1, 1)), *given_features, *(tokens.features for tokens, _ in columns)],
-                1 + len(given_features),
+                [np.zeros(len(conditioning), int), *conditioning.T, *(rows for _, rows in columns)],
+                [np.ones((1, 1)), *band_tables, *(tokens.features for tokens, _ in columns)],
+                1 + len(band_tables),
                 budget.device,
-                _training_order(len(given), subjects, schedule.validation_rows),
+                _training_order(len(conditioning), subjects, schedule.validation_rows),
             )
-            blocks = build_blocks(sample, [tokens.scale for tokens, _ in columns], schedule)
+            blocks = build_blocks(sample, [tokens.domain for tokens, _ in columns], schedule)
             losses = train(blocks, schedule, budget.deadline(), on_progress)
         networks = (network for block in blocks for network in block.networks())
         heads = [Head.of(tokens, *network) for (tokens, _), network in zip(columns, networks, strict=True)]
 
-        widths = [features.shape[1] for features in given_features]
+        widths = [features.shape[1] for features in band_tables]
         recipe = Recipe(schedule=schedule, given_features=widths, heads=[head.shape for head in heads])
         engine = cls(task, recipe, heads)
-        for table, features in zip(engine.given, given_features, strict=True):
+        for table, features in zip(engine.given, band_tables, strict=True):
             table.copy_(torch.from_numpy(features.T))
         out_of_time = losses[-1]["step"] < schedule.most_steps and not all(block.has_settled for block in blocks)
-        return engine, budget.spent(len(given), losses, out_of_time)
+        return engine, budget.to_log(len(conditioning), losses, out_of_time)
 
-    def calibrate(self, given: Ints, seed: int) -> None:
-        """Column by column, each on rows drawn from the calibrated columns before it."""
-        bands = torch.from_numpy(given[: min(CALIBRATION_ROWS, CALIBRATION_VALUES // self.widest)]).to(self.device)
+    def calibrate(self, conditioning: Ints, seed: int) -> None:
+        """Calibrate the columns in drawing order, each on rows drawn from the calibrated columns before it."""
+        rows = min(CALIBRATION_ROWS, CALIBRATION_VALUES // self.widest)
+        bands = torch.from_numpy(conditioning[:rows]).to(self.device)
         rng = torch.Generator(self.device).manual_seed(seed)
-        features, known = self._begin(bands)
-        for head, place in zip(self.heads, self.places, strict=True):
+        features, known = self._start_features(bands)
+        for head, position in zip(self.heads, self.positions, strict=True):
             logits = torch.cat([head.logits(block) for block in features.split(self.block_rows, dim=1)], dim=1)
-            shares = torch.from_numpy(self.task.columns[place].slot_shares).to(head.widths)[head.slots] * head.widths
+            shares = torch.from_numpy(self.task.columns[position].slot_shares).to(head.widths)[head.slots] * head.widths
             offsets = fit_offsets(logits, shares.float(), STIFFNESS)[:, None]
             head.last_bias += offsets
-            tokens = choose(logits + offsets, even_marks(1, len(bands), rng)[0])
+            tokens = choose(logits + offsets, latin_hypercube(1, len(bands), rng)[0])
             known = _append(features, known, head.features, tokens)
 
     @torch.inference_mode()
-    def generate(self, given: Ints, seed: int) -> Codes:
+    def generate(self, conditioning: Ints, seed: int) -> Codes:
         rng = torch.Generator(self.device).manual_seed(seed)
-        bands = torch.from_numpy(given).to(self.device)
-        marks = even_marks(len(self.heads), len(bands), rng)
-        blocks = zip(bands.split(self.block_rows), marks.split(self.block_rows, dim=1), strict=True)
+        bands = torch.from_numpy(conditioning).to(self.device)
+        uniforms = latin_hypercube(len(self.heads), len(bands), rng)
+        blocks = zip(bands.split(self.block_rows), uniforms.split(self.block_rows, dim=1), strict=True)
         tokens = torch.cat([self._draw(*block) for block in blocks], dim=1)
 
+        # A token fixes the slot and an interval of ranks. The rank is uniform within that interval.
         ranks = torch.rand(len(self.task.columns), len(bands), generator=rng, dtype=torch.float64, device=self.device)
         slots = torch.zeros_like(ranks, dtype=torch.int32)
-        for head, place, drawn in zip(self.heads, self.places, tokens, strict=True):
-            slots[place] = head.slots.index_select(0, drawn)
-            ranks[place].mul_(head.widths.index_select(0, drawn)).add_(head.starts.index_select(0, drawn))
+        for head, position, drawn in zip(self.heads, self.positions, tokens, strict=True):
+            slots[position] = head.slots.index_select(0, drawn)
+            ranks[position].mul_(head.widths.index_select(0, drawn)).add_(head.starts.index_select(0, drawn))
         return Codes(slots.cpu().numpy(), ranks.cpu().numpy())
 
     @classmethod
@@ -119,38 +129,42 @@ class Autoregressive(Engine):
         parsed = Recipe.model_validate(recipe)
         return cls(task, parsed, [Head(shape) for shape in parsed.heads])
 
-    def _begin(self, bands: Tensor) -> tuple[Tensor, int]:
-        """[B, given columns] -> room for the features [F, B], and how many of them are known."""
+    def _start_features(self, bands: Tensor) -> tuple[Tensor, int]:
+        """Allocate the features [F, B], and fill in those of the bands [B, conditioning columns].
+
+        Also return how many features are filled in.
+        """
         features, known = torch.empty(self.feature_count, len(bands), device=self.device), 1
         features[0] = 1
         for table, column in zip(self.given, bands.T, strict=True):
             known = _append(features, known, table, column)
         return features, known
 
-    def _draw(self, bands: Tensor, marks: Tensor) -> Tensor:
-        """[B, given columns], [N, B] -> tokens [N, B]"""
-        features, known = self._begin(bands)
-        tokens = torch.empty_like(marks, dtype=torch.int64)
+    def _draw(self, bands: Tensor, uniforms: Tensor) -> Tensor:
+        """Draw a block of rows: bands [B, conditioning columns], uniforms [N, B] -> tokens [N, B]."""
+        features, known = self._start_features(bands)
+        tokens = torch.empty_like(uniforms, dtype=torch.int64)
         for index, head in enumerate(self.heads):
-            tokens[index] = choose(head.logits(features), marks[index])
+            tokens[index] = choose(head.logits(features), uniforms[index])
             known = _append(features, known, head.features, tokens[index])
         return tokens
 
 
 def _training_order(rows: int, subjects: Ints | None, validation_rows: int) -> Tensor:
-    """The rows in random order. The first validate, and belong to subjects of their own.
+    """Return the rows' positions in random order, with the validation rows first and grouped by subject.
 
-    Other rows of a known subject would reward memorising that subject.
+    Validating on other rows of a subject that is trained on would reward memorising that subject.
     """
     order = torch.randperm(rows)
     if subjects is None:
         return order
-    turns = torch.randperm(int(subjects.max()) + 1)[torch.from_numpy(subjects)]
-    by_subject = turns[order].argsort(stable=True)
+    subject_order = torch.randperm(int(subjects.max()) + 1)[torch.from_numpy(subjects)]
+    by_subject = subject_order[order].argsort(stable=True)
     return order[torch.cat([by_subject[:validation_rows], by_subject[validation_rows:].sort().values])]
 
 
 def _append(features: Tensor, known: int, table: Tensor, tokens: Tensor) -> int:
+    """Write these tokens' features from `table` after the `known` ones, and return how many are known now."""
     stop = known + len(table)
     torch.gather(table, 1, tokens.expand(len(table), -1), out=features[known:stop])
     return stop

@@ -1,4 +1,4 @@
-"""What is stored of one column: its network, its tokens, and their features. Shapes as in `network`."""
+"""The stored form of one column's trained network, its *head*. Shapes are named as in `network`."""
 
 import torch
 from torch import Tensor, nn
@@ -9,11 +9,14 @@ from synthouse.synth.engines.autoregressive.tokens import Tokens
 
 
 class Head(nn.Module):
-    """Nothing is derived again on loading, so a later release may cut tokens otherwise and still open this one."""
+    """One column's network, with its tokens and their features.
 
-    inputs: Tensor  # [I]: the features that it reads, ascending
+    Nothing is derived again on loading, so a later release may cut tokens differently and still open this model.
+    """
+
+    inputs: Tensor  # [I]: the positions of the features that it reads, ascending
     last_bias: Tensor
-    features: Tensor  # [any, T]: what later columns read of each token
+    features: Tensor  # [any, T]: the features that later columns read for each token
     slots: Tensor  # [T]: a token is the ranks from `starts` to `starts + widths` of this slot
     starts: Tensor
     widths: Tensor
@@ -33,6 +36,7 @@ class Head(nn.Module):
 
     @staticmethod
     def of(tokens: Tokens, inputs: Tensor, layers: Layers, steps: int) -> "Head":
+        """Build the head of a trained column from one result of `Block.networks`."""
         features = tokens.features
         shape = HeadShape(
             column=tokens.column.name,
@@ -51,6 +55,6 @@ class Head(nn.Module):
         return head
 
     def logits(self, features: Tensor) -> Tensor:
-        """[features of all columns, B] -> [T, B]"""
+        """Return the tokens' logits [T, B] from the features of all columns [any, B]."""
         read = features[: self.shape.inputs] if self.shape.reads_all else features.index_select(0, self.inputs)
         return Layers(*(getattr(self, name) for name in Layers._fields)).logits(read)[0]

@@ -11,6 +11,8 @@ from torch.nn.functional import hardswish
 
 
 class Layers(NamedTuple):
+    """The weights of N networks, each with two gated hidden layers."""
+
     first: Tensor  # [N, H, I]; a constant feature stands in for its bias
     second: Tensor  # [N, H, H]
     second_bias: Tensor  # [N, H, 1]
@@ -18,13 +20,19 @@ class Layers(NamedTuple):
     last_bias: Tensor  # [N, T, 1]
 
     def logits(self, features: Tensor) -> Tensor:
-        """[I, B] -> [N, T, B]. Rows come last, so that a softmax over a few tokens still runs on long vectors."""
+        """Run the networks: features [I, B] -> logits [N, T, B].
+
+        Rows come last, so that a softmax over a few tokens still runs on long vectors.
+        """
         hidden = _gated((self.first.flatten(0, 1) @ features).unflatten(0, self.first.shape[:2]))
         hidden = hidden + _gated(torch.baddbmm(self.second_bias, self.second, hidden))
         return torch.baddbmm(self.last_bias, self.last, hidden)
 
 
 def _gated(sums: Tensor) -> Tensor:
-    """Half of the units multiply the others: one column often sets the slope or the spread of another."""
+    """Apply the activation, in which half of the units multiply the other half.
+
+    Products help because one column often sets the slope or the spread of another.
+    """
     values, gates = sums.chunk(2, dim=1)
     return torch.cat([hardswish(values) * gates, hardswish(gates)], dim=1)

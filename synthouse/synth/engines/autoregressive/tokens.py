@@ -1,4 +1,8 @@
-"""A column's tokens: its slots, refined into runs of pieces. Shapes: T tokens."""
+"""Cuts a column into *tokens*, the discrete values that its network chooses among, and gives them features.
+
+A token is a run of neighbouring pieces within one slot (`columns.base` defines both), such as one category or a few
+quantile bins. Shapes: T tokens.
+"""
 
 from dataclasses import dataclass
 
@@ -9,127 +13,145 @@ from scipy.special import ndtri
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 
-BINS = 64
-MOST_SINGLE_PIECES = 128  # up to this many pieces, none are joined
-LANDMARK_SHARE = 0.05
+BINS = 64  # about how many runs the pieces are joined into
+MAX_SINGLE_PIECES = 128  # up to this many pieces, none are joined
+DISTINCT_SHARE = 0.05  # a value with more than this share of the rows is distinct; see `Domain`
 INPUT_COSINES = 8
 OUTPUT_COSINES = 22
-MOST_INDICATORS = 24
-MOST_MEMBERS = 48
+MAX_INDICATORS = 24  # one-hot features of one column
+MAX_MEMBERS = 48  # columns of a combination that get features of their own
 INDICATOR_SIZE = 1.5
-ENOUGH_ROWS = 20_000
-LARGEST_GAIN = 6.0
+ENOUGH_ROWS = 20_000  # a smaller sample gets larger conditioning features
+MAX_GAIN = 6.0
 
 
 @dataclass(frozen=True)
-class Scale:
-    """What a network is told about T values."""
+class Domain:
+    """The T values that a column can take, such as its tokens or its bands, and the fixed features made from them."""
 
-    shares: Floats
-    numbers: Floats  # NaN where a value has no place in an order
-    distinct: Flags  # the values that need not behave as their neighbours do
+    shares: Floats  # each value's share of the rows
+    numbers: Floats  # NaN for a value that is not ordered among the others
+    distinct: Flags  # the values that need not behave as their neighbours do, and so get an indicator
 
     def inputs(self) -> Floats:
-        """[T, any]: the features by which later columns see a value, centred."""
+        """Return the centred features [T, any] through which later columns read each value."""
         features = np.hstack([self._curves(INPUT_COSINES, damping=0.5), self._indicators()])
         return features - self.shares @ features
 
     def outputs(self) -> Floats:
-        """[T, OUTPUT_COSINES + 2]: the curves that the logits are built from, which ties neighbours together."""
+        """Return the smooth curves [T, OUTPUT_COSINES + 2] that give neighbouring values similar logits."""
         curves = self._curves(OUTPUT_COSINES, damping=1.0)
         return curves - self.shares @ curves if curves.size else np.zeros((len(curves), OUTPUT_COSINES + 2))
 
     def _curves(self, cosines: int, damping: float) -> Floats:
-        """The number itself, its rank as a Gaussian, and cosines of that rank. Zero for a value without a number."""
-        placed = np.flatnonzero(np.isfinite(self.numbers))
-        if len(placed) < 3:
+        """Return each value's number, its rank as a Gaussian, and cosines of that rank.
+
+        A value without a number gets zeros. If fewer than three values have a number, there are no curves.
+        """
+        ordered = np.flatnonzero(np.isfinite(self.numbers))
+        if len(ordered) < 3:
             return np.zeros((len(self.shares), 0))
-        placed = placed[np.argsort(self.numbers[placed], kind="stable")]
-        shares = self.shares[placed] / self.shares[placed].sum()
-        # Rare values get more room than their share, so that a tail is more than a point.
-        room = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2
-        ranks = room.cumsum() - room / 2
-        numbers = self.numbers[placed] / (np.abs(self.numbers[placed]).max() or 1)  # keeps squares from overflowing
+        ordered = ordered[np.argsort(self.numbers[ordered], kind="stable")]
+        shares = self.shares[ordered] / self.shares[ordered].sum()
+        # Rare values get a wider interval of ranks than their share, so that a tail is more than a point.
+        widths = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2
+        ranks = widths.cumsum() - widths / 2
+        numbers = self.numbers[ordered] / (np.abs(self.numbers[ordered]).max() or 1)  # keeps squares from overflowing
         numbers -= shares @ numbers
         numbers /= np.sqrt(shares @ numbers**2) or 1
-        waves = np.arange(1, min(cosines, len(placed) - 1) + 1)
+        waves = np.arange(1, min(cosines, len(ordered) - 1) + 1)
         curves = np.zeros((len(self.shares), cosines + 2))
-        curves[placed, 0], curves[placed, 1] = 2 * np.arcsinh(numbers / 2), ndtri(ranks)
-        curves[placed, 2 : 2 + len(waves)] = np.sqrt(2) * np.cos(np.pi * np.outer(ranks, waves)) / waves**damping
+        curves[ordered, 0], curves[ordered, 1] = 2 * np.arcsinh(numbers / 2), ndtri(ranks)
+        curves[ordered, 2 : 2 + len(waves)] = np.sqrt(2) * np.cos(np.pi * np.outer(ranks, waves)) / waves**damping
         return curves
 
     def _indicators(self) -> Floats:
-        """One-hot for the commonest distinct values. The others get random signs in the same features."""
+        """Return one-hot features for the commonest distinct values. The rarer ones get random signs in those."""
         values = np.flatnonzero(self.distinct)
         values = values[np.argsort(-self.shares[values], kind="stable")]
         if len(values) == len(self.shares) <= 2:
             values = values[1:]
-        width = min(len(values), MOST_INDICATORS)
+        width = min(len(values), MAX_INDICATORS)
         indicators = np.zeros((len(self.shares), width))
         indicators[values[:width]] = np.eye(width)
         signs = np.random.default_rng(0).choice([-1, 1], (len(values) - width, width))
-        indicators[values[width:]] = signs / np.sqrt(MOST_INDICATORS)
+        indicators[values[width:]] = signs / np.sqrt(MAX_INDICATORS)
         return INDICATOR_SIZE * indicators
 
 
 def band_features(rows: Ints, bands: int) -> Floats:
-    """[bands, any]: the inputs for a given column. Many bands are likely to be dates, whose order helps."""
+    """Return the features [bands, any] of a conditioning column, given the band of each sample row.
+
+    Many bands are likely to be dates, whose order helps, so they are also treated as numbers.
+    """
     counts = np.bincount(rows, minlength=bands) + 1
     shares = counts / counts.sum()
-    numbers = np.arange(bands, dtype=float) if bands > MOST_INDICATORS else np.full(bands, np.nan)
-    features = Scale(shares, numbers, np.ones(bands, bool)).inputs()
-    # Larger features are learned from in fewer steps. A small table has few before it overfits, and a rare class is
-    # in few of them.
+    numbers = np.arange(bands, dtype=float) if bands > MAX_INDICATORS else np.full(bands, np.nan)
+    features = Domain(shares, numbers, np.ones(bands, bool)).inputs()
+    # A network learns from larger features in fewer steps. That matters for a small table, which overfits after few
+    # steps, and for a rare class, which appears in few of them.
     gains = max(1, ENOUGH_ROWS / len(rows)) ** 0.5 * (shares * bands).clip(max=1) ** -0.25
-    return features * gains.clip(max=LARGEST_GAIN)[:, None]
+    return features * gains.clip(max=MAX_GAIN)[:, None]
 
 
 class Tokens:
-    """A token is an interval of ranks in one slot, so it decodes through the real quantiles of the whole table."""
+    """One column's tokens, and their features.
+
+    Each token is the ranks from `starts` to `starts + widths` in one of the `slots`. So it decodes through the real
+    quantiles of the whole table.
+    """
 
     def __init__(self, column: Column) -> None:
         self.column = column
         slots, shares = np.array(column.slots), np.array(column.shares)
-        cells = _cells(column)
-        _, first, self.of_piece = np.unique(slots * len(slots) + cells, return_index=True, return_inverse=True)
+        runs = _runs(column)
+        _, first, self.of_piece = np.unique(slots * len(slots) + runs, return_index=True, return_inverse=True)
         totals = np.bincount(self.of_piece, shares).astype(float)
         self.slots, self.starts = column.place(first, np.zeros(len(first)))
         self.widths = totals / column.slot_shares[self.slots]
         numbers = np.bincount(self.of_piece, shares / totals[self.of_piece] * column.numbers).astype(float)
         numbers[self.slots == column.pool] = np.nan
-        distinct = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > LANDMARK_SHARE)
-        self.scale = Scale(totals, numbers, distinct)
-        members = [self._member_features(*member) for member in column.members[:MOST_MEMBERS]]
-        self.features = np.hstack([self.scale.inputs(), *members])
+        distinct = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > DISTINCT_SHARE)
+        self.domain = Domain(totals, numbers, distinct)
+        members = [self._member_features(*member) for member in column.members[:MAX_MEMBERS]]
+        self.features = np.hstack([self.domain.inputs(), *members])
 
     def __len__(self) -> int:
         return len(self.slots)
 
     def find(self, codes: Codes) -> Ints:
+        """Return the token of each of these codes."""
         return self.of_piece[self.column.locate(codes)[0]]
 
     def _member_features(self, values: Ints, numbers: Floats) -> Floats:
-        """[T, any]: what later columns would see of a member on its own, averaged over each token."""
+        """Return the features [T, any] of one member of a combination of columns (see `columns.joint`).
+
+        They are the features that the member would have as a column of its own, averaged over each token.
+        """
         shares = np.array(self.column.shares)
-        held = np.bincount(values, shares).astype(float)
-        is_narrow = len(held) <= MOST_INDICATORS
-        features = Scale(held, numbers, np.full(len(held), is_narrow) | (held > LANDMARK_SHARE)).inputs()
-        weights = shares / self.scale.shares[self.of_piece]
+        value_shares = np.bincount(values, shares).astype(float)
+        is_narrow = len(value_shares) <= MAX_INDICATORS
+        distinct = np.full(len(value_shares), is_narrow) | (value_shares > DISTINCT_SHARE)
+        features = Domain(value_shares, numbers, distinct).inputs()
+        weights = shares / self.domain.shares[self.of_piece]
         averaged = csr_array((weights, (self.of_piece, values))) @ features
         return averaged * (self.slots != self.column.pool)[:, None]
 
 
-def _cells(column: Column) -> Ints:
-    """For each piece a number that never falls. Pieces with the same one, and the same slot, make a token."""
+def _runs(column: Column) -> Ints:
+    """Number the runs of neighbouring pieces. The pieces of one run and one slot make a token.
+
+    The pieces of the pool, the slot whose ranks say nothing about a value, are all in one run.
+    """
     slots, shares = np.array(column.slots), np.array(column.shares)
-    is_noise = slots == column.pool
-    joinable = np.flatnonzero(column.ranked[slots] & ~is_noise)
-    cells = np.arange(len(slots))
-    if len(joinable) > MOST_SINGLE_PIECES:
+    is_pooled = slots == column.pool
+    joinable = np.flatnonzero(column.ranked[slots] & ~is_pooled)
+    runs = np.arange(len(slots))
+    if len(joinable) > MAX_SINGLE_PIECES:
         shares = shares[joinable] / shares[joinable].sum()
         middles = (shares.cumsum() - shares / 2).clip(0, 1)
-        # Halfway between even quantiles and the arcsine's, which are finer in the tails.
+        # The bins lie halfway between even quantiles and the arcsine distribution's, which are finer in the tails.
         bins = np.floor(BINS * (middles + np.arccos(1 - 2 * middles) / np.pi) / 2)
         alone = shares > 1 / BINS
-        cells[joinable] = np.r_[0, ((np.diff(bins) > 0) | alone[1:] | alone[:-1]).cumsum()]
-    return np.where(is_noise, 0, cells)
+        runs[joinable] = np.r_[0, ((np.diff(bins) > 0) | alone[1:] | alone[:-1]).cumsum()]
+    return np.where(is_pooled, 0, runs)

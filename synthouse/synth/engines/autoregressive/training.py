@@ -7,34 +7,38 @@ from itertools import groupby
 from synthouse.synth.engines.autoregressive.block import Block
 from synthouse.synth.engines.autoregressive.recipe import Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
-from synthouse.synth.engines.autoregressive.tokens import Scale
+from synthouse.synth.engines.autoregressive.tokens import Domain
 from synthouse.synth.engines.base import OnProgress
-from synthouse.synth.engines.loop import captured
+from synthouse.synth.engines.loop import as_cuda_graph
 
-BLOCK_UNITS = 512  # hidden units in a layer of a block; more would leave the CPU's cache
-WIDEST_SHARED = 256  # a column with more tokens is a block of its own, so that no other is padded to it
+BLOCK_UNITS = 512  # hidden units in one layer of a block; more would not fit in the CPU's cache
+MAX_SHARED_TOKENS = 256  # a column with more tokens is a block of its own, so that no other is padded to it
 
 
-def build_blocks(sample: TokenSample, scales: list[Scale], schedule: Schedule) -> list[Block]:
-    """`scales` are those of the columns that are not given."""
-    given, blocks = sample.given, []
+def build_blocks(sample: TokenSample, domains: list[Domain], schedule: Schedule) -> list[Block]:
+    """Group neighbouring columns with networks of one size into blocks. `domains` has one per generated column."""
+    first = sample.input_columns
+    blocks = []
 
     def kind(index: int) -> tuple[int, int]:
-        tokens = len(scales[index].shares)
-        return schedule.hidden_units(tokens), index if tokens > WIDEST_SHARED else -1
+        tokens = len(domains[index].shares)
+        return schedule.hidden_units(tokens), index if tokens > MAX_SHARED_TOKENS else -1
 
-    for (hidden, _), run in groupby(range(len(scales)), kind):
+    for (hidden, _), run in groupby(range(len(domains)), kind):
         alike = list(run)
         count = math.ceil(len(alike) * hidden / BLOCK_UNITS)
         for part in range(count):
             start, stop = (alike[0] + len(alike) * edge // count for edge in (part, part + 1))
-            blocks.append(Block(sample, range(given + start, given + stop), scales[start:stop], hidden, schedule))
+            blocks.append(Block(sample, range(first + start, first + stop), domains[start:stop], hidden, schedule))
     return blocks
 
 
 def train(blocks: list[Block], schedule: Schedule, deadline: float, on_progress: OnProgress) -> list[dict[str, float]]:
-    """The blocks take turns, so that a deadline finds them equally far. Returns the validation losses on the way."""
-    steps = {block: captured(block.step, block.sample.tokens.device) for block in blocks}
+    """Train the blocks, and return the summed validation loss at each validation.
+
+    The blocks take their steps in turn, so that all are equally far along if the deadline ends the training.
+    """
+    steps = {block: as_cuda_graph(block.step, block.sample.tokens.device) for block in blocks}
     history: list[dict[str, float]] = []
     done = 0
     while True:
@@ -47,7 +51,7 @@ def train(blocks: list[Block], schedule: Schedule, deadline: float, on_progress:
             on_progress(max(done, 1), max(done, 1), losses)
             return history
         on_progress(done, schedule.most_steps, losses)
-        # Often enough to catch a small table's best step, and seldom enough to cost little of the time.
+        # Validate often enough to catch a small table's best step, and seldom enough to cost little of the time.
         interval = max(2, 4 * schedule.validation_rows // schedule.batch_size, done // 10)
         for _ in range(min(interval, schedule.most_steps - done)):
             for step in steps.values():

@@ -1,4 +1,4 @@
-"""The auxiliary classifier: predicts the label from the other columns. For a numeric label it is a regressor."""
+"""The auxiliary classifier, which predicts the label from the other columns. Shapes are named as in `layout`."""
 
 from itertools import pairwise
 
@@ -16,49 +16,59 @@ HIDDEN = 256
 
 
 class Classifier(nn.Module):
-    visible: Tensor  # [S + A + G]: 0 wherever the label would give itself away
+    """An MLP that computes the classification loss. For a generated numeric label it is a regressor.
+
+    The label may be a conditioning column, a generated column, or both.
+    """
+
+    visible: Tensor  # [S + A + G]: 0 for the inputs that hold the label itself, and 1 for the others
     scales: Tensor  # [label's slots, 2]: a numeric label's centres and spreads, standardised
 
     def __init__(self, layout: Layout, label: str) -> None:
         super().__init__()
         task = layout.task
         generated = [column.name for column in task.columns]
-        row, given = torch.ones(layout.row_width), torch.ones(sum(layout.given_widths))
-        self.slots: slice | None = None
-        self.alpha: int | None = None
+        visible_row, visible_features = torch.ones(layout.row_width), torch.ones(sum(layout.conditioning_widths))
+        self.slots: slice | None = None  # the label's positions in a row, if it is generated
+        self.alpha: int | None = None  # the position of its alpha, if it is also numeric
         if label in task.conditioning:
-            self.given_index = list(task.conditioning).index(label)
+            self.conditioning_index = list(task.conditioning).index(label)
             self.outputs = task.conditioning[label]
-            given[layout.given_of(self.given_index)] = 0
+            visible_features[layout.conditioning_of(self.conditioning_index)] = 0
         if label in generated:
             index = generated.index(label)
             column = task.columns[index]
             self.slots, self.outputs = layout.slots_of(index), column.width
-            row[self.slots] = 0
+            visible_row[self.slots] = 0
             if index in layout.with_alpha:
-                row[layout.alpha_of(index)] = 0
+                visible_row[layout.alpha_of(index)] = 0
             if isinstance(column, Numeric):
                 self.alpha, self.outputs = layout.alpha_of(index), 1
                 self.register_buffer("scales", _standard_scales(column))
-        self.register_buffer("visible", torch.cat([row, given]))
+        self.register_buffer("visible", torch.cat([visible_row, visible_features]))
 
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise([len(self.visible), *[HIDDEN] * 4]):
             layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(LEAK), nn.Dropout(0.5)]
         self.network = nn.Sequential(*layers, nn.Linear(HIDDEN, self.outputs))
 
-    def forward(self, rows: Tensor, given: Tensor, features: Tensor) -> Tensor:
-        """How far the rows' labels disagree with the predictions."""
+    def forward(self, rows: Tensor, conditioning: Tensor, features: Tensor) -> Tensor:
+        """Return the loss: how far the rows' labels are from what their other columns predict."""
         predicted = self.network(torch.cat([rows, features], dim=1) * self.visible).float()
-        labels = one_hot(given[:, self.given_index, None], self.outputs) if self.slots is None else rows[:, self.slots]
+        if self.slots is None:
+            labels = one_hot(conditioning[:, self.conditioning_index, None], self.outputs)
+        else:
+            labels = rows[:, self.slots]
         if self.alpha is None:
-            # The columns must follow the class. A class that may follow the columns collapses to the likeliest.
+            # No gradient reaches the class, so the other columns must adapt to it. If the class could adapt to them, it
+            # would collapse to the likeliest one.
             return functional.cross_entropy(predicted, labels.detach())
         centres, spreads = (labels @ self.scales).float().unbind(1)
         return functional.smooth_l1_loss(predicted.flatten(), centres + spreads * rows[:, self.alpha])
 
 
 def _standard_scales(column: Numeric) -> Tensor:
+    """Return each slot's centre and spread [slots, 2], shifted and scaled by the column's mean and spread."""
     centres, spreads = column.scales
     offsets = centres - np.average(centres, weights=column.slot_shares)
     unit = np.average(np.abs(offsets) + spreads / 4, weights=column.slot_shares) or 1.0

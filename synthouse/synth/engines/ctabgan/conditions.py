@@ -1,21 +1,24 @@
-"""The conditional vector: one slot of one column. Shapes as in `layout`."""
+"""Picks the paper's conditional vector, or *condition*: one slot of one generated column that a row should have.
+
+This is separate from the conditioning columns, which are inputs and are not generated. Shapes are named as in `layout`.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from synthouse.synth.engines.ctabgan.slots import Slots
 
-SHRINKAGE = 20.0  # a band with fewer sample rows than this leans on the overall shares
+SHRINKAGE = 20.0  # the ridge penalty: a band with fewer sample rows than this stays near the overall shares
 BLOCK_ROWS = 8192
 
 
 def one_hot(slots: Tensor, size: int) -> Tensor:
-    """[B, any] -> [B, size], with a 1 at each of a row's slots."""
+    """Turn slots [B, any] into [B, size], with a 1 at each of a row's slots."""
     return torch.zeros(len(slots), size, device=slots.device).scatter_(1, slots, 1.0)
 
 
 class TrainingBySampling:
-    """Picks a column uniformly, a slot of it by log frequency, then a real row that has the slot."""
+    """Picks conditions for training: a column uniformly, a slot of it by log frequency, then a real row with it."""
 
     def __init__(self, row_slots: Tensor, slots: Slots) -> None:
         flat = row_slots.flatten()
@@ -25,20 +28,21 @@ class TrainingBySampling:
         # Slots that the sample lacks are left out, so that no rounding can land on one.
         self.present = self.counts.nonzero().flatten()
         odds = self.counts.double().log1p()[:, None]
-        line = (odds / slots.column_sums(odds)).flatten()[self.present].cumsum(0)
-        self.borders = line[:-1] / line[-1]
+        cumulative = (odds / slots.column_sums(odds)).flatten()[self.present].cumsum(0)
+        self.borders = cumulative[:-1] / cumulative[-1]
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
-        """Slots [B], and rows [B] that have them."""
+        """Draw conditions [B], and for each the position of a sample row [B] that has that slot."""
         for_slot, for_row = torch.rand(2, count, dtype=torch.float64, device=self.borders.device)
         slots = self.present[torch.searchsorted(self.borders, for_slot)]
         return slots, self.rows_by_slot[self.starts[slots] + (for_row * self.counts[slots]).long()]
 
 
 class TrueFrequencies(nn.Module):
-    """Picks conditions for generating, at the frequencies that slots have among rows with the same given bands.
+    """Picks conditions for generating, at the frequencies that slots have among rows with the same bands.
 
-    The frequencies are a linear function of the given features. With nothing given they are the overall ones.
+    The frequencies are a linear function of the conditioning features. Without conditioning columns they are the
+    overall frequencies.
     """
 
     overall: Tensor  # [S]
@@ -52,7 +56,7 @@ class TrueFrequencies(nn.Module):
         self.register_buffer("effects", torch.zeros(feature_count, slot_count))
 
     def fit(self, row_slots: Tensor, features: Tensor, weights: Tensor) -> None:
-        """Ridge regression, with the weights undoing the stratification."""
+        """Fit the frequencies by ridge regression. `weights` undoes the stratification of the sample."""
         weights = weights / weights.min()
         self.mean_features.copy_(weights @ features / weights.sum())
         centred = features - self.mean_features
@@ -67,7 +71,7 @@ class TrueFrequencies(nn.Module):
         self.effects.copy_(torch.linalg.solve(gram, products.double()))
 
     def draw(self, features: Tensor, rng: torch.Generator) -> Tensor:
-        """[B, G] -> [B, 1]"""
-        line = torch.addmm(self.overall, features - self.mean_features, self.effects).clamp_(min=0).cumsum_(1)
-        marks = torch.rand(len(line), 1, generator=rng, device=line.device) * line[:, -1:]
-        return torch.searchsorted(line, marks, right=True).clamp(max=len(self.overall) - 1)
+        """Draw a condition for each row: conditioning features [B, G] -> slots [B, 1]."""
+        cumulative = torch.addmm(self.overall, features - self.mean_features, self.effects).clamp_(min=0).cumsum_(1)
+        uniforms = torch.rand(len(cumulative), 1, generator=rng, device=cumulative.device) * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, uniforms, right=True).clamp(max=len(self.overall) - 1)

@@ -1,4 +1,4 @@
-"""The trained MLP generator, rearranged for faster generating. Shapes as in `layout`; U hidden units."""
+"""The trained MLP generator, rearranged to generate faster. Shapes are named as in `layout`; U is hidden units."""
 
 import torch
 from torch import Tensor, nn
@@ -7,9 +7,10 @@ from synthouse.synth.engines.ctabgan.networks import NOISE, Widen
 
 
 class FoldedMlp:
-    """Every layer reads all before it, so each one's output is added at once to the sums of all later layers.
+    """Computes the same as the trained MLP generator, with less work.
 
-    Nothing is concatenated, the batch norms are part of the weights, and the one-hot condition is a lookup.
+    Every layer reads the outputs of all layers before it, so each output is added at once to the sums of all later
+    layers. Nothing is concatenated, the batch norms are folded into the weights, and the one-hot condition is a lookup.
     """
 
     def __init__(self, generator: nn.Sequential, slot_count: int) -> None:
@@ -18,14 +19,14 @@ class FoldedMlp:
         layers = [one.as_linear(), two.as_linear(), last]
         inputs, self.units = layers[0].in_features, layers[0].out_features
         from_inputs = torch.cat([layer.weight[:, :inputs] for layer in layers]).T  # [inputs, 2U + S + A]
-        from_noise, from_condition, from_given = from_inputs.tensor_split([NOISE, NOISE + slot_count])
-        self.from_numbers = torch.cat([from_noise, from_given])
+        from_noise, from_condition, from_features = from_inputs.tensor_split([NOISE, NOISE + slot_count])
+        self.from_numbers = torch.cat([from_noise, from_features])
         self.from_condition = (from_condition + torch.cat([layer.bias for layer in layers])).contiguous()
         self.from_one = torch.cat([layer.weight[:, inputs : inputs + self.units] for layer in layers[1:]]).T
         self.from_two = last.weight[:, inputs + self.units :].T
 
     def __call__(self, noise: Tensor, conditions: Tensor, features: Tensor) -> Tensor:
-        """[B, NOISE], slots [B], [B, G] -> [B, S + A]"""
+        """Run the generator: noise [B, NOISE], conditions [B], conditioning features [B, G] -> [B, S + A]."""
         sums = self.from_condition.index_select(0, conditions)
         sums.addmm_(torch.cat([noise, features], dim=1), self.from_numbers)
         for weights in self.from_one, self.from_two:

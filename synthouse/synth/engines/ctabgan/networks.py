@@ -1,4 +1,4 @@
-"""The generator and the discriminator, in both backbones. The *context* is the condition and the given features."""
+"""The generator and the discriminator, each as an MLP and as a CNN. `layout` defines the context and the shapes."""
 
 import math
 from itertools import pairwise
@@ -9,20 +9,23 @@ from torch import Tensor, nn
 from synthouse.synth.engines.ctabgan.layout import Layout
 from synthouse.synth.engines.ctabgan.recipe import Recipe
 
-NOISE = 100
+NOISE = 100  # the length of the generator's random input
 DISCRIMINATOR_UNITS = 256
 CHANNELS = (1, 64, 128, 256)
-LEAK = 0.2
+LEAK = 0.2  # the negative slope of every leaky ReLU
 
 
 def image_shape(width: int) -> tuple[int, int]:
-    """The smallest side that fits a row and halves evenly, and how many convolutions halve it."""
+    """Return the side of the square image for a row of this width, and how many convolutions halve that side.
+
+    The side is the smallest that fits the row and can be halved evenly.
+    """
     side = 4 if width <= 16 else 8 * math.ceil(math.sqrt(width) / 8)
     return side, {4: 1, 8: 2}.get(side, 3)
 
 
 class Take(nn.Module):
-    """Rearranges each row."""
+    """A layer that picks these positions from each row, in this order."""
 
     positions: Tensor
 
@@ -45,21 +48,21 @@ class Widen(nn.Module):
         return torch.cat([rows, self.layer(rows)], dim=1)
 
     def as_linear(self) -> nn.Linear:
-        """The trained layer up to its ReLU."""
+        """Return the trained linear layer and its batch norm as one linear layer, without the ReLU."""
         linear, norm, _ = self.layer
         assert isinstance(linear, nn.Linear) and isinstance(norm, nn.BatchNorm1d)
         return nn.utils.fuse_linear_bn_eval(linear, norm)
 
 
 def widest_activation(recipe: Recipe, layout: Layout) -> int:
-    """How many floats a row takes in the generator's widest layer."""
+    """Return how many floats a row takes in the generator's widest layer."""
     if recipe.backbone == "mlp":
         return NOISE + layout.context_width + 2 * recipe.hidden
     return CHANNELS[1] * (image_shape(layout.row_width)[0] // 2) ** 2
 
 
 def build_generator(recipe: Recipe, layout: Layout) -> nn.Sequential:
-    """[B, NOISE + context] -> [B, S + A], before the activations."""
+    """Build the generator, which maps [B, NOISE + context] to [B, S + A], before the activations."""
     inputs, units = NOISE + layout.context_width, recipe.hidden
     if recipe.backbone == "mlp":
         last = nn.Linear(inputs + 2 * units, layout.row_width)
@@ -74,6 +77,8 @@ def build_generator(recipe: Recipe, layout: Layout) -> nn.Sequential:
 
 
 class Discriminator(nn.Module):
+    """Tells real rows from generated ones, given their context."""
+
     def __init__(self, backbone: str, layout: Layout) -> None:
         super().__init__()
         inputs = layout.row_width + layout.context_width
@@ -98,12 +103,13 @@ class Discriminator(nn.Module):
         _initialised(nn.Sequential(self.body, self.head))
 
     def forward(self, rows: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """The logit that each row is real [B, 1], and the last features [B, any]."""
+        """Return the logit that each row is real [B, 1], and the last hidden layer's features [B, any]."""
         features = self.body(torch.cat([rows, context], dim=1))
         return self.head(features).float(), features
 
 
 def _initialised(network: nn.Sequential) -> nn.Sequential:
+    """Draw the network's initial weights in place, and return it."""
     for layer in network.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.weight, 0, 0.02)

@@ -10,30 +10,33 @@ from synthouse.synth.storage.documents import Record
 
 PAPER_EPOCHS = 150
 PAPER_BATCH = 500
-MOST_CPU_STEPS = 2000
+MAX_CPU_STEPS = 2000
 
 
 class Recipe(Record):
+    """The hyperparameters of one fit. The model card stores them, so that the generator can be rebuilt."""
+
     backbone: Literal["cnn", "mlp"]
     steps: int
     batch_size: int
     losses: Losses
     pretrain_classifier: bool
-    average_weights: bool
+    average_weights: bool  # generate from a moving average of the generator's weights
     learning_rate: float
     adam_epsilon: float
     hidden: int = 256  # units in each layer of the MLP generator
 
     @staticmethod
     def resolve(settings: ModelSettings, sample_rows: int, device: torch.device) -> "Recipe":
+        """Choose the hyperparameters for this sample and device. Those that the config sets are kept."""
         on_gpu = device.type == "cuda"
         backbone = settings.backbone or ("cnn" if on_gpu or settings.paper else "mlp")
         as_published = settings.paper or backbone == "cnn"
         batch_size = settings.batch_size or PAPER_BATCH
-        # A small table gets few steps on purpose: with more, the generator moves towards its rows.
+        # A small table gets few steps on purpose: with more, the generator moves towards its real rows.
         steps = math.ceil((settings.epochs or PAPER_EPOCHS) * sample_rows / batch_size)
         if not (settings.epochs or settings.paper or on_gpu):
-            steps = min(steps, MOST_CPU_STEPS)
+            steps = min(steps, MAX_CPU_STEPS)
         return Recipe(
             backbone=backbone,
             steps=steps,

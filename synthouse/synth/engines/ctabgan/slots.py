@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-LOWEST_LOGIT = -60.0  # below it, exp gives denormal floats, which are slow on a CPU
+MIN_LOGIT = -60.0  # below it, exp gives denormal floats, which are slow on a CPU
 
 
 class Slots(nn.Module):
-    """Shapes: B rows, C columns, S slots."""
+    """Sums and softmaxes within each column, for all columns at once. Shapes: B rows, C columns, S slots."""
 
     column: Tensor  # [S]: the column of each slot
     first: Tensor  # [C]: each column's first slot
@@ -20,14 +20,17 @@ class Slots(nn.Module):
         self.register_buffer("first", sizes.cumsum(0) - sizes, persistent=False)
 
     def column_sums(self, values: Tensor) -> Tensor:
-        """[S, B] -> [S, B]: in each slot's place, the sum over its column."""
+        """Replace each slot's value by the sum over the slots of its column: [S, B] -> [S, B]."""
         sums = values.new_zeros(self.columns, values.shape[1]).index_add(0, self.column, values)
         return sums.index_select(0, self.column)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """[S, B] -> [S, B], within each column. Slots come first because whole rows gather and scatter fastest."""
-        owners = self.column[:, None].expand_as(logits)
+        """Apply a softmax within each column: [S, B] -> [S, B].
+
+        Slots come first, because gathering and scattering is fastest on whole rows of a matrix.
+        """
+        columns = self.column[:, None].expand_as(logits)
         peaks = logits.new_full((self.columns, logits.shape[1]), -torch.inf)
-        peaks = peaks.scatter_reduce(0, owners, logits.detach(), "amax").index_select(0, self.column)
-        powers = (logits - peaks).clamp(min=LOWEST_LOGIT).exp()
+        peaks = peaks.scatter_reduce(0, columns, logits.detach(), "amax").index_select(0, self.column)
+        powers = (logits - peaks).clamp(min=MIN_LOGIT).exp()
         return powers / self.column_sums(powers)

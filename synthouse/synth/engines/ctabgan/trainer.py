@@ -1,4 +1,8 @@
-"""One training step. It has fixed shapes, stays on the device and loops over neither rows nor columns."""
+"""CTAB-GAN's training step and its losses. Shapes are named as in `layout`.
+
+A step has fixed shapes and stays on the device, so that it can be captured as a CUDA graph. It loops over neither rows
+nor columns.
+"""
 
 from typing import NamedTuple
 
@@ -8,32 +12,38 @@ from torch.nn.functional import softplus
 
 from synthouse.synth.engines.ctabgan.classifier import Classifier
 from synthouse.synth.engines.ctabgan.conditions import TrainingBySampling, one_hot
-from synthouse.synth.engines.ctabgan.layout import GivenFeatures, Layout
+from synthouse.synth.engines.ctabgan.layout import ConditioningFeatures, Layout
 from synthouse.synth.engines.ctabgan.networks import NOISE, Discriminator
 from synthouse.synth.engines.ctabgan.recipe import Recipe
 
-TEMPERATURE = 0.2
+TEMPERATURE = 0.2  # of the Gumbel-softmax
 AVERAGING = 10  # the moving average spans about the last tenth of the steps so far
 
 
 class Data(NamedTuple):
+    """The whole training sample, as tensors."""
+
     slots: Tensor  # [rows, C]
     alphas: Tensor  # [rows, A]
-    given: Tensor  # [rows, given columns]
+    conditioning: Tensor  # [rows, conditioning columns]
 
 
 class Batch(NamedTuple):
+    """The real rows of one step, each with the condition for which it was picked."""
+
     conditions: Tensor  # [B]
     real: Tensor  # [B, S + A]
-    given: Tensor  # [B, given columns]
+    conditioning: Tensor  # [B, conditioning columns]
     features: Tensor  # [B, G]
 
 
 class Trainer:
+    """Trains a generator in place. It owns the discriminator, the classifier and the optimisers."""
+
     def __init__(
         self,
         generator: nn.Module,
-        given_features: GivenFeatures,
+        conditioning_features: ConditioningFeatures,
         layout: Layout,
         recipe: Recipe,
         data: Data,
@@ -42,7 +52,7 @@ class Trainer:
         self.recipe, self.device = recipe, device
         self.data = Data(*(tensor.to(device) for tensor in data))
         self.slots = layout.slots().to(device)
-        self.given_features = given_features.to(device)
+        self.conditioning_features = conditioning_features.to(device)
         self.sampling = TrainingBySampling(self.data.slots, self.slots)
 
         self.generator = _Learner(generator, recipe, device)
@@ -54,34 +64,36 @@ class Trainer:
         self.average = self._weights()
         self.steps = torch.zeros((), device=device)
         used = [name for name, on in recipe.losses if on and (name != "classification" or self.classifier)]
+        # Each step adds its losses here, for `loop.run_steps` to report.
         self.sums = {name: torch.zeros((), device=device) for name in ["discriminator", *used]}
 
     def classifier_step(self) -> None:
-        """Trains the classifier alone, before the first `step`."""
-        self._teach_classifier(self._draw())
+        """Train the classifier alone on one batch. This is for pretraining, before the first `step`."""
+        self._train_classifier(self._draw())
 
     def step(self) -> None:
+        """Update the discriminator and then the generator on one batch, and the classifier unless it is pretrained."""
         batch = self._draw()
         context = torch.cat([one_hot(batch.conditions[:, None], self.slots.size), batch.features], dim=1)
         noise = torch.randn(len(context), NOISE, device=self.device)
         raw = self.generator(torch.cat([noise, context], dim=1)).float()
         logits, fake = raw[:, : self.slots.size], self._activate(raw)
 
-        real_verdict, real_features = self.discriminator(batch.real, context)
-        fake_verdict, _ = self.discriminator(fake.detach(), context)
-        losses = {"discriminator": softplus(-real_verdict).mean() + softplus(fake_verdict).mean()}
+        real_logits, real_features = self.discriminator(batch.real, context)
+        fake_logits, _ = self.discriminator(fake.detach(), context)
+        losses = {"discriminator": softplus(-real_logits).mean() + softplus(fake_logits).mean()}
         self.discriminator.learn(losses["discriminator"])
         if not self.recipe.pretrain_classifier:
-            self._teach_classifier(batch)
+            self._train_classifier(batch)
 
-        fake_verdict, fake_features = self.discriminator(fake, context)
+        fake_logits, fake_features = self.discriminator(fake, context)
         if "adversarial" in self.sums:
-            losses["adversarial"] = softplus(-fake_verdict).mean()
+            losses["adversarial"] = softplus(-fake_logits).mean()
         if "information" in self.sums:
             losses["information"] = information_loss(real_features.detach(), fake_features)
         if self.classifier:
             self.classifier.network.eval()
-            losses["classification"] = self.classifier(fake, batch.given, batch.features)
+            losses["classification"] = self.classifier(fake, batch.conditioning, batch.features)
         if "condition" in self.sums:
             losses["condition"] = condition_loss(logits, batch.conditions, self.slots.column)
         self.generator.learn(torch.stack([loss for name, loss in losses.items() if name != "discriminator"]).sum())
@@ -93,7 +105,7 @@ class Trainer:
             self.steps += 1
 
     def finish(self) -> None:
-        """Leave the generator with the weights to generate from."""
+        """Give the generator the moving average of its weights, if the recipe asks for it."""
         if self.recipe.average_weights:
             averages = self.average.split([tensor.numel() for tensor in self.averaged])
             for tensor, average in zip(self.averaged, averages, strict=True):
@@ -101,28 +113,29 @@ class Trainer:
 
     def _draw(self) -> Batch:
         conditions, rows = self.sampling.draw(self.recipe.batch_size)
-        slots, alphas, given = (tensor.index_select(0, rows) for tensor in self.data)
+        slots, alphas, conditioning = (tensor.index_select(0, rows) for tensor in self.data)
         real = torch.cat([one_hot(slots, self.slots.size), alphas], dim=1)
-        return Batch(conditions, real, given, self.given_features(given))
+        return Batch(conditions, real, conditioning, self.conditioning_features(conditioning))
 
     def _activate(self, raw: Tensor) -> Tensor:
-        """Gumbel-softmax for each column's slots, tanh for the alphas."""
+        """Apply a Gumbel-softmax to each column's slots, and tanh to the alphas."""
         logits = raw[:, : self.slots.size].T.contiguous()
         gumbels = -torch.rand_like(logits).clamp_(min=1e-20).log_().neg_().log_()
         chosen = self.slots.softmax((logits + gumbels) / TEMPERATURE)
         return torch.cat([chosen.T, raw[:, self.slots.size :].tanh()], dim=1)
 
-    def _teach_classifier(self, batch: Batch) -> None:
+    def _train_classifier(self, batch: Batch) -> None:
         if self.classifier:
             self.classifier.network.train()
-            self.classifier.learn(self.classifier(batch.real, batch.given, batch.features))
+            self.classifier.learn(self.classifier(batch.real, batch.conditioning, batch.features))
 
     def _weights(self) -> Tensor:
+        """Return a copy of the generator's weights as one vector."""
         return torch.cat([tensor.flatten() for tensor in self.averaged])
 
 
 def information_loss(real: Tensor, fake: Tensor) -> Tensor:
-    """The L2 distances between the features' means, and between their standard deviations."""
+    """Return the L2 distance between the features' means, plus that between their standard deviations."""
     return (_moments(real) - _moments(fake)).norm(dim=1).sum()
 
 
@@ -133,7 +146,7 @@ def _moments(features: Tensor) -> Tensor:
 
 
 def condition_loss(logits: Tensor, conditions: Tensor, column_of_slot: Tensor) -> Tensor:
-    """The cross-entropy between the asked slot and its column's logits."""
+    """Return the cross-entropy between each row's condition and the logits of that slot's column."""
     elsewhere = column_of_slot != column_of_slot[conditions, None]
     return nn.functional.cross_entropy(logits.masked_fill(elsewhere, -torch.inf), conditions)
 
@@ -156,9 +169,9 @@ class _Learner:
             fused=True,
             capturable=on_gpu,
         )
-        halved = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        use_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         # A CUDA graph cannot hold autocast's cache.
-        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=halved, cache_enabled=False)
+        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16, cache_enabled=False)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         with self.autocast:
