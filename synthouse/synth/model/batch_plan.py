@@ -1,4 +1,8 @@
-"""A batch, planned before any row is drawn: exact counts for the strata, and the chunks that make them."""
+"""The plan of a batch, made before any row is drawn: the exact size of each stratum, and the chunks.
+
+A *batch* is all the rows that one run generates for a table. A *chunk* is a range of them that one task generates and
+writes. A stratum is a group of rows whose share is fixed (see `sampling.strata`).
+"""
 
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -14,20 +18,23 @@ PACKED_ROWS = 250_000  # small partitions share a chunk up to this size
 
 
 class BatchPlan(Document):
-    """Rows are numbered through the batch, partition after partition."""
+    """Says which stratum and chunk each row is in. Rows are numbered through the batch, partition by partition."""
 
     seed: int
-    day: int = 0  # the date's ordinal: batches of different days share no key, and a windowed model's times move to it
-    first: int = 0  # in a table that only grows: the rows that earlier batches made
-    stratum_ends: list[int]
-    partition_edges: list[int]
-    chunk_edges: list[int]
+    # The ordinal of the batch's date. Batches of different days share no key, and a windowed table's times move to this
+    # date.
+    day: int = 0
+    first: int = 0  # in an append-only table: how many rows earlier batches made
+    stratum_ends: list[int]  # the running total of the strata's sizes
+    partition_edges: list[int]  # the first row of each partition, and then the number of rows
+    chunk_edges: list[int]  # the first row of each chunk, and then the number of rows
 
     @staticmethod
     def of(strata: Strata, rows: int, rows_per_file: int, seed: int, day: int = 0) -> "BatchPlan":
+        """Plan this many rows at the shares of `strata`, in chunks of at most `rows_per_file` rows."""
         # Rounding the running total keeps every stratum, and every partition, within one row of its share.
         source_rows = max(sum(strata.rows), 1)
-        ends = [(passed * rows + source_rows // 2) // source_rows for passed in accumulate(strata.rows)]
+        ends = [(cumulative * rows + source_rows // 2) // source_rows for cumulative in accumulate(strata.rows)]
         partitions = sorted({0, rows, *(ends[first - 1] for first in strata.partition_starts[1:])})
         chunks = [0]
         for start, stop in pairwise(partitions):
@@ -45,6 +52,7 @@ class BatchPlan(Document):
 
     @property
     def chunks(self) -> range:
+        """The numbers of the chunks."""
         return range(len(self.chunk_edges) - 1)
 
     @cached_property
@@ -52,7 +60,10 @@ class BatchPlan(Document):
         return np.array(self.partition_edges), np.array(self.stratum_ends)
 
     def strata(self, start: int, stop: int) -> Ints:
-        """The stratum of each of these rows. They are shuffled within a partition, so every file holds a fair mix."""
+        """Return the stratum of each row from `start` up to `stop`.
+
+        The strata are shuffled within each partition, so that every file holds a representative mix.
+        """
         edges, ends = self._edges
         rows = np.arange(start, stop)
         partition = np.searchsorted(edges, rows, side="right") - 1

@@ -1,4 +1,4 @@
-"""All of a model but its weights. Reading it needs no torch."""
+"""The model card: everything about a trained model except its weights. Reading it needs no torch."""
 
 import hashlib
 from typing import Any
@@ -12,10 +12,12 @@ from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.migrations import FIRST_SAFE_FORMAT
 from synthouse.synth.storage.paths import StoragePath
 
-CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD, WEIGHTS = "model.json", "weights.safetensors"  # the files in a model's folder
 
 
 class ModelCard(Document):
+    """The contents of a model's `model.json`."""
+
     kind = "model"
 
     engine: str
@@ -30,17 +32,19 @@ class ModelCard(Document):
 
     @property
     def may_hold_people(self) -> bool:
+        """Whether the model is from a release that did not look for subjects, and so may reproduce real people."""
         return self.original_format < FIRST_SAFE_FORMAT
 
     @staticmethod
     def of(folder: StoragePath) -> "ModelCard":
-        """Raises unless the weights beside it are the ones that it was saved with."""
+        """Read the card in a model's folder. Raise `InputError` unless the weights there were saved with it."""
         card, weights = ModelCard.read(folder / CARD), folder / WEIGHTS
         if not weights.is_file() or card.weights_sha256 not in (None, checksum(weights.read_bytes())):
             raise damaged_weights(folder)
         return card
 
     def check_has_no_parents(self) -> None:
+        """Raise `InputError` if generating needs the rows of a parent table. A lookup table's are not needed."""
         if parents := [link.reference.table for link in self.profile.links if link.reference.role != "listed"]:
             raise InputError(f"This model's rows refer to {parents[0]}, so it generates only in a run of its config.")
 
@@ -50,4 +54,5 @@ def checksum(content: bytes) -> str:
 
 
 def damaged_weights(folder: StoragePath) -> InputError:
+    """Return the error to raise when the weights in this folder cannot be used."""
     return InputError(f"{folder / WEIGHTS} is missing, is damaged or belongs to another model.")

@@ -36,29 +36,35 @@ from synthouse.synth.window.date_column import shifted
 from synthouse.synth.window.timeline import ANCHOR, ValidOnDate
 
 CALIBRATION_ROWS = 200_000
-VALUES_PER_BATCH = 2_000_000
-TOP_UP_ROWS, TOP_UP_VALUES = 200_000, 10_000_000  # the most that HTTE learns from
-FEWEST_TOP_UP_ROWS = 5000
+VALUES_PER_BATCH = 2_000_000  # in one Arrow record batch
+MAX_TOP_UP_ROWS, MAX_TOP_UP_VALUES = 200_000, 10_000_000  # the most generated rows and values that HTTE learns from
+MIN_TOP_UP_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class BatchMix:
-    """What one batch is made of, where it is not to be as the source is."""
+    """How a batch that is rebalanced, or restricted by conditions, differs from the source."""
 
-    strata: Strata  # with the batch's own counts
-    top_up: TopUp | None = None
+    strata: Strata  # with the batch's row counts instead of the source's
+    top_up: TopUp | None = None  # only for `rebalance.method: htte`
 
 
 @dataclass(frozen=True)
 class Model:
+    """A trained engine with its card. It turns the engine's codes into rows that obey the table's rules.
+
+    Get one from `train` or `load`. Then call `plan` once for a batch, and `generate` for each of the plan's chunks.
+    """
+
     card: ModelCard
     engine: Engine
-    mix: BatchMix | None = None
+    mix: BatchMix | None = None  # set by `mixed`, and not stored
 
     @staticmethod
     def train(
         profile: Profile, sample: TrainingSample, settings: TableSettings, seed: int, on_progress: OnProgress
     ) -> "Model":
+        """Fit and calibrate the engine that the settings choose. The model that is returned is on the CPU."""
         strata = sample.strata
         task = _task(profile, strata, settings.label)
         names = list(profile.drawn)
@@ -76,15 +82,16 @@ class Model:
             )
             engine.to(training.device)
             if not settings.model.paper:
-                # At the source's shares, so that the offsets pull no rebalanced batch back to them.
-                own_seed = derive(seed, "calibrate")
-                conditioning = _given_fairly(strata, CALIBRATION_ROWS, own_seed)
-                if profile.parent_conditioning:
+                # Calibrate at the source's shares of the strata. At any other shares, the offsets would pull a
+                # rebalanced batch back towards the source.
+                calibration_seed = derive(seed, "calibrate")
+                conditioning = _source_conditioning(strata, CALIBRATION_ROWS, calibration_seed)
+                if profile.parent_conditioning:  # a child is conditioned on its main parent, and not on strata
                     conditioning = np.resize(
-                        np.random.default_rng(own_seed).permutation(sample.conditioning),
+                        np.random.default_rng(calibration_seed).permutation(sample.conditioning),
                         (len(conditioning), len(profile.parent_conditioning)),
                     )
-                engine.calibrate(conditioning, own_seed)
+                engine.calibrate(conditioning, calibration_seed)
         card = ModelCard(
             engine=settings.model.chosen_engine,
             recipe=engine.recipe.model_dump(),
@@ -98,6 +105,7 @@ class Model:
         return Model(card, engine.cpu())
 
     def save(self, folder: StoragePath) -> None:
+        """Write the card and the weights into this folder."""
         folder.mkdir(parents=True, exist_ok=True)
         weights = save(self.engine.tensors())
         (folder / WEIGHTS).write_bytes(weights)
@@ -105,6 +113,7 @@ class Model:
 
     @staticmethod
     def load(folder: StoragePath, device: str = "cpu") -> "Model":
+        """Read the model in this folder. Raise `InputError` if it is damaged or needs a later release."""
         card = ModelCard.of(folder)
         if card.engine not in ENGINES:
             raise InputError(f"The model in {folder} needs the engine {card.engine!r}. Upgrade synthouse.")
@@ -116,26 +125,31 @@ class Model:
         return Model(card, engine.to(device))
 
     def mixed(self, rows: int, rebalance: RebalanceSettings | None, conditions: Mapping[str, str]) -> "Model":
-        """The model for a batch of this size. A condition overrides the rebalancing of its own column."""
+        """Return the model set up for a batch of this size that is rebalanced, or restricted by `conditions`.
+
+        `conditions` maps columns to the one class that every row has. A condition overrides the rebalancing of its own
+        column.
+        """
         if not (rebalance or conditions):
             return self
-        tally = StratumShares(self.card.strata, self.card.profile.plans)
+        stratum_shares = StratumShares(self.card.strata, self.card.profile.plans)
         for column, text in conditions.items():
-            tally.restrict(column, text)
+            stratum_shares.restrict(column, text)
         if rebalance is None or rebalance.column in conditions:
-            return replace(self, mix=BatchMix(tally.rounded(rows)))
-        shares = tally.wanted_shares(rebalance)
+            return replace(self, mix=BatchMix(stratum_shares.rounded(rows)))
+        shares = stratum_shares.wanted_shares(rebalance)
         top_up = self._top_up(shares, rebalance) if rebalance.method == "htte" else None
-        return replace(self, mix=BatchMix(tally.rounded(rows, rebalance.column, shares), top_up))
+        return replace(self, mix=BatchMix(stratum_shares.rounded(rows, rebalance.column, shares), top_up))
 
     def plan(self, rows: int, rows_per_file: int, seed: int, day: int = 0) -> BatchPlan:
+        """Plan a batch. `day` is its date's ordinal. Raise `InputError` if a key's type is too narrow for it."""
         for column in self.card.profile.drawn.values():
             if isinstance(column, Key):
                 check_key_capacity(column.field, column.count(rows), column.is_dated)
         return BatchPlan.of(self._strata, rows, rows_per_file, seed, day)
 
     def generate(self, plan: BatchPlan, chunk: int, parents: Parents | None = None) -> Iterator[pa.RecordBatch]:
-        """One chunk's rows, in batches of bounded size."""
+        """Yield the rows of one chunk, in record batches of bounded size. A child table needs its `parents`."""
         first, last = plan.chunk_edges[chunk : chunk + 2]
         size = max(1024, VALUES_PER_BATCH // len(self.card.profile.columns))
         for start in range(first, last, size):
@@ -146,10 +160,14 @@ class Model:
         return self.mix.strata if self.mix else self.card.strata
 
     def _top_up(self, shares: Floats, asked: RebalanceSettings) -> TopUp:
-        """HTTE's rows lie close to those that it learns from, so it gets generated ones, as many as the source has."""
-        profile, strata, seed = self.card.profile, self.card.strata, derive("top up")
-        rows = min(max(profile.rows, FEWEST_TOP_UP_ROWS), TOP_UP_ROWS, TOP_UP_VALUES // len(profile.drawn))
-        conditioning = _given_fairly(strata, rows, seed)
+        """Fit HTTE on generated rows, about as many as the source has.
+
+        It never gets real rows, because the rows that it makes lie close to those that it learns from.
+        """
+        profile, strata = self.card.profile, self.card.strata
+        seed = derive("top up")
+        rows = min(max(profile.rows, MIN_TOP_UP_ROWS), MAX_TOP_UP_ROWS, MAX_TOP_UP_VALUES // len(profile.drawn))
+        conditioning = _source_conditioning(strata, rows, seed)
         generated = self._codes(conditioning, seed), conditioning
         return TopUp.fit(self.engine.task.columns, profile.select(strata.columns), generated, shares, asked, seed)
 
@@ -159,16 +177,20 @@ class Model:
             return self.engine.generate(conditioning, seed)
 
     def _batch(self, plan: BatchPlan, start: int, stop: int, seed: int, parents: Parents | None) -> pa.RecordBatch:
-        profile, strata, rules = self.card.profile, plan.strata(start, stop), list[Rule](self.card.profile.rules)
-        days = plan.day - ANCHOR.toordinal()
+        """Generate the batch's rows from `start` up to `stop`, apply the rules, and return them as they are written."""
+        profile = self.card.profile
+        strata = plan.strata(start, stop)
+        rules = list[Rule](profile.rules)
+        days = plan.day - ANCHOR.toordinal()  # from the reference date to the batch's date
         as_modelled = partial(self._as_modelled, days=days)
         context = as_modelled(parents.context(start, stop)) if parents else {}
         for link in profile.links:
             if parents and link.reference.role == "other":
-                seating = ParentAssignment(
+                assignment = ParentAssignment(
                     link=link, hand=partial(parents.other_parent_rows, link, start, stop), as_modelled=as_modelled
                 )
-                rules.insert(sum(isinstance(rule, Combinations) for rule in rules), seating)
+                # It goes after the combinations, which may set the cell that the parent is chosen from.
+                rules.insert(sum(isinstance(rule, Combinations) for rule in rules), assignment)
         if profile.timeline:
             rules.append(ValidOnDate(timeline=profile.timeline, days=days))
 
@@ -180,21 +202,27 @@ class Model:
         columns = draw_valid(rules, stop - start, draw)
         return profile.as_stored(profile.timeline.moved(columns, days) if profile.timeline else columns, stop - start)
 
-    def _as_modelled(self, handed: Columns, days: int) -> Columns:
-        """Parents' values in the types in which the child's profile has them, and with their times at the anchor."""
+    def _as_modelled(self, parent_columns: Columns, days: int) -> Columns:
+        """Cast parents' columns to the types in the child's profile, and move their times to the reference date."""
         profile, columns = self.card.profile, {}
         stamps = profile.timeline.stamps if profile.timeline else {}
-        for name, array in handed.items():
+        for name, array in parent_columns.items():
             field = profile.plans[name].field
             array = shifted(array, -days, stamps[name]) if name in stamps else array
             columns[name] = array.cast(field.type) if name in profile.joined_columns else as_reference(array, field)
         return columns
 
-    def _draft(self, of_rows: Ints, context: Columns, span: RowSpan, seed: int) -> DraftRows:
-        profile, strata, rng = self.card.profile, self._strata, np.random.default_rng(seed)
-        conditioning = (
-            conditioning_bands(context, profile.parent_conditioning) if context else strata.conditioning(of_rows, rng)
-        )
+    def _draft(self, row_strata: Ints, context: Columns, span: RowSpan, seed: int) -> DraftRows:
+        """Draw and decode one row for each of `row_strata`, before any rule is applied.
+
+        `context` holds the columns that the rows get from their main parents, if they have any.
+        """
+        profile, strata = self.card.profile, self._strata
+        rng = np.random.default_rng(seed)
+        if context:
+            conditioning = conditioning_bands(context, profile.parent_conditioning)
+        else:
+            conditioning = strata.conditioning(row_strata, rng)
         drawn = self._codes(conditioning, seed)
         if self.mix and self.mix.top_up:
             drawn = self.mix.top_up.apply(drawn, conditioning, rng)
@@ -205,28 +233,32 @@ class Model:
         return DraftRows(decoded | context, profile.plans, rng)
 
 
-def _given_fairly(strata: Strata, rows: int, seed: int) -> Ints:
-    """Bands at the source's shares, in random order."""
+def _source_conditioning(strata: Strata, rows: int, seed: int) -> Ints:
+    """Return bands [rows, conditioning columns] that have the source's shares of the strata, in random order."""
     rng = np.random.default_rng(seed)
     return strata.conditioning(rng.permutation(BatchPlan.of(strata, rows, rows, seed).strata(0, rows)), rng)
 
 
 def _copied(profile: Profile, strata: Strata) -> list[str]:
-    """A given category goes to the output as it is. Of a given number only the band is known, so it is generated."""
+    """Return the strata's columns that go to the output as they are, which are the categorical ones.
+
+    A numeric column is generated all the same, because its stratum fixes only its band.
+    """
     return [name for name in strata.columns if isinstance(profile.plans[name], Categorical)]
 
 
 def _task(profile: Profile, strata: Strata, label: str | None) -> EngineTask:
+    """Return the engine's task. It is derived again on loading, and not stored."""
     copied = _copied(profile, strata)
     generated = [column for name, column in profile.drawn.items() if name not in copied]
     conditioning = dict(zip(strata.columns, strata.widths, strict=True))
-    conditioning |= {plan.name: int(band_of_each_piece(plan).max()) + 1 for plan in profile.parent_conditioning}
-    # An engine needs something to generate, even if every column is given.
+    conditioning |= {each.name: int(band_of_each_piece(each).max()) + 1 for each in profile.parent_conditioning}
+    # An engine needs something to generate, even if every column is a conditioning column.
     return EngineTask(list(generated or profile.drawn.values()), conditioning, label, _following_a_parent(profile))
 
 
 def _following_a_parent(profile: Profile) -> frozenset[str]:
-    """The columns that gaps lead to from a parent's value."""
+    """Return the columns that `Gap` rules compute from a parent's value, directly or through each other."""
     known = set(profile.from_parents)
     for rule in profile.rules:
         if isinstance(rule, Gap) and rule.base in known:

@@ -1,4 +1,4 @@
-"""The sample, encoded as an engine learns from it."""
+"""The sample of real rows, encoded for an engine to learn from."""
 
 from dataclasses import dataclass
 
@@ -17,38 +17,46 @@ from synthouse.synth.storage.paths import StoragePath
 
 
 class SampleRecord(Document):
+    """The part of a saved sample that is JSON: the strata from which it was drawn."""
+
     strata: Strata
 
 
 @dataclass(frozen=True)
 class TrainingSample:
+    """The arrays that `Engine.fit` takes. The sample stage saves them, and the train stage loads them."""
+
     strata: Strata
-    codes: Codes  # [drawn columns, rows]
-    conditioning: Ints  # [rows, given columns]
+    codes: Codes  # [columns of `Profile.drawn`, rows]
+    conditioning: Ints  # [rows, conditioning columns] of bands
     weights: Floats  # how many of the source's rows each row stands for
     subjects: Ints | None = None  # a number for each row's subject, if the table has any
 
     @staticmethod
     def of(sample: pa.Table, profile: Profile, strata: Strata, seed: int) -> "TrainingSample":
+        """Encode the sampled rows with the profile's encoders."""
         rng = np.random.default_rng(derive(seed, "encode"))
         columns = profile.as_drawn(sample, rng)
-        slots, ranks = Codes.stack([plan.encode(columns[name], rng) for name, plan in profile.drawn.items()])
+        slots, ranks = Codes.stack([encoder.encode(columns[name], rng) for name, encoder in profile.drawn.items()])
         bands = bands_of(sample, profile.select(strata.columns))
-        members = strata.find(bands)
+        row_strata = strata.find(bands)
+        if profile.parent_conditioning:
+            conditioning = conditioning_bands(sample, profile.parent_conditioning)
+        else:
+            conditioning = strata.fill(bands, rng)
         return TrainingSample(
             strata=strata,
             codes=Codes(slots.astype(np.min_scalar_type(slots.max())), ranks.astype(np.float32)),
-            conditioning=conditioning_bands(sample, profile.parent_conditioning)
-            if profile.parent_conditioning
-            else strata.fill(bands, rng),
-            weights=np.array(strata.rows)[members] / np.bincount(members)[members],
+            conditioning=conditioning,
+            weights=np.array(strata.rows)[row_strata] / np.bincount(row_strata)[row_strata],
             subjects=profile.policy.subject_numbers(sample),
         )
 
     def save(self, folder: StoragePath) -> None:
         SampleRecord(strata=self.strata).write(folder / "strata.json")
         arrays = {**self.codes._asdict(), "given": self.conditioning, "weights": self.weights}
-        arrays |= {} if self.subjects is None else {"subjects": self.subjects}
+        if self.subjects is not None:
+            arrays["subjects"] = self.subjects
         (folder / "codes.safetensors").write_bytes(save(arrays))
 
     @staticmethod
