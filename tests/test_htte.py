@@ -72,7 +72,7 @@ def test_among_several_minorities_a_pure_combination_ranks_before_a_larger_mixed
 @pytest.mark.parametrize(
     ("strategy", "sizes"), [("auto", [300, 300, 300]), (0.1, [300, 40, 30]), ({"c": 55}, [300, 40, 55])]
 )
-def test_each_minority_gets_its_size_and_keeps_to_its_place(strategy, sizes):
+def test_each_minority_gets_its_size_and_stays_in_its_own_region(strategy, sizes):
     y = np.repeat(["a", "b", "c"], [300, 40, 10])
     X = np.random.default_rng(0).random((350, 2)) + 5 * np.repeat([0, 1, 2], [300, 40, 10])[:, None]
     X, y = HTTE(intervals=11, split_num=1, sampling_strategy=strategy, random_state=0).fit_resample(X, y)
@@ -115,11 +115,11 @@ def test_types_and_nulls_survive():
     st.integers(1, 12),
 )
 def test_no_added_row_shares_a_combination_with_the_majority(X, intervals):
-    X, y = np.c_[X, np.arange(30) == 0], (np.arange(30) < 8).astype(int)  # the last column leaves one row its room
+    X, y = np.c_[X, np.arange(30) == 0], (np.arange(30) < 8).astype(int)  # the last column keeps one row safe
     more, _ = HTTE(intervals=intervals, split_num=1, categorical_features=[2], random_state=0).fit_resample(X, y)
     points = Points(more.T[:2], more.T[2:].astype(int))
-    cells = combinations(points, [Axis.of(numbers, intervals) for numbers in X.T[:2]])
-    assert set(cells[30:]) <= set(cells[:8]) - set(cells[8:30])
+    found = combinations(points, [Axis.of(numbers, intervals) for numbers in X.T[:2]])
+    assert set(found[30:]) <= set(found[:8]) - set(found[8:30])
 
 
 def test_a_wide_table_does_not_confuse_combinations():
@@ -128,7 +128,7 @@ def test_a_wide_table_does_not_confuse_combinations():
     assert combinations(Points(np.empty((0, 3)), categories), []).tolist() == [0, 1, 2]
 
 
-def test_without_room_it_suggests_finer_intervals_and_the_search_finds_them():
+def test_without_a_safe_combination_it_suggests_finer_intervals_and_the_search_finds_them():
     X = np.arange(400.0)[:, None] + 0.5
     y = (X[:, 0] // 20 == 7).astype(int)
     with pytest.raises(InputError, match=r"with 5 intervals .* finer intervals, such as 20"):

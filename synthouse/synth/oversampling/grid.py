@@ -1,4 +1,7 @@
-"""Cuts continuous columns into equal intervals, and numbers the rows' combinations."""
+"""Cuts continuous columns into intervals of equal width, and numbers the rows' combinations.
+
+A row's *combination* is its interval in each continuous column, together with its category in each other column.
+"""
 
 from dataclasses import dataclass
 
@@ -10,10 +13,10 @@ from synthouse.synth.arrays import Flags, Floats, Ints
 
 @dataclass(frozen=True)
 class Points:
-    """Rows, as HTTE reads them. Null is NaN among numbers, and a category like any other."""
+    """Rows as HTTE reads them. Null is NaN in a continuous column, and an ordinary category in any other."""
 
     numbers: Floats  # [continuous columns, rows]
-    categories: Ints  # [other columns, rows], from 0
+    categories: Ints  # [other columns, rows], numbered from 0
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
@@ -27,7 +30,11 @@ class Points:
 
 @dataclass(frozen=True)
 class Axis:
-    """In a column of whole numbers each owns the unit above it, so that an interval holds whole ones."""
+    """The range of one continuous column, cut into intervals of equal width.
+
+    In a column of whole numbers, each number n counts as the range from n to n + 1, so that an interval holds whole
+    numbers.
+    """
 
     low: float
     high: float
@@ -42,34 +49,35 @@ class Axis:
 
     @property
     def width(self) -> float:
+        """The width of one interval."""
         return (self.high + self.is_whole) / self.intervals - self.low / self.intervals
 
-    def cells(self, numbers: Floats) -> Ints:
-        """Null and the two infinities have a cell each, after the intervals."""
-        places = ((numbers - self.low) / (self.width or 1)).clip(0, self.intervals - 1)
+    def find(self, numbers: Floats) -> Ints:
+        """Return each number's interval. Null, infinity and minus infinity get one each, after the finite ones."""
+        positions = ((numbers - self.low) / (self.width or 1)).clip(0, self.intervals - 1)
         beyond = self.intervals + (numbers > 0) + 2 * (numbers < 0)
-        return np.where(np.isfinite(numbers), places, beyond).astype(np.int64)
+        return np.where(np.isfinite(numbers), positions, beyond).astype(np.int64)
 
-    def draw_beside(self, numbers: Floats, rng: np.random.Generator) -> Floats:
-        """For each number, a uniform one from its interval. What lies in none stays as it is."""
-        cells = self.cells(numbers)
-        lows, highs = self.low + cells * self.width, self.low + (cells + 1) * self.width
+    def draw_near(self, numbers: Floats, rng: np.random.Generator) -> Floats:
+        """Draw a uniform number from the interval of each of these numbers. Nulls and infinities stay as they are."""
+        intervals = self.find(numbers)
+        lows, highs = self.low + intervals * self.width, self.low + (intervals + 1) * self.width
         if self.is_whole:
             lows, highs = np.ceil(lows), np.ceil(highs)
         drawn = lows + rng.random(len(numbers)) * (highs - lows)
         drawn = (np.floor(drawn) if self.is_whole else drawn).clip(self.low, self.high)
         # Rounding at an edge must not carry a number into the next interval, where the majority may be.
-        return np.where(self.cells(drawn) == cells, drawn, numbers)
+        return np.where(self.find(drawn) == intervals, drawn, numbers)
 
 
 def combinations(points: Points, axes: list[Axis]) -> Ints:
-    """A number from 0 for each row, equal where rows agree in every interval and category."""
-    cells = (axis.cells(numbers) for axis, numbers in zip(axes, points.numbers, strict=True))
+    """Number the rows' combinations from 0. Rows get the same number if they agree in every column."""
+    intervals = (axis.find(numbers) for axis, numbers in zip(axes, points.numbers, strict=True))
     keys, size = np.zeros(len(points), np.int64), 1
-    for columns in cells, points.categories:
+    for columns in intervals, points.categories:
         for column in columns:
             width = int(column.max()) + 1
-            if size * width >= 2**63:
+            if size * width >= 2**63:  # renumber the keys before they overflow
                 keys, size = pd.factorize(keys)[0], len(points)
             keys, size = keys * width + column, size * width
     return pd.factorize(keys)[0]

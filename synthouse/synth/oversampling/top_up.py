@@ -1,4 +1,8 @@
-"""HTTE inside a batch. It learns from the engine's rows and replaces codes, so rules and keys apply afterwards."""
+"""Applies HTTE to a generated batch, by replacing some of the engine's rows of the minority classes.
+
+HTTE learns from generated rows and never from real ones. It replaces codes (see `columns.base`) before they are
+decoded, so rules and keys apply to its rows as to any other.
+"""
 
 from dataclasses import dataclass
 
@@ -12,57 +16,64 @@ from synthouse.synth.oversampling.regions import Regions
 from synthouse.synth.sampling.strata import StratumNumbering, widths_of
 from synthouse.synth.settings import RebalanceSettings
 
-Generated = tuple[Codes, Ints]  # with what the engine was given
+Generated = tuple[Codes, Ints]  # generated codes, and the bands [rows, conditioning columns] that they were drawn for
 
 
 @dataclass(frozen=True)
 class TopUp:
-    """Of the rows that it learned from, it keeps one for each safe combination, sorted by stratum."""
+    """HTTE, fitted for one batch. It keeps one generated row for each safe combination, sorted by stratum."""
 
     columns: list[Column]
     numbering: StratumNumbering
-    place: int  # of the class among the given columns
-    added: Floats  # of each class, the share of its rows that HTTE makes
+    class_column: int  # the position of the rebalanced column among the conditioning columns
+    added: Floats  # for each class, the share of its rows that HTTE makes
     regions: Regions
-    strata: Ints
-    codes: Codes
+    strata: Ints  # the stratum of each kept row, as `numbering` numbers it
+    codes: Codes  # the kept rows
 
     @staticmethod
     def fit(
         columns: list[Column],
-        given: list[Column],
+        conditioning_columns: list[Column],
         rows: Generated,
         wanted_shares: Floats,
         asked: RebalanceSettings,
         seed: int,
     ) -> "TopUp":
-        """`rows` have the source's shares. The engine goes on making a class at its rate beside the majority."""
+        """Fit HTTE on generated `rows` that have the source's shares of the classes.
+
+        The engine goes on making each class at its natural ratio to the majority class, and HTTE makes the rest of that
+        class's wanted share.
+        """
         from synthouse.synth.oversampling.search import search  # a task that only generates needs no scikit-learn
 
         codes, bands = rows
-        place = [column.name for column in given].index(asked.column)
-        classes, numbering = bands[:, place], StratumNumbering(widths_of(given))
+        class_column = [column.name for column in conditioning_columns].index(asked.column)
+        classes, numbering = bands[:, class_column], StratumNumbering(widths_of(conditioning_columns))
         sizes = np.bincount(classes, minlength=len(wanted_shares))
         natural = sizes / sizes.max() * wanted_shares[sizes.argmax()]
         wanted = np.flatnonzero((wanted_shares > natural) & (sizes > 0) & (sizes < sizes.max()))
         added = np.zeros(len(sizes))
         added[wanted] = 1 - natural[wanted] / wanted_shares[wanted]
 
-        points = _as_points(columns, codes, np.delete(bands, place, axis=1).T)
+        points = _as_points(columns, codes, np.delete(bands, class_column, axis=1).T)
         parameters = search(points, classes, wanted, asked.intervals, asked.split_num, seed)
         regions = Regions.of(points, classes, wanted, parameters, seed)
         safe = np.concatenate([np.empty(0, int), *regions.safe.values()])
         safe = safe[np.argsort(numbering.number(bands[safe]), kind="stable")]
         kept = Codes(codes.slots[:, safe], codes.ranks[:, safe])
-        return TopUp(columns, numbering, place, added, regions, numbering.number(bands[safe]), kept)
+        return TopUp(columns, numbering, class_column, added, regions, numbering.number(bands[safe]), kept)
 
     def apply(self, codes: Codes, bands: Ints, rng: np.random.Generator) -> Codes:
-        """A row takes a safe combination of its own stratum. Where that has none, it stays the engine's."""
+        """Return the codes with HTTE's share of each class replaced by new rows.
+
+        A new row comes from a safe combination in the same stratum. If the stratum has none, the engine's row stays.
+        """
         first, stop = (np.searchsorted(self.strata, self.numbering.number(bands), side) for side in ("left", "right"))
-        rows = np.flatnonzero((rng.random(len(bands)) < self.added[bands[:, self.place]]) & (first < stop))
+        rows = np.flatnonzero((rng.random(len(bands)) < self.added[bands[:, self.class_column]]) & (first < stop))
         picked = rng.integers(first[rows], stop[rows])
         new = Codes(self.codes.slots[:, picked], self.codes.ranks[:, picked])
-        drawn = self.regions.draw_beside(_as_points(self.columns, new, bands[rows].T), rng)
+        drawn = self.regions.draw_near(_as_points(self.columns, new, bands[rows].T), rng)
         continuous = (each for each in enumerate(self.columns) if isinstance(each[1], Numeric))
         for (index, column), numbers in zip(continuous, drawn.numbers, strict=True):
             assert isinstance(column, Numeric)
@@ -74,8 +85,12 @@ class TopUp:
 
 
 def _as_points(columns: list[Column], codes: Codes, bands: Ints) -> Points:
-    """A special value is a category, so that it comes back exactly."""
-    numbers, categories, rows = [], list(bands), codes.slots.shape[1]
+    """Turn codes and bands [conditioning columns, rows] into HTTE's points.
+
+    A numeric column's special value becomes a category, so that it comes back exactly.
+    """
+    rows = codes.slots.shape[1]
+    numbers, categories = [], list(bands)
     for index, column in enumerate(columns):
         own = codes.column(index)
         if isinstance(column, Numeric):
@@ -83,7 +98,8 @@ def _as_points(columns: list[Column], codes: Codes, bands: Ints) -> Points:
             numbers.append(
                 np.where(is_ordinary, column.measure(column.decode(own, RowSpan(np.arange(rows), rows, 0))), np.nan)
             )
-            categories += [np.where(is_ordinary, 0, own.slots)] * (column.kind == "mixed")
+            if column.kind == "mixed":
+                categories.append(np.where(is_ordinary, 0, own.slots))
         else:
             categories.append(column.locate(own)[0])
     return Points(
