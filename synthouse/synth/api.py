@@ -1,4 +1,4 @@
-"""The pipeline's stages for a table that fits in memory, without Spark."""
+"""The Python API: the pipeline's stages for a table that fits in memory, without Spark."""
 
 import datetime
 from collections.abc import Callable
@@ -30,14 +30,52 @@ Keys = dict[str, Any]
 
 
 class Synthesizer:
-    """A trained model, for notebooks. Get one from `fit` or `load`."""
+    """A model of one table, which generates synthetic rows with the same columns and types.
+
+    Get one from `fit` or `load`, and not from the constructor. It needs neither Spark nor Airflow. Unlike the rows of a
+    pipeline run, its rows are not audited. See docs/reference/python.md.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from synthouse import Synthesizer
+    >>> real = pd.read_parquet("orders.parquet")
+    >>> model = Synthesizer.fit(real, label="is_fraud")
+    >>> synthetic = model.sample(100_000)
+    >>> model.save("orders-model")
+    """
 
     def __init__(self, model: "Model") -> None:
         self._model = model
 
     @classmethod
     def fit(cls, data: pd.DataFrame | pa.Table, *, seed: int = 0, **settings: Any) -> Self:
-        """Learn from `data`. The settings are a table's keys in the config: `label`, `model`, `columns` and so on."""
+        """Profile a table, and train a model on a sample of its rows.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame or pyarrow.Table
+            The real rows. A DataFrame's index is ignored.
+        seed : int, default 0
+            Seeds the sampling and the training.
+        **settings
+            A table's keys in the config (see docs/reference/config.md): `label`, `partition_by`, `encoding`,
+            `privacy`, `sample`, `model`, `columns`, `constraints`, `combinations`, `rules`, `rebalance` and `locale`.
+
+        Returns
+        -------
+        Synthesizer
+            The trained model.
+
+        Raises
+        ------
+        InputError
+            If a setting is invalid, the data is unusable, or a column has `references` to another table.
+
+        Examples
+        --------
+        >>> model = Synthesizer.fit(real, label="is_fraud", model={"max_minutes": 5}, columns={"id": {"kind": "key"}})
+        """
         from synthouse.synth.model.model import Model  # importing the package must not import torch
 
         parsed = TableSettings.parse(settings, "")
@@ -48,18 +86,65 @@ class Synthesizer:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """Open a model that `save` or a pipeline run wrote."""
+        """Open a model that `save` or a pipeline run wrote.
+
+        Parameters
+        ----------
+        folder : str or pathlib.Path
+            The folder that holds `model.json` and `weights.safetensors`.
+
+        Returns
+        -------
+        Synthesizer
+            The stored model.
+
+        Raises
+        ------
+        InputError
+            If the model is missing, is damaged or comes from a later release.
+
+        Examples
+        --------
+        >>> model = Synthesizer.load("orders-model")
+        """
         from synthouse.synth.model.model import Model
 
         return cls(Model.load(parse_path(str(folder))))
 
     def save(self, folder: str | Path) -> None:
+        """Write the model as `model.json` and `weights.safetensors`, for `load` to open.
+
+        Parameters
+        ----------
+        folder : str or pathlib.Path
+            The folder to write to. It is created if need be, and a model that is already there is replaced.
+
+        Examples
+        --------
+        >>> model.save("orders-model")
+        """
         self._model.save(parse_path(str(folder)))
 
     def sample_arrow(
         self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
     ) -> pa.Table:
-        """`conditions` give columns one value in every row. `rebalance` replaces that of `fit`."""
+        """Generate rows as an Arrow table.
+
+        Parameters
+        ----------
+        rows, seed, conditions, rebalance
+            As for `sample`.
+
+        Returns
+        -------
+        pyarrow.Table
+            The synthetic rows, with the source's schema.
+
+        Examples
+        --------
+        >>> model.sample_arrow(1000, seed=1).num_rows
+        1000
+        """
         if rows < 0:
             raise InputError("rows cannot be negative.")
         self._model.card.check_has_no_parents()
@@ -73,6 +158,39 @@ class Synthesizer:
     def sample(
         self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
     ) -> pd.DataFrame:
+        """Generate rows as a DataFrame.
+
+        `conditions` and `rebalance` work on the categorical columns that the model is conditioned on: the label, and
+        the columns that `partition_by`, `sample.stratify_by` and `rebalance` named in `fit`.
+
+        Parameters
+        ----------
+        rows : int
+            How many rows to generate.
+        seed : int, default 0
+            The same seed gives the same rows. The model of a windowed table gives rows for today's date in UTC.
+        conditions : dict, optional
+            Maps columns to the one value that each has in every row.
+        rebalance : dict, optional
+            Gives the classes of one column other shares than the source's, with the config's keys (see
+            docs/reference/rebalancing.md). It replaces the `rebalance` that was passed to `fit`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The synthetic rows. An integer or boolean column with nulls has one of pandas' nullable types.
+
+        Raises
+        ------
+        InputError
+            If a column or a class cannot be asked for, a key's type is too narrow for so many rows, or the model is
+            that of a child table, which needs its parents' rows.
+
+        Examples
+        --------
+        >>> frauds = model.sample(1000, conditions={"is_fraud": True})
+        >>> even = model.sample(1000, rebalance={"column": "is_fraud", "shares": "balanced"})
+        """
         table = self.sample_arrow(rows, seed=seed, conditions=conditions, rebalance=rebalance)
         frame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
@@ -91,13 +209,13 @@ def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
 
 
 def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, TrainingSample]:
-    """The profile and sample stages, in one process."""
+    """Run the profile and sample stages in this process, and return what `Model.train` needs."""
     profile, strata, sample, _ = draw(table, settings, seed)
     return profile, TrainingSample.of(sample, profile, strata, seed)
 
 
 def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, Strata, pa.Table, pa.Table]:
-    """With the sample's rows and the holdout's."""
+    """Profile a table and draw its sample. Return the profile, the strata, the sample's rows and the holdout's."""
     selection = ColumnSelection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
@@ -105,17 +223,17 @@ def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, 
     stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
 
     def scan(schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
+        """Make one pass over the table as a single batch. This implements `arrow.scan.Scan`."""
         return [settle(*part) for part in enumerate(tally(RowBatch(flatten(stored, schema))))]
 
     policy = find_policy(scan, selection.flat, len(table), settings)
-    profiler, caps = (
-        Profiler(selection, len(table), settings, policy),
-        RowCaps.find(scan, selection.flat, len(table), policy),
-    )
+    profiler = Profiler(selection, len(table), settings, policy)
+    caps = RowCaps.find(scan, selection.flat, len(table), policy)
     profile = profiler.profile(caps.over(scan))
-    strata, rows = profiler.strata(caps.over(scan), profile), caps.apply(RowBatch(flatten(stored, profile.flat_schema)))
-    lottery = StratifiedSampler(
+    strata = profiler.strata(caps.over(scan), profile)
+    rows = caps.apply(RowBatch(flatten(stored, profile.flat_schema)))
+    sampler = StratifiedSampler(
         profile.select(settings.strata_columns), strata, profiler.holdout, settings.sample, seed
     )
-    listed, tickets, held = lottery.candidates(rows)
-    return profile, strata, lottery.select(pa.table(listed), tickets), pa.table(held)
+    candidates, priorities, holdout = sampler.candidates(rows)
+    return profile, strata, sampler.select(pa.table(candidates), priorities), pa.table(holdout)

@@ -50,8 +50,8 @@ def test_schema_ranges_and_nulls(fake):
     assert fake.schema == REAL.schema
     assert share(fake["score"], None) == pytest.approx(share(REAL["score"], None), abs=0.01)
     for name in "income", "mortgage", "amount", "hours", "score":
-        real, made = REAL[name].drop_null().to_numpy(), fake[name].drop_null().to_numpy()
-        assert real.min() <= made.min() < made.max() <= real.max()
+        real, generated = REAL[name].drop_null().to_numpy(), fake[name].drop_null().to_numpy()
+        assert real.min() <= generated.min() < generated.max() <= real.max()
 
 
 def test_the_output_has_the_sources_shares_not_the_samples(fake):
@@ -59,10 +59,10 @@ def test_the_output_has_the_sources_shares_not_the_samples(fake):
 
 
 def test_relations_between_columns_are_learned(fake):
-    real, made = REAL.to_pandas(), fake.to_pandas()
+    real, generated = REAL.to_pandas(), fake.to_pandas()
     for group, tolerance in ("plan", 0.15), ("churned", 0.1):
         expected = real.groupby(group)["income"].median().to_dict()
-        assert made.groupby(group)["income"].median().to_dict() == pytest.approx(expected, rel=tolerance)
+        assert generated.groupby(group)["income"].median().to_dict() == pytest.approx(expected, rel=tolerance)
 
 
 def test_a_saved_model_gives_the_same_rows_and_holds_no_pickle(fitted, tmp_path):
@@ -111,7 +111,7 @@ def test_a_dataframe_comes_back_with_its_types():
     ids=[
         "only the label",
         "only a constant",
-        "its image",
+        "only a constant, with the CNN",
         "two rows",
         "one row",
         "wide one-hot",
