@@ -1,4 +1,7 @@
-"""Sorts parents into a few cells, by a tree over their attributes. Parents of one cell have alike children."""
+"""Sorts the rows of a parent table into a few cells, by a decision tree over their attributes.
+
+A *cell* is a leaf of that tree: a group of parents that have similar numbers of children, or similar children.
+"""
 
 from functools import cached_property
 
@@ -12,13 +15,17 @@ from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.storage.documents import ArrowField, Record
 
-MOST_CELLS = 64
-FEWEST_PARENTS = 10  # in a cell
-MOST_VALUES, MOST_RUNS = 255, 31  # of one attribute that are asked about
+MAX_CELLS = 64
+MIN_PARENTS = 10  # in a cell
+MAX_CATEGORIES, MAX_RANGES = 255, 31  # for one attribute: the categories to ask about, and the ranges to cut it into
 
 
 class Question(Record):
-    """Whether an attribute is at most a number, or else whether it is one category, which may be null."""
+    """A yes-or-no test of one attribute of a parent.
+
+    If `at_most` is set, it asks whether the value is at most that number. Otherwise it asks whether the value is
+    `category`, where None stands for null.
+    """
 
     field: ArrowField
     at_most: float | None = None
@@ -26,18 +33,21 @@ class Question(Record):
 
     @staticmethod
     def all_about(column: ColumnRelease) -> list["Question"]:
-        field, (common, counts) = column.field, column.held_by(FEWEST_PARENTS)
-        commonest = common.take(np.argsort(-counts, kind="stable")[:MOST_VALUES])
-        questions = [Question(field=field)] * (column.nulls >= FEWEST_PARENTS)
+        """Return the questions that a tree may ask about a column: null, each common value, and some quantiles."""
+        field = column.field
+        common, counts = column.held_by(MIN_PARENTS)
+        commonest = common.take(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
+        questions = [Question(field=field)] if column.nulls >= MIN_PARENTS else []
         questions += [Question(field=field, category=each) for each in values.to_json(commonest)]
         if not values.is_number(field.type) or (bins := column.bins()) is None:
             return questions
-        runs = np.clip(bins.counts.sum() // FEWEST_PARENTS, 1, MOST_RUNS)
-        levels = np.quantile(bins.highs, np.arange(1, runs) / runs, weights=bins.counts, method="inverted_cdf")
+        ranges = np.clip(bins.counts.sum() // MIN_PARENTS, 1, MAX_RANGES)
+        levels = np.quantile(bins.highs, np.arange(1, ranges) / ranges, weights=bins.counts, method="inverted_cdf")
         on_line = values.numbers_on_line(np.unique(levels), field.type)
         return questions + [Question(field=field, at_most=level) for level in on_line]
 
     def ask(self, array: pa.Array) -> np.ndarray:
+        """Return the answer for each value, as booleans."""
         if self.at_most is not None:
             return values.on_line(array) <= self.at_most
         wanted = values.from_json([self.category], self.field.type)
@@ -45,27 +55,35 @@ class Question(Record):
 
 
 class Fork(Record):
-    """Of the parents in `cell`, those that answer yes move to a new one."""
+    """One split of the tree. Of the parents in `cell`, those that answer yes move to a new cell."""
 
     cell: int
     question: Question
 
 
 class Cells(Record):
+    """The tree, as its splits in order. Every parent starts in cell 0, and the nth fork makes cell n."""
+
     forks: list[Fork] = []  # noqa: RUF012
 
     @staticmethod
     def fit(questions: list[Question], answers: np.ndarray, traits: Floats, policy: Policy) -> "Cells":
-        """`answers` [parents, questions]; `traits` [parents, any], standardised, are what the cells should tell."""
+        """Fit a regression tree, and keep the splits that gain more than noise would.
+
+        `answers` is [parents, questions]. `traits` is [parents, any]: the standardised targets that the cells should
+        predict.
+        """
         from sklearn.tree import DecisionTreeRegressor  # slow to import, and only fitting needs it
 
         if not (questions and traits.size):
             return Cells()
-        limits = {"max_leaf_nodes": MOST_CELLS, "min_samples_leaf": policy.at_least(FEWEST_PARENTS)}
+        limits = {"max_leaf_nodes": MAX_CELLS, "min_samples_leaf": policy.at_least(MIN_PARENTS)}
         tree = DecisionTreeRegressor(random_state=0, **limits).fit(answers, traits).tree_
-        # The most that noise gains from a split, in units of the spread among the node's own parents.
+        # The most that a split gains by chance, in units of the variance among the node's own parents.
         by_chance = 1 + 3 * np.sqrt(2 / traits.shape[1]) + 12 / traits.shape[1]
-        squares, forks, cell_of = tree.impurity * tree.n_node_samples, list[Fork](), {0: 0}
+        squares = tree.impurity * tree.n_node_samples
+        forks: list[Fork] = []
+        cell_of = {0: 0}  # by node
         for node in np.flatnonzero(tree.children_left >= 0).tolist():  # a node comes before its children
             no, yes = tree.children_left[node], tree.children_right[node]
             if node in cell_of and squares[node] - squares[no] - squares[yes] > by_chance * tree.impurity[node]:
@@ -75,9 +93,11 @@ class Cells(Record):
 
     @cached_property
     def count(self) -> int:
+        """The number of cells."""
         return len(self.forks) + 1
 
     def find(self, parents: pa.RecordBatch) -> Ints:
+        """Return the cell of each parent."""
         cells = np.zeros(len(parents), np.int64)
         for new, fork in enumerate(self.forks, 1):
             rows = np.flatnonzero(cells == fork.cell)

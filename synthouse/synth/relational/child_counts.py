@@ -1,4 +1,7 @@
-"""How many children the parents of each cell have. For a windowed child of an unwindowed parent: on one date."""
+"""How many children the parents of each cell have (`cells` defines a cell).
+
+If the child table is windowed and its parent is not, a count is that of one parent on one date.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,65 +17,80 @@ from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.column_summary import add_up
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 
-MOST_CHILDREN = 2**40
-PERSISTENCES = np.linspace(0, 0.99, 100)
+MAX_CHILDREN = 2**40  # bounds a count, so that a cell and a count can be packed into one integer
+PERSISTENCES = np.linspace(0, 0.99, 100)  # the values that are tried for `ChildCounts.persistence`
 
 
 @dataclass(frozen=True)
 class JoinStats:
-    """What a join of a whole table with its parent found."""
+    """The counts from joining a child table with one parent table. Those of several buckets can be merged."""
 
-    census: StratumCounts  # of cell * MOST_CHILDREN + children
+    histogram: StratumCounts  # how many parents have each value of cell * MAX_CHILDREN + children
     parents: int
-    repeated_keys: int
-    children: int
-    orphans: int
-    returns: int  # ordered pairs of dates on both of which one parent had children
-    keys_digest: int
+    repeated_keys: int  # parent rows that repeat another's key
+    children: int  # child rows that found their parent
+    orphans: int  # child rows whose foreign key is neither null nor in the parent
+    repeat_dates: int  # over all parents, the ordered pairs of dates on both of which the parent had children
+    keys_digest: int  # the sum of the hashes of the parents' keys
 
     @staticmethod
-    def count(cells: Ints, owners: Ints, sizes: Ints, dates: int, subjects: RowSubjects) -> StratumCounts:
-        """Each group of siblings has an owner, which is a place in `cells`, and a size."""
-        idle = dates - np.bincount(owners, minlength=len(cells))
-        keys = np.r_[cells[owners] * MOST_CHILDREN + sizes, cells[idle > 0] * MOST_CHILDREN]
-        distinct, counts = add_up(keys, np.r_[np.ones(len(owners), np.int64), idle[idle > 0]])
-        places = np.searchsorted(distinct, keys[: len(owners)])
-        return StratumCounts(distinct, counts, SubjectCounter.of(places, len(distinct), subjects[owners]))
+    def count(cells: Ints, parent_index: Ints, sizes: Ints, dates: int, subjects: RowSubjects) -> StratumCounts:
+        """Build the `histogram`, with a count of zero for each date on which a parent has no child.
+
+        `cells` and `subjects` have an entry for each parent. `parent_index` and `sizes` have one for each group of
+        siblings: the position of its parent, and its size.
+        """
+        idle = dates - np.bincount(parent_index, minlength=len(cells))
+        keys = np.r_[cells[parent_index] * MAX_CHILDREN + sizes, cells[idle > 0] * MAX_CHILDREN]
+        distinct, counts = add_up(keys, np.r_[np.ones(len(parent_index), np.int64), idle[idle > 0]])
+        positions = np.searchsorted(distinct, keys[: len(parent_index)])
+        return StratumCounts(distinct, counts, SubjectCounter.of(positions, len(distinct), subjects[parent_index]))
 
     def merge(self, other: "JoinStats") -> "JoinStats":
-        sums = {name: value + getattr(other, name) for name, value in vars(self).items() if name != "census"}
-        return JoinStats(self.census.merge(other.census), **sums)
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items() if name != "histogram"}
+        return JoinStats(self.histogram.merge(other.histogram), **sums)
 
 
 class ChildCounts(Record):
-    """Classes of counts, by cell and then ascending. Enough subjects are in each, so no count is one customer's."""
+    """The distribution of the number of children per parent, in each cell.
+
+    Similar counts are merged into classes, of which only the mean is stored. Each class covers enough subjects, so that
+    no count is one customer's own. The lists have one entry per class, sorted by cell and then by mean.
+    """
 
     cells: list[int]
     means: list[float]
-    weights: list[int]  # parents, or parents times dates
-    persistence: float = 0  # how much of a parent's luck on one date it also has on the others
+    weights: list[int]  # how many parents are in the class, or how many pairs of a parent and a date
+    # How far a busy parent stays busy: the correlation between its latent Gaussian scores on any two dates.
+    persistence: float = 0
 
     @staticmethod
     def fit(matches: JoinStats, dates: int) -> "ChildCounts":
-        census, classes = matches.census, []
-        assert census.subjects is not None
-        witnesses = census.subjects.witnesses()
-        cells, sizes = np.divmod(census.combinations, MOST_CHILDREN)
+        """Fit the distribution to the result of a join that covered this many dates."""
+        histogram = matches.histogram
+        classes = []
+        assert histogram.subjects is not None
+        witnesses = histogram.subjects.witnesses()
+        cells, sizes = np.divmod(histogram.combinations, MAX_CHILDREN)
         for cell in np.unique(cells):
             own = cells == cell
-            classes += [(cell, *each) for each in child_count_classes(sizes[own], census.counts[own], witnesses[own])]
-        of_cells, children, weights = np.array(classes).T
-        counts = ChildCounts(cells=of_cells.tolist(), means=(children / weights).tolist(), weights=weights.tolist())
+            classes += [
+                (cell, *each) for each in child_count_classes(sizes[own], histogram.counts[own], witnesses[own])
+            ]
+        class_cells, children, weights = np.array(classes).T
+        counts = ChildCounts(cells=class_cells.tolist(), means=(children / weights).tolist(), weights=weights.tolist())
         if dates < 2:
             return counts
-        return counts.replace(persistence=counts._persistence(matches.returns / matches.parents / dates / (dates - 1)))
+        returning = matches.repeat_dates / matches.parents / dates / (dates - 1)
+        return counts.replace(persistence=counts._persistence(returning))
 
     @cached_property
     def mean(self) -> float:
+        """The mean number of children per parent, over all cells."""
         return float(np.average(self.means, weights=self.weights))
 
     def share_up_to(self, sizes: Ints) -> Floats:
-        """Of the counts that `draw` gives."""
+        """Return, for each size, the share of the counts from `draw` that are at most that size."""
         means, weights = np.array(self.means), np.array(self.weights) / sum(self.weights)
         whole, above = np.floor(means), means % 1
         points, shares = np.r_[whole, whole + 1], np.r_[weights * (1 - above), weights * above]
@@ -80,26 +98,27 @@ class ChildCounts(Record):
         return np.r_[0, shares[order].cumsum()][np.searchsorted(points[order], sizes, "right")]
 
     def draw(self, cells: Ints, hashes: Ints, seed: int) -> Ints:
-        """For parents of these cells, with these hashes of their keys."""
-        luck = uniform(hashes, seed)
+        """Draw a number of children for each parent, given its cell and the hash of its key."""
+        scores = uniform(hashes, seed)
         if self.persistence:
-            own = np.sqrt(self.persistence) * ndtri(uniform(hashes, derive("persistence")))
-            luck = ndtr(own + np.sqrt(1 - self.persistence) * ndtri(luck))
-        # Evenly spaced quantiles, in the order of their luck: a heavy tail would make fair draws miss their total.
+            persistent = np.sqrt(self.persistence) * ndtri(uniform(hashes, derive("persistence")))
+            scores = ndtr(persistent + np.sqrt(1 - self.persistence) * ndtri(scores))
+        # A cell's parents get evenly spaced quantiles, in the order of their scores. With a heavy tail, independent
+        # draws would miss the total.
         offsets = uniform(np.arange(max(self.cells) + 1), derive(seed, int(hashes.sum())))
-        quantiles = (ranks_within(cells, luck) + offsets[cells]) / np.bincount(cells)[cells]
+        quantiles = (ranks_within(cells, scores) + offsets[cells]) / np.bincount(cells)[cells]
         means = np.array(self.means)[np.searchsorted(self._starts, cells + quantiles * (1 - 1e-12), "right") - 1]
         return np.floor(means + uniform(hashes, derive(seed, "round"))).astype(np.int64)
 
     @cached_property
     def _starts(self) -> Floats:
-        """Of each class, on a line on which each cell has the length 1."""
+        """Where each class starts, on a line on which cell c covers the interval from c to c + 1."""
         cells, weights = np.array(self.cells), np.array(self.weights)
         before = weights.cumsum() - weights
         return cells + (before - before[np.searchsorted(cells, cells)]) / np.bincount(cells, weights)[cells]
 
     def _persistence(self, returning: float) -> float:
-        """The correlation of two dates' Gaussian luck, at which this share of parents has children on both."""
+        """Return the persistence at which the share `returning` of parents has children on both of two dates."""
         totals = np.bincount(self.cells, self.weights)
         active = np.bincount(self.cells, self.weights * np.minimum(self.means, 1)) / totals
         slopes = np.sqrt((1 - PERSISTENCES) / (1 + PERSISTENCES))[:, None]
@@ -108,6 +127,7 @@ class ChildCounts(Record):
 
 
 def ranks_within(groups: Ints, order_by: Floats) -> Ints:
+    """Return each element's rank within its group, from 0, in the order of `order_by`."""
     order, ranks = np.lexsort((order_by, groups)), np.empty(len(groups), np.int64)
     ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return ranks

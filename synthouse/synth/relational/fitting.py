@@ -1,4 +1,8 @@
-"""Chooses a link's attributes and cells, from a bounded draw of parents and their children."""
+"""Fits a link: chooses its attributes and cells from a sample of parents, and adds the counts from the full join.
+
+*Traits* are numbers that describe a parent's children: how many there are, and what they hold. The attributes are
+chosen for their correlation with the traits, and the cells are fitted to predict them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,67 +27,81 @@ from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.spelling import parse
 from synthouse.synth.window.date_column import DateColumn
 
-MOST_ATTRIBUTES = 12
-MOST_ANSWERS = 3_000_000  # about one attribute: parents times questions, of which the most telling are kept
-COMMONEST = 8  # categories of a child's column that the cells look at
-SLIPS = 0.001  # of children may be older than their parent
+MAX_ATTRIBUTES = 12
+MAX_ANSWERS = 3_000_000  # bounds parents times questions for one attribute; the strongest questions are kept
+TRAIT_CATEGORIES = 8  # how many categories of a child's column become traits
+# A parent's date counts as its start if at most this share of the children is dated earlier.
+MAX_EARLY_SHARE = 0.001
 
 
 @dataclass(frozen=True)
 class ParentChildSample:
-    """Some parents, with all their children counted and some of them read."""
+    """A bounded sample of parents, with the number of children that each has and some of those children."""
 
     parents: pa.RecordBatch
-    subjects: Ints  # of each parent
-    sizes: Ints  # of each parent
+    subjects: Ints  # the hash of each parent's subject
+    sizes: Ints  # each parent's number of children
     children: pa.RecordBatch
-    owners: Ints  # of each child: its parent's place
-    days: Ints  # of each child, in a window
+    parent_index: Ints  # for each child, the position of its parent
+    days: Ints  # in a windowed table, each child's date in days since 1970
 
     @staticmethod
     def of(
         reference: Reference, parents: pa.RecordBatch, counted: tuple[Ints, Ints], children: pa.RecordBatch, days: Ints
     ) -> "ParentChildSample":
-        """`counted` are hashes of keys, each with its number of children. No key is null."""
-        first = np.unique(present_hashes(parents[reference.key])[1], return_index=True)
-        keys, parents = pd.Index(first[0]), parents.take(first[1])
-        places, owners = keys.get_indexer(counted[0]), keys.get_indexer(present_hashes(children[reference.column])[1])
-        sizes = np.bincount(places[places >= 0], counted[1][places >= 0], len(keys)).astype(np.int64)
-        found = owners >= 0
+        """Match the sampled children to the sampled parents, and drop those without one. No key may be null.
+
+        `counted` is a pair of arrays: hashes of foreign keys, and the number of children with each.
+        """
+        hashes, first = np.unique(present_hashes(parents[reference.key])[1], return_index=True)
+        keys, parents = pd.Index(hashes), parents.take(first)
+        counted_hashes, counts = counted
+        positions = keys.get_indexer(counted_hashes)
+        sizes = np.bincount(positions[positions >= 0], counts[positions >= 0], len(keys)).astype(np.int64)
+        parent_index = keys.get_indexer(present_hashes(children[reference.column])[1])
+        found = parent_index >= 0
         return ParentChildSample(
-            parents, parents[SUBJECT].to_numpy(), sizes, children.filter(found), owners[found], days[found]
+            parents, parents[SUBJECT].to_numpy(), sizes, children.filter(found), parent_index[found], days[found]
         )
 
 
 def fit_link(
-    reference: Reference, families: ParentChildSample, parent: TableSettings, is_dated: bool, zone: str | None
+    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_dated: bool, zone: str | None
 ) -> Link:
-    """`parent` has the parent's settings. If it `is_dated` by a window, its dates say nothing about other windows."""
-    of_size = _standardised(_size_traits(families.sizes))
-    traits = np.hstack([of_size, _standardised(_child_traits(families, reference))])
-    # The engine is told the main parent's attributes, so those cells need only tell the counts.
-    wanted = of_size if reference.role == "main" else traits
+    """Choose a link's attributes and cells. `with_matches` adds the counts once the tables have been joined.
+
+    `parent` holds the parent table's settings, and `is_dated` says whether that table is windowed. If it is, no cell
+    depends on its dates, which say nothing about other windows. `zone` is the time zone of the child's window.
+    """
+    size_traits = _standardised(_size_traits(sample.sizes))
+    traits = np.hstack([size_traits, _standardised(_child_traits(sample, reference))])
+    # The engine is conditioned on the main parent's attributes, so that parent's cells need only predict the counts.
+    targets = size_traits if reference.role == "main" else traits
     relevance, best = dict[str, float](), dict[str, list[Question]]()
-    most = MOST_ANSWERS // max(len(families.parents), 1)
-    for name, questions in _questions(reference, families, parent, is_dated):
-        answers = _answers(questions, families.parents)
+    max_questions = MAX_ANSWERS // max(len(sample.parents), 1)
+    for name, questions in _questions(reference, sample, parent, is_dated):
+        answers = _answers(questions, sample.parents)
         strengths = np.abs(_standardised(answers).T @ traits)
         relevance[name] = strengths.max(initial=0) if questions else np.inf
-        order = np.argsort(-strengths[:, : wanted.shape[1]].max(1, initial=0), kind="stable")
-        best[name] = [questions[index] for index in np.flatnonzero(_varies(answers))[order[:most]]]
-    chosen = sorted(relevance, key=lambda name: -relevance[name])[:MOST_ATTRIBUTES]
-    asked = [question for name in chosen for question in best[name]]
+        order = np.argsort(-strengths[:, : targets.shape[1]].max(1, initial=0), kind="stable")
+        best[name] = [questions[index] for index in np.flatnonzero(_varies(answers))[order[:max_questions]]]
+    chosen = sorted(relevance, key=lambda name: -relevance[name])[:MAX_ATTRIBUTES]
+    candidates = [question for name in chosen for question in best[name]]
     attributes = [field for field in reference.offered if field.name in (*chosen, *reference.named)]
     return Link(
         reference=reference,
         attributes=attributes,
-        cells=Cells.fit(asked, _answers(asked, families.parents), wanted, Policy.of(parent)),
-        begins=_beginnings(attributes, families, zone) if reference.is_daily else {},
-        numbering=_numbering(families.children[reference.line]) if reference.line else (1, 1),
+        cells=Cells.fit(candidates, _answers(candidates, sample.parents), targets, Policy.of(parent)),
+        begins=_start_dates(attributes, sample, zone) if reference.is_daily else {},
+        numbering=_numbering(sample.children[reference.line]) if reference.line else (1, 1),
     )
 
 
 def with_matches(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
+    """Return the link completed with the result of joining all `rows` of the child, over this many dates.
+
+    Raise `InputError` if the parent's key repeats, or if every foreign key is an orphan.
+    """
     reference = link.reference
     if matches.repeated_keys:
         raise InputError(
@@ -101,28 +119,32 @@ def with_matches(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
 
 
 def _questions(
-    reference: Reference, families: ParentChildSample, parent: TableSettings, is_dated: bool
+    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_dated: bool
 ) -> Iterator[tuple[str, list[Question]]]:
-    """By attribute. One that comes with none is kept all the same."""
+    """Yield each parent column that may be an attribute, with the questions that the cells may ask about it.
+
+    Constant columns, identifiers and personal data are left out. A column that comes with no questions is chosen as an
+    attribute ahead of the others.
+    """
     policy = Policy.of(parent)
     for field in reference.offered:
-        array = families.parents[field.name]
-        column = ColumnRelease.of(
-            field, ColumnSummary.of(array, owners=policy.owners_by_hash(families.subjects)), policy
-        )
+        array = sample.parents[field.name]
+        column = ColumnRelease.of(field, ColumnSummary.of(array, owners=policy.owners_by_hash(sample.subjects)), policy)
         asked = parent.column(field.name)
         if values.is_text(field.type) and array.null_count < len(array) and parse(array):
             yield field.name, []  # dates or decimals, which the child's profile will read as such
         elif column.distinct > 1 and (asked.public or not column.detect_kind(asked)):
-            is_passing = is_dated and values.is_date(field.type)
-            yield field.name, [] if is_passing else Question.all_about(column)
+            is_window_date = is_dated and values.is_date(field.type)
+            yield field.name, [] if is_window_date else Question.all_about(column)
 
 
 def _answers(questions: list[Question], parents: pa.RecordBatch) -> np.ndarray:
+    """Return the answers [parents, questions], as booleans."""
     return _stacked([each.ask(parents[each.field.name]) for each in questions], len(parents))
 
 
 def _varies(traits: np.ndarray) -> np.ndarray:
+    """Return which columns of a matrix are not constant."""
     return (traits != traits[:1]).any(0)
 
 
@@ -131,39 +153,48 @@ def _stacked(columns: list[np.ndarray], rows: int) -> np.ndarray:
 
 
 def _standardised(traits: np.ndarray) -> Floats:
+    """Drop the constant columns of a matrix, and scale the others to a mean of 0 and a deviation of 1."""
     traits = traits[:, _varies(traits)].astype(np.float32)
     return (traits - traits.mean(0)) / traits.std(0)
 
 
 def _size_traits(sizes: Ints) -> Floats:
+    """Return each parent's number of children as three traits: capped, as a logarithm, and whether it has any."""
     return np.column_stack([np.minimum(sizes, np.quantile(sizes, 0.999)), np.log1p(sizes), sizes > 0])
 
 
-def _child_traits(families: ParentChildSample, reference: Reference) -> Floats:
-    """[parents, any]: how far each parent's children lie from all children, in each of their columns."""
+def _child_traits(sample: ParentChildSample, reference: Reference) -> Floats:
+    """Return how far the mean of each parent's children lies from that of all children, as [parents, any].
+
+    A numeric column of the child gives one trait, its rank. Any other gives one for each of its commonest values.
+    """
     traits: list[np.ndarray] = []
-    for array in families.children.drop_columns([reference.column]).columns if len(families.children) else ():
+    for array in sample.children.drop_columns([reference.column]).columns if len(sample.children) else ():
         if values.is_number(array.type):
             traits += [pd.Series(values.on_line(array)).rank(na_option="top").to_numpy()]
         else:
             _, codes, counts = np.unique(hash_each(array), return_inverse=True, return_counts=True)
-            traits += [codes == code for code in np.argsort(-counts, kind="stable")[:COMMONEST] if counts[code] > 1]
-    count = len(families.parents)
-    read = np.bincount(families.owners, minlength=count).clip(min=1)
-    return _stacked([np.bincount(families.owners, trait - trait.mean(), count) / read for trait in traits], count)
+            traits += [
+                codes == code for code in np.argsort(-counts, kind="stable")[:TRAIT_CATEGORIES] if counts[code] > 1
+            ]
+    count = len(sample.parents)
+    read = np.bincount(sample.parent_index, minlength=count).clip(min=1)
+    return _stacked([np.bincount(sample.parent_index, trait - trait.mean(), count) / read for trait in traits], count)
 
 
-def _beginnings(attributes: list[pa.Field], families: ParentChildSample, zone: str | None) -> dict[str, str | None]:
+def _start_dates(attributes: list[pa.Field], sample: ParentChildSample, zone: str | None) -> dict[str, str | None]:
+    """Return the parent's date columns before which it has hardly any children, each with its time zone."""
     found = {}
     for field in attributes:
         if values.is_date(field.type):
             dating = DateColumn(column=field.name, zone=zone if getattr(field.type, "tz", None) else None)
-            began = values.to_numbers(dating.days(families.parents[field.name]))[families.owners]
-            if np.count_nonzero(began > families.days) <= SLIPS * len(began):
+            began = values.to_numbers(dating.days(sample.parents[field.name]))[sample.parent_index]
+            if np.count_nonzero(began > sample.days) <= MAX_EARLY_SHARE * len(began):
                 found[field.name] = dating.zone
     return found
 
 
 def _numbering(lines: pa.Array) -> tuple[int, int]:
+    """Return the first line number and the step between line numbers."""
     numbers = values.to_numbers(values.to_plain(lines.drop_null())).astype(np.int64)
     return (int(numbers.min()), int(np.gcd.reduce(numbers - numbers.min())) or 1) if len(numbers) else (1, 1)

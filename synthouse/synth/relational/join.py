@@ -1,4 +1,4 @@
-"""Joins one bucket of a parent's keys with the children that refer to it."""
+"""Joins one hash bucket of a parent's keys with the children that refer to those keys."""
 
 from typing import NamedTuple
 
@@ -19,43 +19,55 @@ from synthouse.synth.rules.base import Columns
 
 
 class Children(NamedTuple):
-    hashes: Ints  # of their foreign keys
-    days: Ints
+    """The child rows in one bucket, reduced to what the join needs."""
+
+    hashes: Ints  # the hash of each row's foreign key
+    days: Ints  # in a windowed table, each row's date in days since 1970
 
 
 def join(
     link: Link, parents: pa.RecordBatch, children: Children, dates: int, policy: Policy
 ) -> tuple[JoinStats, Columns]:
-    """What was found, and the columns for each child. Under the foreign key's name stands whether it is an orphan."""
+    """Return the bucket's counts, and the joined columns with a value for each child.
+
+    The column under the foreign key's name does not hold the key: it says whether the child is an orphan. `dates` is
+    the number of dates over which children are counted separately, or 1.
+    """
     reference, keys = link.reference, values.to_plain(parents[link.reference.key])
     hashes, first = np.unique(present_hashes(keys)[1], return_index=True)
-    parents, owners = parents.take(first), pd.Index(hashes).get_indexer(children.hashes)
-    found, cells, subjects = owners >= 0, link.cells.find(parents), parents[SUBJECT].to_numpy()
+    parents = parents.take(first)
+    cells, subjects = link.cells.find(parents), parents[SUBJECT].to_numpy()
+    parent_index = pd.Index(hashes).get_indexer(children.hashes)
+    found = parent_index >= 0
 
-    days = (
-        children.days[found] - children.days.min(initial=0) if reference.is_daily else np.zeros(found.sum(), np.int64)
-    )
+    # Siblings are the children of one parent, and for a daily reference also of one date.
+    if reference.is_daily:
+        days = children.days[found] - children.days.min(initial=0)
+    else:
+        days = np.zeros(found.sum(), np.int64)
     span = days.max(initial=0) + 1
-    groups, group_of, sizes = np.unique(owners[found] * span + days, return_inverse=True, return_counts=True)
-    active = np.bincount(groups // span)
+    groups, group_of, sizes = np.unique(parent_index[found] * span + days, return_inverse=True, return_counts=True)
+    active_dates = np.bincount(groups // span)
     matches = JoinStats(
-        census=JoinStats.count(cells, groups // span, sizes, dates, policy.owners_by_hash(subjects)),
+        histogram=JoinStats.count(cells, groups // span, sizes, dates, policy.owners_by_hash(subjects)),
         parents=len(parents),
         repeated_keys=len(keys) - pc.count_distinct(keys).as_py(),
         children=int(found.sum()),
         orphans=int((~found).sum()),
-        returns=int(active @ (active - 1)),
+        repeat_dates=int(active_dates @ (active_dates - 1)),
         keys_digest=int(hashes.sum()),
     )
 
-    chosen = pa.array(owners, mask=~found)
+    chosen = pa.array(parent_index, mask=~found)
     if reference.role == "other" and not reference.may_be_null:
         chosen = values.without_nulls(chosen, np.random.default_rng(0))
     columns = inherited_from(link, parents.take(chosen)) | {reference.column: pa.array(~found)}
     if reference.role == "other":
         columns[link.cell_column] = pa.array(cells).take(chosen).cast(pa.string())
     if reference.role == "main":
-        siblings, own_subjects = np.zeros(len(found), np.int64), children.hashes.view(np.int64).copy()
-        siblings[found], own_subjects[found] = sizes[group_of], subjects[owners[found]]  # an orphan is its key's
-        columns |= {SIBLINGS: pa.array(siblings, mask=~found), SUBJECT: pa.array(own_subjects)}
+        siblings = np.zeros(len(found), np.int64)
+        siblings[found] = sizes[group_of]
+        child_subjects = children.hashes.view(np.int64).copy()  # an orphan's subject is the hash of its foreign key
+        child_subjects[found] = subjects[parent_index[found]]
+        columns |= {SIBLINGS: pa.array(siblings, mask=~found), SUBJECT: pa.array(child_subjects)}
     return matches, columns

@@ -1,4 +1,4 @@
-"""Keys as they are compared across tables, whose types for one key may differ."""
+"""Compares keys across tables, which may store the same key in different types."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,15 +10,21 @@ from synthouse.synth.errors import InputError
 
 
 def can_join(one: pa.DataType, other: pa.DataType) -> bool:
+    """Return whether keys of these two types can match: both text, both whole numbers, or of one type."""
+
     def family(type: pa.DataType) -> object:
-        is_text = values.is_text(type) or type == pa.uuid()
-        return "text" if is_text else "whole" if values.largest_whole(type) else values.value_type(type)
+        if values.is_text(type) or type == pa.uuid():
+            return "text"
+        return "whole" if values.largest_whole(type) else values.value_type(type)
 
     return family(one) == family(other)
 
 
 def comparable(keys: pa.Array) -> pa.Array:
-    """Whole numbers become 64-bit integers. pandas stores them as floats once one is missing."""
+    """Return the keys in a type in which equal keys hash alike: whole numbers become 64-bit integers.
+
+    That includes floats, with NaN as null, because pandas stores whole numbers as floats once one is missing.
+    """
     plain = values.to_plain(keys)
     if pa.types.is_floating(plain.type):
         plain = pc.if_else(pc.is_nan(plain), None, plain)
@@ -26,13 +32,13 @@ def comparable(keys: pa.Array) -> pa.Array:
 
 
 def present_hashes(keys: pa.Array) -> tuple[Ints, Ints]:
-    """The places of the keys that are not null, and their hashes."""
+    """Return the positions of the keys that are not null, and their hashes."""
     keys = comparable(keys)
     return pc.indices_nonzero(keys.is_valid()).to_numpy().astype("int64"), hash_values(keys.drop_null())
 
 
 def as_reference(keys: pa.Array, field: pa.Field) -> pa.Array:
-    """A parent's keys, in the type of the column that refers to them."""
+    """Cast a parent's keys to the type of the foreign key `field` that refers to them."""
     try:
         return values.from_plain(values.to_plain(keys).cast(values.plain_type(field.type)), field.type)
     except pa.ArrowInvalid:  # its message quotes the value

@@ -1,4 +1,8 @@
-"""How a child's rows are drawn: told about their main parent, and choosing their other ones."""
+"""Gives generated child rows their parents.
+
+A row is generated for its main parent, and is conditioned on that parent's columns: its *context*. For any other parent
+the engine draws a cell (see `cells`), and the row is then assigned a parent from that cell.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,89 +20,107 @@ from synthouse.synth.relational.link import SIBLINGS, Link
 from synthouse.synth.rules.base import Columns, DraftRows, Rule
 from synthouse.synth.seeds import permute
 
-BANDS = 32  # of a number that the engine is told
+BANDS = 32  # the quantile bands of a numeric conditioning column that comes from the main parent
 
 
-def band_of_each_piece(plan: Column) -> Ints:
-    """Of each piece."""
-    return plan.quantile_bands(BANDS) if isinstance(plan, Numeric) else plan.bands
+def band_of_each_piece(encoder: Column) -> Ints:
+    """Return the band of each piece (see `columns.base`) of a conditioning column from the main parent."""
+    return encoder.quantile_bands(BANDS) if isinstance(encoder, Numeric) else encoder.bands
 
 
-def conditioning_bands(columns: Columns | pa.Table, plans: list[Column]) -> Ints:
-    """[rows, plans]. A protected value passes for the commonest."""
-    found = ((plan, plan.find(columns[plan.name])) for plan in plans)
+def conditioning_bands(columns: Columns | pa.Table, encoders: list[Column]) -> Ints:
+    """Return the bands [rows, encoders] of these columns. A value too rare to store counts as the commonest."""
+    found = ((encoder, encoder.find(columns[encoder.name])) for encoder in encoders)
     return np.column_stack(
         [
-            band_of_each_piece(plan)[np.where(pieces == PROTECTED, np.argmax(plan.shares), pieces)]
-            for plan, pieces in found
+            band_of_each_piece(encoder)[np.where(pieces == PROTECTED, np.argmax(encoder.shares), pieces)]
+            for encoder, pieces in found
         ]
     )
 
 
 def inherited_from(link: Link, parents: pa.RecordBatch) -> Columns:
-    """The key and the attributes that rows get from these parents."""
-    handed = {link.reference.in_child(field.name): parents[field.name] for field in link.inherited}
-    return handed | {link.reference.column: parents[link.reference.key]}
+    """Return the foreign key and the inherited attributes of child rows. `parents` has a row for each child."""
+    inherited = {link.reference.in_child(field.name): parents[field.name] for field in link.inherited}
+    return inherited | {link.reference.column: parents[link.reference.key]}
 
 
 def context_of(link: Link, parents: pa.RecordBatch, siblings: Ints, lines: Ints) -> Columns:
-    """For rows with these main parents. `lines` count from 0."""
-    reference, (first, step) = link.reference, link.numbering
+    """Return the columns that child rows get from their main parents.
+
+    Each argument has an entry for each child: its parent's row, that parent's number of children, and the child's
+    position among them, from 0.
+    """
+    reference = link.reference
     context = inherited_from(link, parents) | {SIBLINGS: pa.array(siblings, mask=values.nulls(parents[reference.key]))}
-    return context | ({reference.line: pa.array(first + step * lines)} if reference.line else {})
+    if reference.line:
+        first, step = link.numbering
+        context[reference.line] = pa.array(first + step * lines)
+    return context
 
 
 @dataclass(frozen=True)
 class ParentRows:
-    """Some rows of a parent that is not the main one. Each has as many seats as it is due children."""
+    """Some rows of a parent that is not the main one, to which children can be assigned.
 
-    rows: pa.RecordBatch  # by cell
-    seat_ends: Ints
-    cell_starts: Ints  # in seats
-    cell_sizes: Ints
+    Each parent has a *child slot* for each child that it should get. The slots are numbered through all rows.
+    """
+
+    rows: pa.RecordBatch  # sorted by cell
+    slot_ends: Ints  # where each parent's slots end
+    cell_starts: Ints  # each cell's first slot
+    cell_sizes: Ints  # each cell's number of slots
 
     @staticmethod
     def of(link: Link, parents: pa.RecordBatch, seed: int, day: int) -> "ParentRows":
-        seats, cells = link.child_slots(parents, seed, day), link.cells.find(parents)
-        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells, seats, link.cells.count).astype(np.int64)
-        # The children of a cell that has no seat here may take any.
+        """Draw the child slots of these parents, for a batch whose date is `day` days after 1970-01-01."""
+        slots, cells = link.child_slots(parents, seed, day), link.cells.find(parents)
+        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells, slots, link.cells.count).astype(np.int64)
+        # If a cell has no slot among these parents, its children may take any slot.
         starts, sizes = np.where(sizes > 0, sizes.cumsum() - sizes, 0), np.where(sizes > 0, sizes, sizes.sum())
         return ParentRows(
             parents.select([link.reference.key, *link.reference.named]).take(order),
-            seats[order].cumsum(),
+            slots[order].cumsum(),
             starts,
             sizes,
         )
 
-    def seat(self, cells: pa.Array, share: tuple[float, float], rng: np.random.Generator) -> pa.RecordBatch:
-        """The parents for children of these cells. Each batch has its own `share` of the shuffled seats, so that tasks
-        need not agree on which are taken.
+    def assign(self, cells: pa.Array, share: tuple[float, float], rng: np.random.Generator) -> pa.RecordBatch:
+        """Return a parent's row for each child, from the child's cell. A null cell gives a row of nulls.
+
+        The children are spread evenly over the range `share` of each cell's shuffled slots. Each record batch has a
+        range of its own, so tasks need not agree on which slots are taken.
         """
         wanted = cells.cast(pa.int64()).fill_null(0).to_numpy()
         groups = np.where(values.nulls(cells), 0, wanted + 1)
         even = (ranks_within(groups, rng.random(len(groups))) + rng.random()) / np.bincount(groups)[groups]
         sizes = self.cell_sizes[wanted]
-        seats = ((share[0] + even * (share[1] - share[0])) % 1 * sizes).astype(np.int64)
-        owners = np.searchsorted(self.seat_ends, self.cell_starts[wanted] + permute(seats, sizes, 0), "right")
-        return self.rows.take(pa.array(owners, mask=values.nulls(cells)))
+        slots = ((share[0] + even * (share[1] - share[0])) % 1 * sizes).astype(np.int64)
+        parent_index = np.searchsorted(self.slot_ends, self.cell_starts[wanted] + permute(slots, sizes, 0), "right")
+        return self.rows.take(pa.array(parent_index, mask=values.nulls(cells)))
 
 
 class Parents(Protocol):
-    """The generated parents, as the rows from `start` to `stop` of a batch see them."""
+    """The generated parents of a child table's batch. `start` and `stop` select a range of the child's rows."""
 
-    def context(self, start: int, stop: int) -> Columns: ...
+    def context(self, start: int, stop: int) -> Columns:
+        """Return the columns that these rows get from their main parents, or none if the table has no main parent."""
 
-    def other_parent_rows(self, link: Link, start: int, stop: int) -> tuple[ParentRows, tuple[float, float]]: ...
+    def other_parent_rows(self, link: Link, start: int, stop: int) -> tuple[ParentRows, tuple[float, float]]:
+        """Return the parents that these rows may be assigned through `link`, and their `share` for `assign`."""
 
 
 class ParentAssignment(Rule):
-    """Gives rows their other parent. It is a rule because it comes after the combinations, which may set a cell."""
+    """Assigns each row its parent through a link with the role "other".
+
+    It is a rule so that it can run after the combinations, which may set the row's cell. It is never stored.
+    """
 
     is_certain = True
 
     link: Link
-    hand: Callable[[], tuple[ParentRows, tuple[float, float]]]
-    as_modelled: Callable[[Columns], Columns]
+    hand: Callable[[], tuple[ParentRows, tuple[float, float]]]  # calls `Parents.other_parent_rows`
+    as_modelled: Callable[[Columns], Columns]  # converts a parent's values to the child's types and reference date
 
     @property
     def name(self) -> str:
@@ -109,6 +131,6 @@ class ParentAssignment(Rule):
         return [self.link.cell_column]
 
     def apply(self, draft: DraftRows) -> None:
-        hand, share = self.hand()
-        parents = hand.seat(draft.columns[self.link.cell_column], share, draft.rng)
+        candidates, share = self.hand()
+        parents = candidates.assign(draft.columns[self.link.cell_column], share, draft.rng)
         draft.columns.update(self.as_modelled(inherited_from(self.link, parents)))

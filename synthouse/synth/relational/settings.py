@@ -1,4 +1,4 @@
-"""A child's settings, as the profile and the engine see them."""
+"""Adapts a child table's settings to its links, for the profile and the engine."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,8 @@ from synthouse.synth.settings import ColumnSettings, TableSettings
 
 
 class ChildSettings(TableSettings):
+    """The settings of a table that has parents. `TableSettings` describes the properties that this overrides."""
+
     links: list[Link]
 
     @property
@@ -25,7 +27,10 @@ class ChildSettings(TableSettings):
 
     @property
     def strata_columns(self) -> list[str]:
-        """Strata would fix a row's class before its parent is known."""
+        """The columns that define the strata.
+
+        There are none under a main parent, because strata would fix a row's class before its parent is known.
+        """
         return [] if main_link(self.links) else super().strata_columns
 
     @property
@@ -37,6 +42,11 @@ class ChildSettings(TableSettings):
 
 
 def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
+    """Return the settings with these links added, or unchanged if there are none.
+
+    A foreign key becomes a surrogate, whose real values are never stored, or a category if its parent is a lookup
+    table. Under a main parent, the rows' subject is the parent's unless the config sets one.
+    """
     if not links:
         return settings
     columns, privacy = dict(settings.columns), settings.privacy

@@ -1,4 +1,4 @@
-"""The statistics of a foreign key, on one bucket."""
+"""The statistics of a foreign key, with all keys in one bucket of the join."""
 
 from itertools import pairwise
 
@@ -32,6 +32,7 @@ def parents_of(count):
 
 
 def joined(count, keys, days=None, dates=1):
+    """Join children with these foreign keys to `count` parents. Return the link, the counts and the joined columns."""
     link = LINK.replace(reference=LINK.reference.replace(is_daily=dates > 1))
     children = Children(present_hashes(pa.array(keys))[1], np.zeros(len(keys), int) if days is None else days)
     matches, columns = join(link, parents_of(count), children, dates, Policy())
@@ -47,7 +48,7 @@ def test_a_join_finds_orphans_and_siblings_whatever_the_type_of_whole_number(key
     assert matches.orphans == sum(key >= 10 for key in keys)
 
 
-def test_counts_keep_none_the_heavy_tail_and_the_total_but_no_one_parents_count():
+def test_counts_keep_childless_parents_the_heavy_tail_and_the_total_but_hide_a_single_parents_count():
     sizes = np.random.default_rng(0).zipf(2.0, 20_000).clip(max=5000) - 1
     link, *_ = joined(len(sizes), np.repeat(np.arange(len(sizes)), sizes))
     drawn = link.draw_child_counts(parents_of(len(sizes)), seed=1, day=0)
@@ -63,8 +64,8 @@ def test_cells_tell_a_small_kind_of_parent_apart_and_quiet_kinds_beside_busy_one
     sizes = np.random.default_rng(0).poisson(means)
     reference = LINK.reference.replace(offered=[parents.schema.field("kind")])
     children = pa.record_batch({"parent": parents["id"]})
-    families = ParentChildSample.of(reference, parents, (present_hashes(parents["id"])[1], sizes), children, kinds)
-    cells = fit_link(reference, families, TableSettings(), is_dated=False, zone=None).cells.find(parents)
+    sample = ParentChildSample.of(reference, parents, (present_hashes(parents["id"])[1], sizes), children, kinds)
+    cells = fit_link(reference, sample, TableSettings(), is_dated=False, zone=None).cells.find(parents)
     expected = (np.bincount(cells, sizes) / np.bincount(cells))[cells]
     assert [expected[kinds == kind].mean() for kind in (0, 45, 60)] == pytest.approx([200, 6, 300], rel=0.15)
 
@@ -96,7 +97,7 @@ def test_a_child_is_held_out_with_its_root():
 
 
 @pytest.mark.parametrize("real", [[f"C{n:02}" for n in range(60)], np.arange(100, 160, dtype=np.int16)])
-def test_lasting_keys_stay_unique_however_a_table_grows(real):
+def test_the_keys_of_an_append_only_table_stay_unique_however_many_rows_are_added(real):
     real = pa.array(real)
     shape = released(ColumnSummary.of(real), real.type).shape(DetectedKind("declared"))
     keys = shape.lasting(np.arange(5000), seed=0).to_pylist()
