@@ -13,15 +13,18 @@ from synthouse.synth.settings import TableSettings
 
 
 class Auditor:
-    """Validity is judged against the holdout's, as `synthouse audit` does, so that real rows can pass."""
+    """Profiles and samples a real table, and then audits synthetic tables against it without Spark.
 
-    def __init__(self, table, given_holdout=None, **settings):
+    Validity is judged against the holdout's, as `synthouse audit` does, so that real rows can pass.
+    """
+
+    def __init__(self, table, external_holdout=None, **settings):
         self.settings = TableSettings.parse(settings, "")
         self.profile, self.strata, self.sample, self.holdout = draw(table, self.settings, 0)
         self.real = RealRows.of(self.profile, self.strata, self.sample, self.holdout)
-        if given_holdout is not None:
-            self.holdout = self.real.strangers(given_holdout, self.profile.policy)
-            self.real = self.real.with_holdout(given_holdout, self.profile, self.strata)
+        if external_holdout is not None:
+            self.holdout = self.real.strangers(external_holdout, self.profile.policy)
+            self.real = self.real.with_holdout(external_holdout, self.profile, self.strata)
 
     def measure(self, synthetic, **audit):
         synthetic = some(synthetic, MOST_SYNTHETIC_ROWS)
@@ -34,37 +37,40 @@ class Auditor:
 
 
 def failed(verdict):
+    """Return the names of the checks that failed."""
     return {check.name for check in verdict.checks if check.failed}
 
 
 def some(table, rows, seed=0):
+    """Return at most this many of the rows, in random order."""
     return table.take(np.random.default_rng(seed).permutation(len(table))[:rows])
 
 
 def halves(table, share, seed=0):
-    """This share of the rows, and the others."""
+    """Split the rows at random into about this share of them, and the others."""
     chosen = np.random.default_rng(derive("halves", seed)).random(len(table)) < share
     return table.filter(chosen), table.filter(~chosen)
 
 
 def noisy(table, deviations=0.05):
-    """Noise on every number, which keeps its type and its range."""
+    """Add noise to every numeric column, keeping its type and its range."""
     rng = np.random.default_rng(0)
-    for place, field in enumerate(table.schema):
+    for index, field in enumerate(table.schema):
         if pa.types.is_integer(field.type) or pa.types.is_floating(field.type):
-            numbers = table[place].to_numpy().astype(float)
+            numbers = table[index].to_numpy().astype(float)
             moved = rng.normal(numbers, deviations * np.nanstd(numbers)).clip(np.nanmin(numbers), np.nanmax(numbers))
             moved = moved.round() if pa.types.is_integer(field.type) else moved
-            table = table.set_column(place, field, pa.array(moved, from_pandas=True).cast(field.type))
+            table = table.set_column(index, field, pa.array(moved, from_pandas=True).cast(field.type))
     return table
 
 
 def laced(honest, copies, share=0.05):
-    """Honest rows, of which this share give way to copies."""
+    """Return the honest rows, with this share of them replaced by rows from `copies`."""
     count = round(share * len(honest))
     return pa.concat_tables([honest.slice(count), some(copies, count).cast(honest.schema)])
 
 
 def shuffled(table):
+    """Shuffle each column on its own, which keeps its values and destroys the relations between columns."""
     rng = np.random.default_rng(0)
     return pa.table([column.take(rng.permutation(len(table))) for column in table.columns], schema=table.schema)

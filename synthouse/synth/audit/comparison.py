@@ -1,4 +1,4 @@
-"""Every metric that needs real rows, on a bounded draw from each table."""
+"""Runs every metric that compares synthetic rows with real ones, on a bounded number of rows from each table."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,8 @@ from synthouse.synth.audit.metrics.charts import column_charts
 from synthouse.synth.audit.metrics.classes import ClassShift
 from synthouse.synth.audit.metrics.combinations import Combinations
 from synthouse.synth.audit.metrics.encoded_table import AuditTables, Axis, EncodedTable
-from synthouse.synth.audit.metrics.noise import FEWEST_ROWS, unmeasured, worst
-from synthouse.synth.audit.metrics.privacy import ROW_TESTS, Privacy, made_up_values
+from synthouse.synth.audit.metrics.noise import MIN_ROWS, unmeasured, worst
+from synthouse.synth.audit.metrics.privacy import ROW_TESTS, Privacy, is_cut_by_subject, made_up_values
 from synthouse.synth.audit.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
 from synthouse.synth.audit.metrics.row_limits import MOST_REAL_ROWS, most_rows
 from synthouse.synth.columns import MadeUp
@@ -26,75 +26,97 @@ from synthouse.synth.sampling.strata import NO_STRATUM, Strata, bands_of
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
 
-PAIRED_COLUMNS = 200  # of a wider table, pairs and learners see this many
+PAIRED_COLUMNS = 200  # the most columns that the pairs and the learners use
 PAIRED_ROWS = 40_000
-WORST_PAIRS = 10
-USUAL_WEIGHT = 0.9  # a quantile, because a tiny stratum's weight can be far off
+WORST_PAIRS = 10  # how many pairs the report lists
+# Rows are thinned against this quantile of the weights and not their maximum, because a tiny stratum's weight can be
+# far off.
+WEIGHT_QUANTILE = 0.9
 
 
 @dataclass(frozen=True)
 class RealRows:
-    """Both tables are in random order."""
+    """The real rows that an audit compares with: the training sample and the holdout, each in random order."""
 
     sample: pa.Table
     holdout: pa.Table
-    weights: Floats  # how many of the source's rows each of the sample's stands for
-    odds: Floats  # see Privacy
+    weights: Floats  # how many of the source's rows each sample row stands for
+    sample_chances: Floats  # see `Privacy.sample_chances`
     is_unseen: bool = True  # whether the generator is known not to have seen the holdout
 
     @staticmethod
     def of(profile: Profile, strata: Strata, sample: pa.Table, holdout: pa.Table) -> "RealRows":
-        rng, most = np.random.default_rng(derive("real rows")), most_rows(MOST_REAL_ROWS, profile)
-        sample, holdout = (rows.take(rng.permutation(len(rows))[:most]) for rows in (sample, holdout))
-        own, held = (strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout))
-        holdout, held = holdout.filter(held != NO_STRATUM), held[held != NO_STRATUM]  # such rows are not generated
-        rates = np.bincount(own, minlength=len(strata.rows)) / strata.rows
-        weights, rates = 1 / rates[own], rates[np.r_[own, held]]
-        return RealRows(sample, holdout, weights, rates / (rates + len(held) / sum(strata.rows)))
+        """Shuffle both tables, cut them to the audit's limits, and weigh the rows by their strata's sampling rates."""
+        rng, limit = np.random.default_rng(derive("real rows")), most_rows(MOST_REAL_ROWS, profile)
+        sample, holdout = (rows.take(rng.permutation(len(rows))[:limit]) for rows in (sample, holdout))
+        sample_strata, holdout_strata = (
+            strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout)
+        )
+        # Rows that belong to no stratum are never generated, so they are not compared either.
+        has_stratum = holdout_strata != NO_STRATUM
+        holdout, holdout_strata = holdout.filter(has_stratum), holdout_strata[has_stratum]
+        rates = np.bincount(sample_strata, minlength=len(strata.rows)) / strata.rows
+        weights = 1 / rates[sample_strata]
+        rates = rates[np.r_[sample_strata, holdout_strata]]
+        return RealRows(sample, holdout, weights, rates / (rates + len(holdout_strata) / sum(strata.rows)))
 
     @property
     def together(self) -> pa.Table:
+        """The sample's rows, followed by the holdout's."""
         return pa.concat_tables([self.sample, self.holdout.cast(self.sample.schema)])
 
-    def with_holdout(self, given: pa.Table, profile: Profile, strata: Strata) -> "RealRows":
-        """For another tool's table: it learned from our sample and our holdout alike, and `given` is its holdout."""
-        return RealRows.of(profile, strata, self.together, given)
+    def with_holdout(self, external: pa.Table, profile: Profile, strata: Strata) -> "RealRows":
+        """Return the real rows for auditing another tool's table, whose holdout is `external`.
 
-    def strangers(self, given: pa.Table, policy: Policy) -> pa.Table:
-        """Rows of subjects that the profile has not seen. A holdout that was cut by rows holds no such subjects."""
-        is_known = np.isin(policy.subjects_of(given, "holdout"), policy.subjects_of(self.sample, "real"))
-        return self.holdout if is_known.any() else given
+        That tool learned from this sample and this holdout alike, so together they become the sample.
+        """
+        return RealRows.of(profile, strata, self.together, external)
+
+    def strangers(self, external: pa.Table, policy: Policy) -> pa.Table:
+        """Return rows of subjects that the profile has not seen, as the baseline for the validity checks.
+
+        That is another tool's holdout `external` if it was cut by subject. One that was cut by rows shares its subjects
+        with the sample, and then this holdout is returned instead.
+        """
+        if is_cut_by_subject(policy.subjects_of(self.sample, "real"), policy.subjects_of(external, "holdout")):
+            return external
+        return self.holdout
 
     @cached_property
-    def fair(self) -> Ints:
-        return self.fair_among(np.ones(len(self.sample), bool))
+    def representative(self) -> Ints:
+        """The positions of sample rows that together have the source's shares of the strata."""
+        return self.representative_among(np.ones(len(self.sample), bool))
 
-    def fair_among(self, chosen: Flags) -> Ints:
-        """Rows of the sample that have the source's shares of the strata."""
+    def representative_among(self, chosen: Flags) -> Ints:
+        """Thin the `chosen` sample rows back to the source's shares of the strata, and return their positions."""
         weights = self.weights[chosen]
-        usual = np.quantile(weights, USUAL_WEIGHT, weights=weights, method="inverted_cdf")
-        return np.flatnonzero(chosen)[np.random.default_rng(derive("fair")).random(len(weights)) * usual < weights]
+        full_weight = np.quantile(weights, WEIGHT_QUANTILE, weights=weights, method="inverted_cdf")
+        is_kept = np.random.default_rng(derive("fair")).random(len(weights)) * full_weight < weights
+        return np.flatnonzero(chosen)[is_kept]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Compares one synthetic table with the real rows. `measure` returns the results."""
+
     profile: Profile
     settings: TableSettings
     audit: AuditSettings
     real: RealRows
     synthetic: pa.Table  # in random order
-    shift: ClassShift | None = None
-    inherited: list[Figure] | None = None  # of privacy, if the generator was trained on other rows than these
+    shift: ClassShift | None = None  # set if the batch was rebalanced
+    # The privacy figures of an earlier audit, if the generator was trained on other rows than these.
+    inherited: list[Figure] | None = None
 
     def measure(self, validity: list[Figure]) -> Measurements:
-        tables = {"synthetic": self.synthetic, "training": self.real.sample, "holdout": self.real.holdout}
-        rows = {name: len(table) for name, table in tables.items()}
+        """Run the metrics, and return their results together with the `validity` figures that the caller has."""
+        rows = {"synthetic": len(self.synthetic), "training": len(self.real.sample), "holdout": len(self.real.holdout)}
         if not self._axes:
             return Measurements(rows=rows, checked=[*validity, *self._privacy_figures()])
-        columns, pairs = fidelity.column_figures(self._trio), fidelity.pair_figures(self._paired)
+        columns, pairs = fidelity.column_figures(self._tables), fidelity.pair_figures(self._paired)
         by_column, by_pair = self._by_class(self.shift) if self.shift else ([], [])
         real_matrix, synthetic_matrix = (matrix.round(3).tolist() for matrix in self._associations)
-        synthetic = self._trio.synthetic
+        synthetic = self._tables.synthetic
         charts = map(column_charts, synthetic.axes, synthetic.numbers, synthetic.codes)
         return Measurements(
             rows=rows,
@@ -111,86 +133,99 @@ class Comparison:
                 ColumnComparison(figure=figure, histogram=histogram, bars=bars)
                 for figure, (histogram, bars) in zip(columns, charts, strict=True)
             ],
-            pairs=sorted(pairs + by_pair, key=lambda figure: figure.gravity, reverse=True)[:WORST_PAIRS],
+            pairs=sorted(pairs + by_pair, key=lambda figure: figure.severity, reverse=True)[:WORST_PAIRS],
             associations=Associations(columns=self._paired.real.names, real=real_matrix, synthetic=synthetic_matrix),
             distances=self._distances[1],
         )
 
     def paper(self) -> list[Figure]:
-        """The CTAB-GAN paper's measures, on which no check rests."""
+        """Return the CTAB-GAN paper's measures. They are reported, and no check depends on them."""
         return [*self._similarity(), *self._distances[0], *self._paper_utility()]
 
     @cached_property
     def _axes(self) -> list[Axis]:
-        """Of the table's own columns. A parent's values are no secret of its children."""
+        """The table's own columns. Joined columns are left out, since a parent's values are no secret of its child."""
         return [axis for axis in Axis.all_of(self.profile) if axis.name not in self.profile.joined_columns]
 
     def _across_tables(self) -> list[Figure]:
-        """Each pair of one of the table's columns and one that its parents give it."""
-        theirs = [axis for axis in Axis.all_of(self.profile) if axis.name in self.profile.joined_columns]
-        if not theirs or self.shift:
+        """Return the figure of the worst pair of one of the table's own columns and one joined column."""
+        joined = [axis for axis in Axis.all_of(self.profile) if axis.name in self.profile.joined_columns]
+        if not joined or self.shift:
             return []
-        real = self.real.sample.take(self.real.fair[:PAIRED_ROWS])
-        tables = real, self.real.holdout[:PAIRED_ROWS], self.synthetic[:PAIRED_ROWS]
-        sides = zip(tables, AuditTables._fields, strict=True)
-        trio = AuditTables(*(self._sheet(rows, side, theirs + self._paired.real.axes) for rows, side in sides))
-        pairs = zip(combinations(trio.real.names, 2), fidelity.pair_figures(trio), strict=True)
+        real = self.real.sample.take(self.real.representative[:PAIRED_ROWS])
+        arrow_tables = real, self.real.holdout[:PAIRED_ROWS], self.synthetic[:PAIRED_ROWS]
+        sides = zip(arrow_tables, AuditTables._fields, strict=True)
+        tables = AuditTables(*(self._encode(rows, side, joined + self._paired.real.axes) for rows, side in sides))
+        pairs = zip(combinations(tables.real.names, 2), fidelity.pair_figures(tables), strict=True)
         across = [figure for names, figure in pairs if len(self.profile.joined_columns.intersection(names)) == 1]
         return [worst(across).replace(name="associations")]
 
-    def _sheet(self, rows: pa.Table, side: str, axes: list[Axis]) -> EncodedTable:
+    def _encode(self, rows: pa.Table, side: str, axes: list[Axis]) -> EncodedTable:
         return EncodedTable.of(rows, axes, self.profile.policy.subjects_of(rows, side))
 
     @cached_property
     def _sample(self) -> EncodedTable:
-        return self._sheet(self.real.sample, "real", self._axes)
+        return self._encode(self.real.sample, "real", self._axes)
 
     @cached_property
-    def _as_made(self) -> AuditTables:
-        holdout = self._sheet(self.real.holdout, "holdout", self._axes)
-        return AuditTables(self._sample[self.real.fair], holdout, self._sheet(self.synthetic, "synthetic", self._axes))
+    def _as_generated(self) -> AuditTables:
+        """The encoded tables: the representative sample rows, the holdout, and the batch as it was generated."""
+        holdout = self._encode(self.real.holdout, "holdout", self._axes)
+        synthetic = self._encode(self.synthetic, "synthetic", self._axes)
+        return AuditTables(self._sample[self.real.representative], holdout, synthetic)
 
     @cached_property
-    def _trio(self) -> AuditTables:
-        """With the same shares of the classes in all three."""
+    def _tables(self) -> AuditTables:
+        """The encoded tables, with a rebalanced batch thinned so that all three have the same shares of classes."""
         if self.shift is None:
-            return self._as_made
-        real, held = map(self.shift.in_batch, (self.real.sample, self.real.holdout))
-        return self._among(real if real.any() else ~real, held, self.shift.undone(self.synthetic))
+            return self._as_generated
+        in_sample, in_holdout = map(self.shift.in_batch, (self.real.sample, self.real.holdout))
+        if not in_sample.any():  # the sample has none of the batch's classes, so all of it is used
+            in_sample = ~in_sample
+        return self._among(in_sample, in_holdout, self.shift.at_source_shares(self.synthetic))
 
-    def _among(self, real: Flags, held: Flags, made: Flags) -> AuditTables:
+    def _among(self, in_sample: Flags, in_holdout: Flags, in_batch: Flags) -> AuditTables:
+        """Return the encoded tables, restricted to the flagged rows of the sample, the holdout and the batch."""
         return AuditTables(
-            self._sample[self.real.fair_among(real)], self._as_made.holdout[held], self._as_made.synthetic[made]
+            self._sample[self.real.representative_among(in_sample)],
+            self._as_generated.holdout[in_holdout],
+            self._as_generated.synthetic[in_batch],
         )
 
     def _by_class(self, shift: ClassShift) -> tuple[list[Figure], list[Figure]]:
-        """The figures of each column, and of each pair."""
+        """Return a rebalanced batch's figures within each class: those of the columns, and those of the pairs.
+
+        The first of the columns' figures compares the classes' shares with those that were asked for.
+        """
         classes = [shift.classes(rows) for rows in (self.real.sample, self.real.holdout, self.synthetic)]
-        columns, pairs = [fidelity.share_figure(shift.plan.name, shift.wanted, shift.counts(self.synthetic))], []
+        columns = [fidelity.share_figure(shift.encoder.name, shift.wanted, shift.counts(self.synthetic))]
+        pairs = []
         for each, name in shift.compared(self.real.sample, self.synthetic):
-            trio, where = self._among(*(of_rows == each for of_rows in classes)), f" where {shift.plan.name} is {name}"
-            columns += [figure.replace(about=figure.about + where) for figure in fidelity.column_figures(trio)]
-            pairs += [figure.replace(about=figure.about + where) for figure in fidelity.pair_figures(self._cut(trio))]
+            tables = self._among(*(row_classes == each for row_classes in classes))
+            where = f" where {shift.encoder.name} is {name}"
+            columns += [figure.replace(about=figure.about + where) for figure in fidelity.column_figures(tables)]
+            pairs += [figure.replace(about=figure.about + where) for figure in fidelity.pair_figures(self._cut(tables))]
         return columns, pairs
 
     @cached_property
     def _paired(self) -> AuditTables:
-        return self._cut(self._trio)
+        """The tables on which pairs of columns are compared."""
+        return self._cut(self._tables)
 
-    def _cut(self, trio: AuditTables) -> AuditTables:
-        """To a size at which every pair of columns can be compared."""
+    def _cut(self, tables: AuditTables) -> AuditTables:
+        """Cut the tables to so few rows and columns that every pair of columns can be compared. The label stays."""
         names = self._sample.names
         spread = np.linspace(0, len(names) - 1, PAIRED_COLUMNS).round().astype(int)
-        return trio.first(PAIRED_ROWS).only({names[place] for place in spread} | {self._label or names[0]})
+        return tables.first(PAIRED_ROWS).only({names[index] for index in spread} | {self._label or names[0]})
 
     @cached_property
     def _label(self) -> str | None:
-        """If there is one to learn, and something to learn it from."""
+        """The label, or None unless it is among the compared columns and there is another to predict it from."""
         return self.settings.label if self.settings.label in self._sample.names and len(self._axes) > 1 else None
 
     @cached_property
     def _privacy(self) -> Privacy:
-        return Privacy(self._as_made, self._sample, self.real.odds, self.profile.policy.for_audit())
+        return Privacy(self._as_generated, self._sample, self.real.sample_chances, self.profile.policy.for_audit())
 
     @cached_property
     def _distances(self) -> tuple[list[Figure], Chart | None]:
@@ -198,61 +233,68 @@ class Comparison:
 
     @property
     def _can_test_privacy(self) -> bool:
-        has_rows = min(len(self.real.holdout), len(self.synthetic)) >= FEWEST_ROWS
+        has_rows = min(len(self.real.holdout), len(self.synthetic)) >= MIN_ROWS
         return has_rows and self.real.is_unseen and self.inherited is None
 
     def _wants(self, check: str) -> bool:
         return self.audit.level(check) != "off"
 
     def _untested(self, *checks: str) -> list[Figure]:
+        """Return figures without a value for privacy checks that cannot be run, with the reason."""
         return unmeasured(*checks) if self.real.is_unseen else unmeasured(*checks, why="no holdout was given")
 
     def _privacy_figures(self) -> list[Figure]:
         return [*self._copying(), *self._made_up(), *self._real_people()] if self.inherited is None else self.inherited
 
     def _real_people(self) -> list[Figure]:
+        """Return the figure of `real_combinations`, unless that check is off."""
         if not self._wants("real_combinations"):
             return []
-        unseen = len(self.real.holdout) * self.real.is_unseen
+        unseen = len(self.real.holdout) if self.real.is_unseen else 0
         return Combinations(self.profile, self.settings, self.real.together, self.synthetic, unseen).figures()
 
     def _copying(self) -> list[Figure]:
+        """Return the figures that test for copies of training rows. A table of public columns has none."""
         if all(self.settings.column(axis.name).public for axis in self._axes):
             return []
-        sensitive = [name for name in self._sample.names if self.settings.column(name).sensitive and self._axes[1:]]
+        can_infer = len(self._axes) > 1  # a value is inferred from the row's other columns
+        sensitive = [name for name in self._sample.names if can_infer and self.settings.column(name).sensitive]
         if not self._can_test_privacy:
-            return self._untested(*ROW_TESTS, *["attribute_inference"] * bool(sensitive))
+            return self._untested(*ROW_TESTS, "attribute_inference") if sensitive else self._untested(*ROW_TESTS)
         return [*self._privacy.figures(), *map(self._privacy.attribute_inference, sensitive)]
 
     def _made_up(self) -> list[Figure]:
-        names = [name for name, plan in self.profile.plans.items() if isinstance(plan, MadeUp)]
+        """Return the figure of the made-up column in which real values come out most, if there is such a column."""
+        names = [name for name, encoder in self.profile.plans.items() if isinstance(encoder, MadeUp)]
         names = [name for name in names if name not in self.profile.from_parents]
         if not (names and self._can_test_privacy):
             return self._untested("made_up_values") if names else []
-        tables = self.real.sample.take(self.real.fair), self.real.holdout, self.synthetic
+        tables = self.real.sample.take(self.real.representative), self.real.holdout, self.synthetic
         figures = [figure for name in names if (figure := made_up_values(name, self.profile.policy, *tables))]
         return [worst(figures)] if figures else []
 
     @cached_property
     def _associations(self) -> tuple[Floats, Floats]:
+        """The association matrices of the real rows and of the synthetic rows."""
         return associations(self._paired.real), associations(self._paired.synthetic)
 
     def _similarity(self) -> list[Figure]:
-        real, holdout, synthetic = self._trio.first(PAIRED_ROWS)
+        """Return the paper's three distances from the real rows, each with the holdout's distance as its baseline."""
+        real, holdout, synthetic = self._tables.first(PAIRED_ROWS)
         pairs = {
             name: (measure(real, synthetic), measure(real, holdout) if len(holdout) else None)
             for name, measure in (("JSD", fidelity.jensen_shannon), ("WD", fidelity.wasserstein))
         }
-        true, made = self._associations
-        held = float(np.linalg.norm(associations(self._paired.holdout) - true)) if len(holdout) else None
-        pairs["association distance"] = float(np.linalg.norm(made - true)), held
+        real_matrix, synthetic_matrix = self._associations
+        baseline = float(np.linalg.norm(associations(self._paired.holdout) - real_matrix)) if len(holdout) else None
+        pairs["association distance"] = float(np.linalg.norm(synthetic_matrix - real_matrix)), baseline
         return [Figure(name=name, value=value, real=real) for name, (value, real) in pairs.items() if value is not None]
 
     def _utility(self) -> list[Figure]:
-        """On the batch's own shares, as its users will train."""
+        """Return the utility figure. A rebalanced batch keeps its own shares here, as its users will train on it."""
         if not (self._label and self._wants("utility")):
             return []
-        return learners.utility(self._cut(self._as_made), self._label)
+        return learners.utility(self._cut(self._as_generated), self._label)
 
     def _paper_utility(self) -> list[Figure]:
         if not (self._label and self.audit.paper_classifiers):

@@ -1,8 +1,8 @@
-"""Whether a table has moved away from the profile that a model was trained on.
+"""Detects drift: whether a source has moved away from the profile that a model was trained on.
 
-Each column gives some shares: of nulls, of each category, of the numbers up to each twentieth. Two shares are compared
-by Cohen's h, whose noise is the same at 50% as at 0.5%. Like a check of the gate, a change counts only beyond both a
-limit and the sampling noise of all comparisons.
+Each column is reduced to some shares of the rows: that of its nulls, of each category, and of the numbers up to each
+twentieth of the old distribution. An old and a new share are compared by Cohen's h, whose noise is the same at 50% as
+at 0.5%. As in the gate, a change counts only if it exceeds both a limit and the sampling noise of all comparisons.
 """
 
 from collections.abc import Iterator
@@ -26,43 +26,52 @@ QUANTILES = np.arange(1, 20) / 20
 
 
 class DriftSettings(ConfigSection):
-    limit: Annotated[float, Field(ge=0, le=1)] = 0.1  # 50% to 55%, or 0.2% to 0.9%
+    """The `drift` section of a table's config."""
+
+    limit: Annotated[float, Field(ge=0, le=1)] = 0.1  # of Cohen's h: 50% to 55%, or 0.2% to 0.9%
     ignore: list[str] = Field(default_factory=list)
 
 
 class Shares(NamedTuple):
+    """Some shares of one column in the old and in the new profile. `about` names them in a message."""
+
     about: str
     before: Floats
     after: Floats
 
 
 def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: DriftSettings) -> str | None:
-    """The largest change, in words that quote no value. None if there is none to speak of."""
+    """Describe the largest change between two profiles without quoting a value, or return None if none counts."""
     known = {column.plan.name: column for column in before.columns}
     ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after), *after.joined_columns, SUBJECT}
     pairs = [(known[column.plan.name], column) for column in after.columns if column.plan.name not in ignored]
-    if reshaped := _new_calendar(before, after) or next(
-        filter(None, (_reshaped(*each, settings) for each in pairs)), None
-    ):
-        return reshaped
+    if reason := _new_calendar(before, after):
+        return reason
+    for old, new in pairs:
+        if reason := _new_structure(old, new, settings):
+            return reason
     compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.most_hidden_rows)]
-    for was_linked, link in zip(before.links, after.links, strict=True):
-        if moved := link.reference.column not in ignored and _new_counts(was_linked, link, asked):
-            return moved
+    for old_link, link in zip(before.links, after.links, strict=True):
+        if link.reference.column not in ignored and (reason := _new_counts(old_link, link, asked)):
+            return reason
     margin = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(1, sum(len(shares.before) for *_, shares in compared)))
     changes = []
     for old, new, (about, was, now) in compared:
-        effects = _effects(was, now)
+        effects = _cohens_h(was, now)
         worst = int(effects.argmax())
         if effects[worst] > max(asked.limit, margin * np.sqrt(1 / old.rows + 1 / new.rows)):
             words = f"in {new.plan.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
             changes.append((effects[worst], words))
-    others = f", and {len(changes) - 1} more" * (len(changes) > 1)
+    others = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
     return max(changes)[1] + others if changes else None
 
 
 def _new_counts(old: Link, new: Link, asked: DriftSettings) -> str | None:
-    """Only the counts under a main parent decide how many rows there are, and a window takes that from its source."""
+    """Describe a change in the number of children per parent, or return None.
+
+    The mean is compared only where it decides the table's size. That is under a main parent, unless the table takes its
+    size from its window in the source.
+    """
     if not (old.counts and new.counts):
         return None
     about = f"rows for each row of {new.reference.table}"
@@ -71,7 +80,7 @@ def _new_counts(old: Link, new: Link, asked: DriftSettings) -> str | None:
     )
     sizes = np.unique(np.r_[old.counts.means, new.counts.means].astype(np.int64))
     was, now = old.counts.share_up_to(sizes), new.counts.share_up_to(sizes)
-    if _effects(was, now).max() > max(asked.limit, noise):
+    if _cohens_h(was, now).max() > max(asked.limit, noise):
         return f"the numbers of {about} are spread otherwise"
     sets_size = new.reference.role == "main" and not new.reference.is_daily
     if sets_size and abs(np.log(new.counts.mean / old.counts.mean)) > max(asked.limit, noise) / 2:
@@ -79,16 +88,21 @@ def _new_counts(old: Link, new: Link, asked: DriftSettings) -> str | None:
     return None
 
 
-def _effects(was: Floats, now: Floats) -> Floats:
+def _cohens_h(was: Floats, now: Floats) -> Floats:
+    """Return the absolute value of Cohen's h for each pair of shares."""
     return 2 * np.abs(np.arcsin(np.sqrt(now.clip(0, 1))) - np.arcsin(np.sqrt(was.clip(0, 1))))
 
 
 def _dating_columns(profile: Profile) -> list[str]:
+    """Return a windowed table's date column and the parts of its dates, which are expected to change."""
     return [profile.timeline.dating.column, *profile.timeline.parts] if profile.timeline else []
 
 
 def _new_calendar(before: Profile, after: Profile) -> str | None:
-    """A column can show only later that it follows the date, as a month does when the next one begins."""
+    """Describe a column that moves with the window's date in the new profile and not in the old, or return None.
+
+    That can show only later, as it does for a column of months when the next month begins.
+    """
     if before.timeline and after.timeline:
         changed = [name for name, part in after.timeline.parts.items() if before.timeline.parts.get(name) != part]
         for name in (
@@ -99,7 +113,8 @@ def _new_calendar(before: Profile, after: Profile) -> str | None:
     return None
 
 
-def _reshaped(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
+def _new_structure(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
+    """Describe a change in the format of a column's text or in its set of partitions, or return None."""
     name = new.plan.name
     if (old.spelled_with or new.spelled_with) and old.plan.field.type != new.plan.field.type:
         return f"the text of {name!r} is spelled otherwise"
@@ -109,6 +124,7 @@ def _reshaped(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -
 
 
 def _shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
+    """Yield the shares to compare in one column. A profile may hide a value with up to `hidden_rows` rows."""
     one, other = old.plan, new.plan
     yield Shares("nulls", *(np.array([each.nulls / each.rows]) for each in (old, new)))
     if isinstance(one, MadeUp) or isinstance(other, MadeUp):
@@ -144,22 +160,27 @@ def _category_shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float)
 
 
 def _true_shares(column: ColumnProfile) -> dict[str, float]:
-    """A plan hands the rows of hidden values to the others."""
+    """Return each category's share of the real rows.
+
+    The encoder's own shares are higher, because it spreads the rows of hidden values over the other categories.
+    """
     assert isinstance(column.plan, Categorical)
-    listed = zip(column.plan.categories, column.plan.shares, strict=True)
-    return {name: share * column.cover for name, share in listed if name is not None}
+    categories = zip(column.plan.categories, column.plan.shares, strict=True)
+    return {name: share * column.cover for name, share in categories if name is not None}
 
 
-def _spans(plan: Categorical | Numeric) -> tuple[Floats, Floats, Floats]:
-    """Each finite piece's lowest and highest number, and its share."""
-    lows, highs, is_finite = plan.numbers.copy(), plan.numbers.copy(), np.isfinite(plan.numbers)
-    if isinstance(plan, Numeric):
-        lows[: len(plan.lows)], highs[: len(plan.lows)] = plan.lows, plan.highs
-        lows, highs = lows + plan.origin, highs + plan.origin
-    return lows[is_finite], highs[is_finite], np.array(plan.shares)[is_finite]
+def _spans(encoder: Categorical | Numeric) -> tuple[Floats, Floats, Floats]:
+    """Return the lowest number, the highest number and the share of each of a column's finite pieces."""
+    lows, highs = encoder.numbers.copy(), encoder.numbers.copy()
+    is_finite = np.isfinite(encoder.numbers)
+    if isinstance(encoder, Numeric):
+        lows[: len(encoder.lows)], highs[: len(encoder.lows)] = encoder.lows, encoder.highs
+        lows, highs = lows + encoder.origin, highs + encoder.origin
+    return lows[is_finite], highs[is_finite], np.array(encoder.shares)[is_finite]
 
 
-def _share_up_to(plan: Categorical | Numeric, edges: Floats) -> Floats:
-    lows, highs, shares = _spans(plan)
+def _share_up_to(encoder: Categorical | Numeric, edges: Floats) -> Floats:
+    """Return the share of rows with a number up to each edge, taking numbers as uniform within a piece."""
+    lows, highs, shares = _spans(encoder)
     reached, widths = edges[:, None] / 2 - lows / 2, highs / 2 - lows / 2  # halved, so that a range cannot overflow
     return np.divide(reached, widths, out=(reached >= 0).astype(float), where=widths > 0).clip(0, 1) @ shares

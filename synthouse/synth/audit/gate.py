@@ -1,4 +1,9 @@
-"""Turns figures into a verdict. A check fails only beyond both its limit and the sampling noise of all checks."""
+"""The gate, which turns the audit's figures (see `metrics.results`) into a verdict.
+
+A check fails only if its figure's excess is beyond both the check's limit and the *margin*, the most that sampling
+noise could explain. The margin grows with the number of comparisons, so that false alarms stay rare in all checks
+together.
+"""
 
 from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple
@@ -17,16 +22,22 @@ Outcome = Literal["passed", "warned", "inconclusive", "refused"]
 
 
 class CheckDefinition(NamedTuple):
+    """What one check measures, and its default limit."""
+
     group: Literal["validity", "privacy", "fidelity"]
     meaning: str
-    limit: float = 0
-    resolution: float = 1  # with a wider margin of noise, too much could hide in it for a pass
-    is_share: bool = True
+    limit: float = 0  # the excess that is tolerated
+    resolution: float = 1  # a wider margin than this could hide too much, and makes the check inconclusive
+    is_share: bool = True  # whether its numbers are shown as percentages
 
     def spell(self, number: float) -> str:
+        """Format one of this check's numbers for a message or the report."""
         if not self.is_share:
             return f"{number:z.3f}"
-        return "under 0.01%" if 0 < number < 0.0001 else f"{number:z.{2 if 0 < abs(number) < 0.01 else 1}%}"
+        if 0 < number < 0.0001:
+            return "under 0.01%"
+        decimals = 2 if 0 < abs(number) < 0.01 else 1
+        return f"{number:z.{decimals}%}"
 
 
 CHECK_DEFINITIONS = {
@@ -65,13 +76,17 @@ CHECK_DEFINITIONS = {
 
 
 class Threshold(ConfigSection):
+    """The config's overrides for one check."""
+
     limit: Annotated[float, Field(ge=0, le=1)] | None = None
     level: Level | None = None
 
 
 class AuditSettings(ConfigSection):
-    enforce: bool = True
-    strict: bool = False
+    """The `audit` section of a table's config."""
+
+    enforce: bool = True  # if false, a refused batch is published all the same
+    strict: bool = False  # if true, an inconclusive check of level "error" refuses the batch
     paper_classifiers: bool = False
     checks: dict[str, Threshold] = Field(default_factory=dict)
 
@@ -84,22 +99,26 @@ class AuditSettings(ConfigSection):
         return checks
 
     def level(self, name: str) -> Level:
+        """Return a check's level. By default, fidelity checks are warnings and all others are errors."""
         return self.checks.get(name, Threshold()).level or (
             "warning" if CHECK_DEFINITIONS[name].group == "fidelity" else "error"
         )
 
     def limit(self, name: str) -> float:
+        """Return the excess that a check tolerates: the config's limit, or else its default."""
         limit = self.checks.get(name, Threshold()).limit
         return CHECK_DEFINITIONS[name].limit if limit is None else limit
 
 
 class Check(Record):
+    """The result of one check. It has passed, has failed, or is inconclusive."""
+
     name: str
     passed: bool
     detail: str
     inconclusive: bool = False
     level: Level = "error"
-    allowed: float = 0  # the excess: the limit or the margin of noise, whichever is larger
+    allowed: float = 0  # the largest excess that does not fail: the limit or the margin, whichever is larger
     figure: Figure | None = None  # None in format 1
 
     @property
@@ -108,6 +127,8 @@ class Check(Record):
 
 
 class Verdict(Document):
+    """The results of all checks on one batch, and the outcome that follows from them."""
+
     checks: list[Check]
     outcome: Outcome = "passed"
     enforced: bool = True
@@ -115,16 +136,18 @@ class Verdict(Document):
 
     @property
     def blocks(self) -> bool:
+        """Whether the batch must not be published."""
         return self.enforced and self.outcome == "refused"
 
     @property
     def reasons(self) -> list[Check]:
-        """The checks behind the outcome, the gravest first."""
+        """The checks that explain the outcome: failed errors, then failed warnings, then inconclusive errors."""
         found = [check for check in self.checks if check.failed or (check.inconclusive and check.level == "error")]
         return sorted(found, key=lambda check: (check.inconclusive, check.level != "error"))
 
 
 def judge(figures: list[Figure], settings: AuditSettings) -> Verdict:
+    """Check each figure whose check is not switched off, and return the verdict."""
     figures = [figure for figure in figures if settings.level(figure.name) != "off"]
     noisy = max(1, sum(figure.error > 0 for figure in figures))
     checks = [_check(figure, FALSE_ALARMS / noisy, settings) for figure in figures]
@@ -138,19 +161,22 @@ def judge(figures: list[Figure], settings: AuditSettings) -> Verdict:
 
 
 def _check(figure: Figure, false_alarms: float, settings: AuditSettings) -> Check:
-    standard = CHECK_DEFINITIONS[figure.name]
+    """Judge one figure. `false_alarms` is its part of the chance that noise alone fails some check."""
+    definition = CHECK_DEFINITIONS[figure.name]
     margin = -NormalDist().inv_cdf(false_alarms / figure.tests) * figure.error
     allowed = max(settings.limit(figure.name), margin)
     failed = figure.excess > allowed
-    inconclusive = not failed and (figure.value is None or margin > standard.resolution)
+    inconclusive = not failed and (figure.value is None or margin > definition.resolution)
     if figure.value is None:
         detail = figure.about
     elif inconclusive:
-        detail = f"too few rows or subjects: noise could hide an excess of {standard.spell(margin)}"
+        detail = f"too few rows or subjects: noise could hide an excess of {definition.spell(margin)}"
     else:
-        detail = standard.spell(figure.value)
-        detail += "" if figure.real is None else f" against {standard.spell(figure.real)} for real rows"
-        detail += f" ({figure.about})" if figure.about else ""
+        detail = definition.spell(figure.value)
+        if figure.real is not None:
+            detail += f" against {definition.spell(figure.real)} for real rows"
+        if figure.about:
+            detail += f" ({figure.about})"
     return Check(
         name=figure.name,
         passed=not (failed or inconclusive),

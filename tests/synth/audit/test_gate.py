@@ -10,7 +10,7 @@ from synthouse.synth.audit.metrics.results import Figure
 from tests.cheats import Auditor, failed, halves, laced, noisy, shuffled
 from tests.tables import QUICK, customers
 
-PRIVACY = {name for name, standard in CHECK_DEFINITIONS.items() if standard.group == "privacy"}
+PRIVACY = {name for name, definition in CHECK_DEFINITIONS.items() if definition.group == "privacy"}
 
 
 @pytest.fixture(scope="module")

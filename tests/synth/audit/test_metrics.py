@@ -1,4 +1,4 @@
-"""Cases small enough to work out by hand."""
+"""The audit's metrics, on cases small enough to work out by hand."""
 
 import math
 
@@ -19,30 +19,31 @@ NUMBER = Axis(plan_for(np.linspace(-100, 100, 1000)))
 LETTER = Axis(plan_for(list("abcd") * 10))
 
 
-def sheet(**columns):
+def encoded(**columns):
+    """Return an `EncodedTable` of these columns. A string stands for a column of its letters."""
     arrays = {name: pa.array(list(column)) for name, column in columns.items()}
     kinds = {name: LETTER if array.type == pa.string() else NUMBER for name, array in arrays.items()}
-    axes = [Axis(kind.plan.replace(field=kind.plan.field.with_name(name))) for name, kind in kinds.items()]
+    axes = [Axis(kind.encoder.replace(field=kind.encoder.field.with_name(name))) for name, kind in kinds.items()]
     return EncodedTable.of(pa.table(arrays), axes)
 
 
 def test_total_variation_of_a_column_and_of_a_pair():
-    real, made = sheet(x="aabb", y="aabb"), sheet(x="aaab", y="abba")
-    trio = AuditTables(real, real, made)
-    assert [(each.value, each.real) for each in fidelity.column_figures(trio)] == [(0.25, 0), (0, 0)]
+    real, synthetic = encoded(x="aabb", y="aabb"), encoded(x="aaab", y="abba")
+    tables = AuditTables(real, real, synthetic)
+    assert [(each.value, each.real) for each in fidelity.column_figures(tables)] == [(0.25, 0), (0, 0)]
     # aa: 1/2 against 1/4; bb: 1/2 against 0; ab: 0 against 1/2; ba: 0 against 1/4
-    assert [(each.about, each.value) for each in fidelity.pair_figures(trio)] == [("x and y", 0.75)]
+    assert [(each.about, each.value) for each in fidelity.pair_figures(tables)] == [("x and y", 0.75)]
 
 
 def test_jensen_shannon_and_wasserstein():
-    real, made = sheet(x="aabb", n=[0.0, 10, 20, 40]), sheet(x="aaaa", n=[4.0, 14, 24, 44])
+    real, synthetic = encoded(x="aabb", n=[0.0, 10, 20, 40]), encoded(x="aaaa", n=[4.0, 14, 24, 44])
     divergence = (0.5 * math.log2(0.5 / 0.75) + 0.5 * math.log2(0.5 / 0.25) + math.log2(1 / 0.75)) / 2
-    assert fidelity.jensen_shannon(real, made) == pytest.approx(math.sqrt(divergence))
-    assert fidelity.wasserstein(real, made) == pytest.approx(4 / 40)
+    assert fidelity.jensen_shannon(real, synthetic) == pytest.approx(math.sqrt(divergence))
+    assert fidelity.wasserstein(real, synthetic) == pytest.approx(4 / 40)
 
 
 def test_the_three_kinds_of_association():
-    matrix = associations(sheet(fine="abcd", coarse="aabb", n=[1.0, 2, 3, 4], m=[2.0, 1, 4, 3]))
+    matrix = associations(encoded(fine="abcd", coarse="aabb", n=[1.0, 2, 3, 4], m=[2.0, 1, 4, 3]))
     ratio = math.sqrt(4 / 5)  # the groups' means are 1.5 and 3.5, and the squares about 2.5 add up to 5
     expected = [[1, 0.5, 1, 1], [1, 1, ratio, ratio], [1, ratio, 1, 0.6], [1, ratio, 0.6, 1]]
     assert matrix == pytest.approx(np.array(expected))
@@ -54,17 +55,17 @@ def test_a_duplicate_is_its_own_second_neighbour():
 
 
 def test_dcr_and_nndr():
-    real = sheet(n=[-10.0, 10] * 1)  # their deviation is 10
-    figures, _ = Privacy(AuditTables(real, sheet(n=[0.0]), sheet(n=[6.0])), real, np.full(3, 2 / 3)).distances()
+    real = encoded(n=[-10.0, 10])  # their deviation is 10
+    figures, _ = Privacy(AuditTables(real, encoded(n=[0.0]), encoded(n=[6.0])), real, np.full(3, 2 / 3)).distances()
     found = {each.name: (each.value, each.real) for each in figures if "training" in each.about}
     assert found == {"DCR": pytest.approx((0.4, 1)), "NNDR": pytest.approx((4 / 16, 1))}
 
 
 def test_copies_count_beyond_those_that_the_holdout_attracts():
-    real, holdout = sheet(n=np.arange(9.0)), sheet(n=[9.0])
+    real, holdout = encoded(n=np.arange(9.0)), encoded(n=[9.0])
 
-    def copies(*made):
-        figure = next(Privacy(AuditTables(real, holdout, sheet(n=made)), real, np.full(10, 0.9)).figures())
+    def copies(*synthetic):
+        figure = next(Privacy(AuditTables(real, holdout, encoded(n=synthetic)), real, np.full(10, 0.9)).figures())
         return figure.value, figure.real, figure.excess
 
     assert copies(0.0, 1, 50, 60) == pytest.approx((0.5, 0, 0.5))
@@ -75,11 +76,11 @@ def test_the_sample_is_thinned_back_to_the_sources_shares():
     auditor = Auditor(customers(40_000), label="plan", sample={"rows": 6000, "floor": 1000})
     is_gold = auditor.real.sample["plan"].to_numpy() == "gold"
     assert is_gold.mean() > 0.15
-    assert is_gold[auditor.real.fair].mean() == pytest.approx(0.05, abs=0.01)
+    assert is_gold[auditor.real.representative].mean() == pytest.approx(0.05, abs=0.01)
 
 
-@pytest.mark.parametrize(("label", "least"), [("churned", 0.6), ("plan", 0.9), ("income", 0.85)])
-def test_utility_is_the_real_rows_for_fresh_ones_and_none_for_shuffled_ones(label, least):
+@pytest.mark.parametrize(("label", "minimum"), [("churned", 0.6), ("plan", 0.9), ("income", 0.85)])
+def test_utility_is_the_real_rows_for_fresh_ones_and_none_for_shuffled_ones(label, minimum):
     fresh, real = halves(customers(12_000), 0.5)
     axes = Axis.all_of((auditor := Auditor(real)).profile)
     sample, holdout = (EncodedTable.of(rows, axes) for rows in (auditor.real.sample, auditor.holdout))
@@ -87,19 +88,19 @@ def test_utility_is_the_real_rows_for_fresh_ones_and_none_for_shuffled_ones(labe
         learners.utility(AuditTables(sample, holdout, EncodedTable.of(rows, axes)), label)
         for rows in (fresh, shuffled(fresh))
     )
-    assert min(honest.value, honest.real) > least
+    assert min(honest.value, honest.real) > minimum
     assert useless.value == pytest.approx(0 if label == "income" else 0.5, abs=0.15)
 
 
 def test_the_papers_five_classifiers():
     n = np.tile([-50.0, 50], 200)
-    real, swapped = sheet(n=n, y="ab" * 200), sheet(n=n, y="ba" * 200)
+    real, swapped = encoded(n=n, y="ab" * 200), encoded(n=n, y="ba" * 200)
     figures = list(learners.paper_utility(AuditTables(real, real, swapped), "y"))
     assert len({each.about for each in figures}) == 5
     assert {(each.name, each.real, each.value) for each in figures} == {("accuracy", 1, 0), ("F1", 1, 0), ("AUC", 1, 0)}
 
 
-def test_each_kind_of_breach_is_counted():
+def test_each_kind_of_violation_is_counted():
     n = np.arange(1000)
     real = {"code": n % 3, "name": np.array(list("abc"))[n % 3], "size": np.array(list("SML"))[n // 3 % 3], "n": n / 3}
     profile = Auditor(pa.table(real)).profile

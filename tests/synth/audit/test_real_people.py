@@ -14,6 +14,7 @@ ONLY_PRIVACY = {"checks": {name: {"level": "off"} for name in ("ranges", "protec
 
 
 def auditor_of(real, holdout, **keys):
+    """Return an auditor whose holdout is cut "by rows" or "by subjects", or that has "none"."""
     if holdout == "by rows":
         held, seen = halves(arrow(real), 0.15)
         return Auditor(seen, held, **keys)

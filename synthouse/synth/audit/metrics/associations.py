@@ -1,4 +1,4 @@
-"""The paper's association matrix: Pearson's r, Theil's U and the correlation ratio."""
+"""The CTAB-GAN paper's association matrix: Pearson's r, Theil's U and the correlation ratio."""
 
 from itertools import combinations
 
@@ -10,23 +10,27 @@ from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.audit.metrics.encoded_table import EncodedTable, moments, standardised
 
 
-def associations(sheet: EncodedTable) -> Floats:
-    """Between two categories, cell [i, j] is the share of i's entropy that j explains."""
-    categories, measures = np.flatnonzero(sheet.are_categories), np.flatnonzero(~sheet.are_categories)
-    scores = standardised(sheet.numbers[measures], moments(sheet.numbers[measures]))
+def associations(table: EncodedTable) -> Floats:
+    """Return the association [columns, columns] of every pair of columns.
+
+    Two numeric columns have Pearson's r, and a numeric and a categorical one have the correlation ratio. Two
+    categorical ones have Theil's U: entry [i, j] is the share of i's entropy that j explains.
+    """
+    categories, numeric = np.flatnonzero(table.are_categories), np.flatnonzero(~table.are_categories)
+    scores = standardised(table.numbers[numeric], moments(table.numbers[numeric]))
     lengths = np.linalg.norm(scores, axis=1, keepdims=True)
     scores = np.divide(scores, lengths, out=np.zeros_like(scores), where=lengths > 0)
-    matrix = np.zeros((len(sheet.axes),) * 2)
-    matrix[np.ix_(measures, measures)] = scores @ scores.T
+    matrix = np.zeros((len(table.axes),) * 2)
+    matrix[np.ix_(numeric, numeric)] = scores @ scores.T
 
-    codes = {place: sheet.codes[place].astype(np.intp) for place in categories}
-    for place, own in codes.items():
+    codes = {index: table.codes[index].astype(np.intp) for index in categories}
+    for index, own in codes.items():
         sums = csr_array((np.ones(len(own)), (own, np.arange(len(own))))) @ scores.T
         between = (sums**2 / np.bincount(own).clip(1)[:, None]).sum(0)
-        matrix[place, measures] = matrix[measures, place] = np.sqrt(between)
+        matrix[index, numeric] = matrix[numeric, index] = np.sqrt(between)
 
-    entropies = {place: _entropy(own) for place, own in codes.items()}
-    widths = {place: own.max() + 1 for place, own in codes.items()}
+    entropies = {index: _entropy(own) for index, own in codes.items()}
+    widths = {index: own.max() + 1 for index, own in codes.items()}
     for one, other in combinations(categories, 2):
         shared = entropies[one] + entropies[other] - _entropy(codes[one] * widths[other] + codes[other])
         for row, column in (one, other), (other, one):

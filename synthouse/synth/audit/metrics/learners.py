@@ -1,4 +1,4 @@
-"""What a learner makes of the rows: whether it tells them from real ones, and how well it learns the label."""
+"""Metrics that train a model: whether it can tell synthetic rows from real ones, and learn the label from them."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,14 +18,14 @@ from sklearn.tree import DecisionTreeClassifier
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.audit.metrics.encoded_table import AuditTables, EncodedTable, moments, standardised
 from synthouse.synth.audit.metrics.neighbours import Space
-from synthouse.synth.audit.metrics.noise import FEWEST_ROWS, auc, auc_by_subject, unmeasured
+from synthouse.synth.audit.metrics.noise import MIN_ROWS, auc, auc_by_subject, unmeasured
 from synthouse.synth.audit.metrics.results import Figure
 
 DETECTOR_ROWS = 5000
 TRAINING_ROWS = 20_000
 TESTED_ROWS = 10_000
-MOST_CLASSES = 8  # the commonest; the others count as one
-RESAMPLES = 20
+MAX_CLASSES = 8  # the label's commonest classes; all others count as one more
+RESAMPLES = 20  # bootstrap samples for the error of the utility
 TREES = {"max_iter": 50, "learning_rate": 0.15, "l2_regularization": 1.0, "early_stopping": False, "random_state": 0}
 PAPER_CLASSIFIERS = {
     "logistic regression": LogisticRegression(max_iter=500),
@@ -36,124 +36,146 @@ PAPER_CLASSIFIERS = {
 }
 
 
-def detector(trio: AuditTables) -> list[Figure]:
-    """Against the holdout, because rows that copy the sample would look real beside it."""
-    rows = min(*map(len, trio), DETECTOR_ROWS)
-    if rows < 2 * FEWEST_ROWS:
+def detector(tables: AuditTables) -> list[Figure]:
+    """Return the AUC of boosted trees that tell synthetic rows from the holdout's.
+
+    They are not compared with the sample, because rows that copy the sample would look real beside it.
+    """
+    rows = min(*map(len, tables), DETECTOR_ROWS)
+    if rows < 2 * MIN_ROWS:
         return unmeasured("detector")
-    (value, error), (real, _) = (_tell_apart(trio.holdout[:rows], each[:rows]) for each in (trio.synthetic, trio.real))
+    value, error = _tell_apart(tables.holdout[:rows], tables.synthetic[:rows])
+    real, _ = _tell_apart(tables.holdout[:rows], tables.real[:rows])
     return [Figure(name="detector", value=value, real=real, excess=value - 0.5, error=error * np.sqrt(2))]
 
 
-def utility(trio: AuditTables, label: str) -> list[Figure]:
-    """The AUC, or R² for a number, of trees that are trained on as many synthetic rows as real ones."""
-    trio = _labelled(trio, label)
-    if min(len(trio.real), len(trio.holdout)) < FEWEST_ROWS:
+def utility(tables: AuditTables, label: str) -> list[Figure]:
+    """Return the holdout score of trees that learn the label from synthetic rows: the AUC, or R² for a number.
+
+    The baseline is the score of trees that learn from equally many real rows.
+    """
+    tables = _labelled(tables, label)
+    if min(len(tables.real), len(tables.holdout)) < MIN_ROWS:
         return unmeasured("utility")
-    inputs, truth = trio.only(set(trio.real.names) - {label}), _answers(trio.holdout, label, trio.real)
-    is_class = trio.real.only({label}).are_categories[0]
+    inputs, truth = tables.only(set(tables.real.names) - {label}), _labels(tables.holdout, label, tables.real)
+    is_class = tables.real.only({label}).are_categories[0]
     score: Callable[[Any, Floats], float] = _mean_auc if is_class else r2_score
 
-    def guesses(taught: EncodedTable, answers: Floats | Ints) -> Floats:
-        trees = _trees(HistGradientBoostingClassifier if is_class else HistGradientBoostingRegressor, taught)
-        features, tested = _features(taught, inputs.holdout)
+    def predict(training: EncodedTable, labels: Floats | Ints) -> Floats:
+        trees = _trees(HistGradientBoostingClassifier if is_class else HistGradientBoostingRegressor, training)
+        features, tested = _features(training, inputs.holdout)
         if not is_class:
-            return trees.fit(features, answers).predict(tested)
-        return _class_scores(trees, features, answers, tested)[1]
+            return trees.fit(features, labels).predict(tested)
+        return _class_scores(trees, features, labels, tested)[1]
 
-    real = guesses(inputs.real, _answers(trio.real, label, trio.real))
-    made = guesses(inputs.synthetic, _answers(trio.synthetic, label, trio.real))
+    real = predict(inputs.real, _labels(tables.real, label, tables.real))
+    synthetic = predict(inputs.synthetic, _labels(tables.synthetic, label, tables.real))
     resamples = np.random.default_rng(0).integers(len(truth), size=(RESAMPLES, len(truth)))
-    gaps = np.array([score(truth[rows], real[rows]) - score(truth[rows], made[rows]) for rows in resamples])
-    value, baseline = score(truth, made), score(truth, real)
+    gaps = np.array([score(truth[rows], real[rows]) - score(truth[rows], synthetic[rows]) for rows in resamples])
+    value, baseline = score(truth, synthetic), score(truth, real)
     if np.isnan([value, *gaps]).any():
         return unmeasured("utility", why="too few holdout rows of the rarer classes")
     about = f"{'AUC' if is_class else 'R²'} for {label}"
     return [Figure(name="utility", about=about, value=value, real=baseline, excess=baseline - value, error=gaps.std())]
 
 
-def paper_utility(trio: AuditTables, label: str) -> Iterator[Figure]:
-    """Accuracy, F1 and AUC of the paper's five classifiers. One scaler, the real rows', serves both tables."""
-    trio = _labelled(trio, label)
-    if min(len(trio.real), len(trio.holdout)) < FEWEST_ROWS or not trio.real.only({label}).are_categories[0]:
+def paper_utility(tables: AuditTables, label: str) -> Iterator[Figure]:
+    """Yield the accuracy, F1 and AUC of the CTAB-GAN paper's five classifiers, if the label is categorical.
+
+    Each is trained on the real rows and on the synthetic rows, both scaled as the real rows are.
+    """
+    tables = _labelled(tables, label)
+    if min(len(tables.real), len(tables.holdout)) < MIN_ROWS or not tables.real.only({label}).are_categories[0]:
         return
-    inputs, truth = trio.only(set(trio.real.names) - {label}), _answers(trio.holdout, label, trio.real)
+    inputs, truth = tables.only(set(tables.real.names) - {label}), _labels(tables.holdout, label, tables.real)
     space = Space(inputs.real)
 
-    def scores(classifier: Any, taught: EncodedTable, answers: Floats | Ints) -> dict[str, float]:
+    def scores(classifier: Any, training: EncodedTable, labels: Floats | Ints) -> dict[str, float]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            guessed, odds = _class_scores(clone(classifier), space.place(taught), answers, space.place(inputs.holdout))
-        # Of two classes, F1 is the rarer one's. Of more, it is weighted by their rows.
+            predicted, odds = _class_scores(
+                clone(classifier), space.embed(training), labels, space.embed(inputs.holdout)
+            )
+        # With two classes, F1 is that of the rarer one. With more, it is the mean weighted by their rows.
         f1 = f1_score(
-            truth, guessed, average="weighted" if max(truth.max(), guessed.max()) > 1 else "binary", zero_division=0
+            truth, predicted, average="weighted" if max(truth.max(), predicted.max()) > 1 else "binary", zero_division=0
         )
-        return {"accuracy": np.mean(guessed == truth), "F1": f1, "AUC": _mean_auc(truth, odds)}
+        return {"accuracy": np.mean(predicted == truth), "F1": f1, "AUC": _mean_auc(truth, odds)}
 
     for name, classifier in PAPER_CLASSIFIERS.items():
-        real = scores(classifier, inputs.real, _answers(trio.real, label, trio.real))
-        for measure, value in scores(classifier, inputs.synthetic, _answers(trio.synthetic, label, trio.real)).items():
+        real = scores(classifier, inputs.real, _labels(tables.real, label, tables.real))
+        synthetic = scores(classifier, inputs.synthetic, _labels(tables.synthetic, label, tables.real))
+        for measure, value in synthetic.items():
             if not np.isnan(value):
                 yield Figure(name=measure, about=name, value=value, real=real[measure], excess=real[measure] - value)
 
 
-def _trees(kind: Any, sheet: EncodedTable) -> Any:
-    return kind(categorical_features=~sheet.have_numbers, **TREES)
+def _trees(kind: Any, table: EncodedTable) -> Any:
+    """Return an untrained booster of this class, which knows the table's categorical columns."""
+    return kind(categorical_features=~table.have_numbers, **TREES)
 
 
-def _features(taught: EncodedTable, tested: EncodedTable) -> tuple[Floats, Floats]:
-    """Null lies below every number, because the trees refuse a column of nothing else."""
-    scale = moments(taught.numbers)
+def _features(training: EncodedTable, tested: EncodedTable) -> tuple[Floats, Floats]:
+    """Return the trees' inputs [rows, columns] for both tables, scaled as the training rows are.
 
-    def of(sheet: EncodedTable) -> Floats:
-        numbers = np.where(np.isnan(sheet.numbers), -1e9, standardised(sheet.numbers, scale))
-        return np.where(sheet.have_numbers[:, None], numbers, sheet.codes).T
+    Null becomes a number below all others, because the trees refuse a column that holds only nulls.
+    """
+    scale = moments(training.numbers)
 
-    return of(taught), of(tested)
+    def of(table: EncodedTable) -> Floats:
+        numbers = np.where(np.isnan(table.numbers), -1e9, standardised(table.numbers, scale))
+        return np.where(table.have_numbers[:, None], numbers, table.codes).T
+
+    return of(training), of(tested)
 
 
 def _tell_apart(real: EncodedTable, other: EncodedTable) -> tuple[float, float]:
+    """Return the AUC of telling two tables of equal size apart, cross-validated in two folds, and its error."""
     features, is_other = np.vstack(_features(real, other)), np.arange(2 * len(real)) >= len(real)
-    # Trees that were taught some of a subject's rows would know the others by heart.
+    # The folds are cut by subject: trees that were trained on some of a subject's rows would recognise the others.
     subjects = np.r_[real.subjects, other.subjects]
     scores, half = np.empty(len(features)), pd.factorize(subjects)[0] % 2 == 0
-    if any(len(np.unique(is_other[taught])) < 2 for taught in (half, ~half)):  # a side has only one subject
+    if any(len(np.unique(is_other[is_trained])) < 2 for is_trained in (half, ~half)):  # a side has only one subject
         half = np.arange(len(features)) % 2 == 0
-    for taught in half, ~half:
-        trees = _trees(HistGradientBoostingClassifier, real).fit(features[taught], is_other[taught])
-        scores[~taught] = trees.decision_function(features[~taught])
+    for is_trained in half, ~half:
+        trees = _trees(HistGradientBoostingClassifier, real).fit(features[is_trained], is_other[is_trained])
+        scores[~is_trained] = trees.decision_function(features[~is_trained])
     return auc_by_subject(scores, is_other, subjects)
 
 
-def _labelled(trio: AuditTables, label: str) -> AuditTables:
-    """Without the rows that have no number to learn, and as many of them synthetic as real."""
-    place = trio.real.names.index(label)
+def _labelled(tables: AuditTables, label: str) -> AuditTables:
+    """Drop the rows whose numeric label is null, and cut the real and the synthetic rows to the same number."""
+    index = tables.real.names.index(label)
     real, holdout, synthetic = (
-        sheet if sheet.axes[place].is_category else sheet[~np.isnan(sheet.numbers[place])] for sheet in trio
+        table if table.axes[index].is_category else table[~np.isnan(table.numbers[index])] for table in tables
     )
     rows = min(len(real), len(synthetic), TRAINING_ROWS)
     return AuditTables(real[:rows], holdout[:TESTED_ROWS], synthetic[:rows])
 
 
-def _answers(sheet: EncodedTable, label: str, real: EncodedTable) -> Floats | Ints:
-    own = sheet.only({label})
+def _labels(table: EncodedTable, label: str, real: EncodedTable) -> Floats | Ints:
+    """Return each row's label: its class, or its number standardised as in the `real` rows."""
+    own = table.only({label})
     if own.are_categories[0]:
-        return np.minimum(own.codes[0], MOST_CLASSES)
+        return np.minimum(own.codes[0], MAX_CLASSES)
     return standardised(own.numbers, moments(real.only({label}).numbers))[0]
 
 
-def _class_scores(classifier: Any, features: Floats, answers: Any, tested: Floats) -> tuple[Ints, Floats]:
-    """Each tested row's class, and [rows, classes] of scores. A class that was never seen scores alike everywhere."""
-    scores, seen = np.zeros((len(tested), MOST_CLASSES + 1)), np.unique(answers)
+def _class_scores(classifier: Any, features: Floats, labels: Any, tested: Floats) -> tuple[Ints, Floats]:
+    """Fit the classifier, and return each tested row's predicted class and its scores [rows, classes].
+
+    A class that was not trained on has a score of 0 in every row.
+    """
+    scores, seen = np.zeros((len(tested), MAX_CLASSES + 1)), np.unique(labels)
     if len(seen) == 1:
         return np.full(len(tested), seen[0]), scores
-    classifier.fit(features, answers)
+    classifier.fit(features, labels)
     odds = (classifier.predict_proba if hasattr(classifier, "predict_proba") else classifier.decision_function)(tested)
     scores[:, seen] = odds if odds.ndim == 2 else np.c_[-odds, odds]
     return classifier.predict(tested), scores
 
 
 def _mean_auc(truth: Floats | Ints, scores: Floats) -> float:
-    """Of each class against the rest. NaN if there is only one."""
+    """Return the mean AUC of each class against the rest, or NaN if there is only one class."""
     classes = np.unique(truth)
     if len(classes) == 1:
         return np.nan

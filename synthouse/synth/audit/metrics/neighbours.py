@@ -1,4 +1,4 @@
-"""Rows as points, and the search for the nearest."""
+"""Embeds rows as points, and finds the nearest neighbours among them."""
 
 from functools import cached_property
 
@@ -9,72 +9,95 @@ from sklearn.neighbors import NearestNeighbors
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.audit.metrics.encoded_table import EncodedTable, moments, standardised
 
-WIDEST_CATEGORY = 16
-MOST_DIMENSIONS = 128
+MAX_CATEGORY_DIMENSIONS = 16  # the most dimensions that one categorical column takes
+MAX_DIMENSIONS = 128
 ROWS_AT_ONCE = 8192
 
 
 class Space:
-    """A number counts in the real rows' deviations. Two categories lie about as far apart as two random numbers."""
+    """Embeds rows as points for Euclidean distances.
+
+    A number is measured in standard deviations of the real rows. Two different categories lie about as far apart as two
+    random numbers.
+    """
 
     def __init__(self, real: EncodedTable) -> None:
         self._scale = moments(real.numbers[real.have_numbers])
         self._nullable = np.isnan(real.numbers).any(axis=1)
-        self._corners = {
-            place: _corners(len(axis.plan.shares) + 1) for place, axis in enumerate(real.axes) if not axis.has_numbers
+        self._category_vectors = {
+            index: _category_vectors(len(axis.encoder.shares) + 1)
+            for index, axis in enumerate(real.axes)
+            if not axis.has_numbers
         }
-        self._width = len(self._scale[0]) + self._nullable.sum() + sum(each.shape[1] for each in self._corners.values())
+        self._width = (
+            len(self._scale[0]) + self._nullable.sum() + sum(each.shape[1] for each in self._category_vectors.values())
+        )
 
-    def place(self, sheet: EncodedTable) -> Floats:
-        """[rows, dimensions]"""
-        return np.vstack([self._place(sheet[at : at + ROWS_AT_ONCE]) for at in range(0, len(sheet), ROWS_AT_ONCE)])
+    def embed(self, table: EncodedTable) -> Floats:
+        """Return the rows as points [rows, dimensions]."""
+        return np.vstack([self._embed(table[at : at + ROWS_AT_ONCE]) for at in range(0, len(table), ROWS_AT_ONCE)])
 
-    def _place(self, sheet: EncodedTable) -> Floats:
-        numbers = standardised(sheet.numbers[sheet.have_numbers], self._scale)
-        categories = (corners[sheet.numbers[place].astype(int)] for place, corners in self._corners.items())
-        points = np.hstack([numbers.T, np.isnan(sheet.numbers[self._nullable]).T, *categories])
-        return (points @ self._projection if self._width > MOST_DIMENSIONS else points).astype(np.float32)
+    def _embed(self, table: EncodedTable) -> Floats:
+        numbers = standardised(table.numbers[table.have_numbers], self._scale)
+        categories = (vectors[table.numbers[index].astype(int)] for index, vectors in self._category_vectors.items())
+        points = np.hstack([numbers.T, np.isnan(table.numbers[self._nullable]).T, *categories])
+        return (points @ self._projection if self._width > MAX_DIMENSIONS else points).astype(np.float32)
 
     @cached_property
     def _projection(self) -> Floats:
-        """A random one keeps distances nearly as they are."""
-        return np.random.default_rng(0).normal(size=(self._width, MOST_DIMENSIONS)) / np.sqrt(MOST_DIMENSIONS)
+        """A random projection to fewer dimensions, which keeps distances nearly as they are."""
+        return np.random.default_rng(0).normal(size=(self._width, MAX_DIMENSIONS)) / np.sqrt(MAX_DIMENSIONS)
 
 
-def _corners(categories: int) -> Floats:
-    if categories <= WIDEST_CATEGORY:
+def _category_vectors(categories: int) -> Floats:
+    """Return a unit vector for each category: one-hot for a few categories, and in a random direction for many."""
+    if categories <= MAX_CATEGORY_DIMENSIONS:
         return np.eye(categories)
-    directions = np.random.default_rng(0).normal(size=(categories, WIDEST_CATEGORY))
+    directions = np.random.default_rng(0).normal(size=(categories, MAX_CATEGORY_DIMENSIONS))
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-class Cells:
-    """Equal rows make one cell. Cells lie in the order of their hashes, so a tie goes to no table's rows."""
+class DuplicateGroups:
+    """Groups rows with equal hashes.
+
+    The groups are sorted by hash, so a choice between two equally near groups favours neither the sample nor the
+    holdout.
+    """
 
     def __init__(self, hashes: Ints) -> None:
-        self.hashes, self.first, self.of_rows, self.sizes = np.unique(hashes, True, True, True)
+        # `first` is each group's first row, and `of_rows` is each row's group.
+        self.hashes, self.first, self.of_rows, self.sizes = np.unique(
+            hashes, return_index=True, return_inverse=True, return_counts=True
+        )
 
-    def mean(self, of_rows: Floats) -> Floats:
-        return np.bincount(self.of_rows, of_rows) / self.sizes
+    def mean(self, row_values: Floats) -> Floats:
+        """Return the mean of the rows' values in each group."""
+        return np.bincount(self.of_rows, row_values) / self.sizes
 
     def count(self, subjects: Ints) -> Ints:
-        """How many different subjects each cell has."""
-        is_first = ~pd.DataFrame({"cell": self.of_rows, "subject": subjects}).duplicated().to_numpy()
+        """Count the different subjects in each group, given each row's subject."""
+        is_first = ~pd.DataFrame({"group": self.of_rows, "subject": subjects}).duplicated().to_numpy()
         return np.bincount(self.of_rows[is_first], minlength=len(self.sizes))
 
 
 class Neighbourhood:
+    """An exact nearest-neighbour search over some points, which may hold duplicates."""
+
     def __init__(self, points: Floats) -> None:
-        self.cells = Cells(pd.util.hash_pandas_object(pd.DataFrame(points), index=False).to_numpy())
-        self._points = points[self.cells.first]
+        self.groups = DuplicateGroups(pd.util.hash_pandas_object(pd.DataFrame(points), index=False).to_numpy())
+        self._points = points[self.groups.first]
         self._search = NearestNeighbors(algorithm="brute").fit(self._points)
 
-    def nearest(self, probes: Floats, count: int) -> tuple[Floats, Ints]:
-        """[probes, count] of distances to the nearest rows, each duplicate counted, and the nearest row's cell."""
-        found = self._search.kneighbors(probes, min(count, len(self._points)), return_distance=False)
-        # Measured again: the search's shortcut leaves equal rows a little apart.
-        distances = np.linalg.norm(self._points[found].astype(float) - probes[:, None], axis=2)
+    def nearest(self, queries: Floats, count: int) -> tuple[Floats, Ints]:
+        """Return the distances [queries, count] to the nearest points, and the group of each query's nearest.
+
+        Every duplicate counts as a neighbour of its own.
+        """
+        found = self._search.kneighbors(queries, min(count, len(self._points)), return_distance=False)
+        # The distances are computed again, because the search's faster formula leaves equal rows a little apart.
+        distances = np.linalg.norm(self._points[found].astype(float) - queries[:, None], axis=2)
         order = np.argsort(distances, axis=1, kind="stable")
         found, distances = (np.take_along_axis(each, order, 1) for each in (found, distances))
-        passed = (self.cells.sizes[found].cumsum(1)[:, :, None] <= np.arange(count)).sum(1)
-        return np.take_along_axis(distances, passed.clip(max=found.shape[1] - 1), 1), found[:, 0]
+        # For each neighbour, which of the groups that were found it is in.
+        group_index = (self.groups.sizes[found].cumsum(1)[:, :, None] <= np.arange(count)).sum(1)
+        return np.take_along_axis(distances, group_index.clip(max=found.shape[1] - 1), 1), found[:, 0]

@@ -6,15 +6,16 @@ import pandas as pd
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.audit.metrics.results import Figure
 
-FEWEST_ROWS = 20  # with fewer, a standard error means little
+MIN_ROWS = 20  # with fewer, a standard error means little
 
 
 def unmeasured(*names: str, why: str = "too few rows") -> list[Figure]:
+    """Return figures without a value for these checks, which the gate then calls inconclusive."""
     return [Figure(name=name, about=why) for name in names]
 
 
 def rows_each(subjects: Ints) -> float:
-    """How many of these rows the subject of an average one has."""
+    """Return how many rows the subject of an average row has, given each row's subject."""
     sizes = np.unique(subjects, return_counts=True)[1]
     return float(sizes @ sizes / len(subjects)) if len(subjects) else 1
 
@@ -22,9 +23,10 @@ def rows_each(subjects: Ints) -> float:
 def rate_against(
     name: str, about: str, hits: int, rows: int, real_hits: int, real_rows: int, design_effect: float = 1
 ) -> Figure:
-    """One more hit and miss on each side (Agresti and Caffo) keep the error honest at a rate of 0 or 1.
+    """Return the figure that compares a rate, `hits` / `rows`, with the rate among real rows.
 
-    `design_effect` is the number of rows that tell as much as one independent row.
+    The error is computed with one more hit and one more miss on each side (Agresti and Caffo), so that it is not zero
+    at a rate of 0 or 1. `design_effect` is how many rows carry as much information as one independent row.
     """
     sizes = np.array([rows, real_rows]) / design_effect + 2
     rates = (np.array([hits, real_hits]) / design_effect + 1) / sizes
@@ -34,7 +36,7 @@ def rate_against(
 
 
 def auc(positives: Floats, negatives: Floats) -> tuple[float, float]:
-    """With its error if the scores tell nothing."""
+    """Return the AUC of these scores, and the standard error that it has if the scores carry no information."""
     from sklearn.metrics import roc_auc_score  # slow to import, and every command and task imports this module
 
     m, n = len(positives), len(negatives)
@@ -42,7 +44,7 @@ def auc(positives: Floats, negatives: Floats) -> tuple[float, float]:
 
 
 def auc_by_subject(scores: Floats, is_positive: Flags, subjects: Ints) -> tuple[float, float]:
-    """As `auc`, with the larger error that follows if the rows of one subject score alike."""
+    """Return the AUC and its standard error, which is larger than in `auc` if one subject's rows score alike."""
     value, error = auc(scores[is_positive], scores[~is_positive])
     ranks = pd.Series(scores).rank().to_numpy() / (len(scores) + 1) - 0.5
     parts = ranks / np.where(is_positive, is_positive.sum(), -(~is_positive).sum())  # they add up to the AUC less 0.5
@@ -51,4 +53,5 @@ def auc_by_subject(scores: Floats, is_positive: Flags, subjects: Ints) -> tuple[
 
 
 def worst(figures: list[Figure]) -> Figure:
-    return max(figures, key=lambda figure: figure.gravity).replace(tests=len(figures))
+    """Return the most severe figure, marked with the number of comparisons so that the gate can allow for them."""
+    return max(figures, key=lambda figure: figure.severity).replace(tests=len(figures))

@@ -1,27 +1,34 @@
-"""What an audit measured. It holds shares and distances, and of values only those that the profile may store."""
+"""The results of an audit's metrics.
+
+A *figure* is one measured number, with its baseline and its noise. The gate turns figures into checks. The results hold
+shares and distances, and no value of the source unless the profile may store it.
+"""
 
 from synthouse.synth.storage.documents import Record
 
 
 class Figure(Record):
-    """One measure, beside what real rows score that nothing was fitted on."""
+    """One measurement of the synthetic rows, with what real rows that nothing was fitted on score in it."""
 
-    name: str
-    about: str = ""  # a column, a pair or a rule; or why there is no value
-    value: float | None = None
-    real: float | None = None
+    name: str  # the name of the check, or of one of the paper's measures
+    about: str = ""  # the column, pair or rule that was measured, or else why there is no value
+    value: float | None = None  # None if it could not be measured
+    real: float | None = None  # the baseline
     excess: float = 0  # by how much the value is worse than honest rows would score
     error: float = 0  # the excess's standard error
-    tests: int = 1  # of how many comparisons it is the worst
+    tests: int = 1  # the number of comparisons of which this is the worst
 
     @property
-    def gravity(self) -> tuple[float, float]:
-        """For ranking: first what noise leaves of the excess, so that a thin comparison does not hide a clear one."""
+    def severity(self) -> tuple[float, float]:
+        """The key for ranking figures: the excess less three standard errors, and then the value.
+
+        The noise is taken off so that a comparison of few rows does not hide a clear finding.
+        """
         return max(0, self.excess - 3 * self.error), self.value or 0
 
 
 class Chart(Record):
-    """Shares of all rows. A histogram has a label for each end, and bars have one each."""
+    """Shares of all rows, for drawing. A histogram has a label for each end, and a bar chart has one for each bar."""
 
     labels: list[str]
     real: list[float]
@@ -29,22 +36,28 @@ class Chart(Record):
 
 
 class ColumnComparison(Record):
+    """What the report shows of one column."""
+
     figure: Figure
     histogram: Chart | None
     bars: Chart
 
 
 class Associations(Record):
+    """The association matrices [columns, columns] of the real and of the synthetic rows."""
+
     columns: list[str]
     real: list[list[float]]
     synthetic: list[list[float]]
 
 
 class Measurements(Record):
-    rows: dict[str, int]  # how many of each table were compared
-    checked: list[Figure]  # for the gate
-    paper: list[Figure] = []  # noqa: RUF012
+    """Everything that one audit measured, for the gate and for the report."""
+
+    rows: dict[str, int]  # how many rows of each table were compared
+    checked: list[Figure]  # the figures that the gate judges
+    paper: list[Figure] = []  # the CTAB-GAN paper's measures  # noqa: RUF012
     columns: list[ColumnComparison] = []  # noqa: RUF012
-    pairs: list[Figure] = []  # noqa: RUF012
+    pairs: list[Figure] = []  # the worst pairs of columns  # noqa: RUF012
     associations: Associations | None = None
-    distances: Chart | None = None  # to the closest sample row
+    distances: Chart | None = None  # the histogram of distances to the nearest training row

@@ -1,12 +1,12 @@
-"""How many rows the metrics see. Spark's tasks import this, and so are spared the metrics' libraries."""
+"""How many rows the metrics read. It is a module of its own so that Spark's tasks need not import the metrics."""
 
 from synthouse.synth.profiling.profile import Profile
 
 MOST_SYNTHETIC_ROWS = 200_000
 MOST_REAL_ROWS = 500_000
-MOST_VALUES = 100_000_000  # of the real rows; the synthetic ones get their part of that
+MAX_VALUES = 100_000_000  # bounds the real rows of a wide table; the synthetic rows shrink in proportion
 
 
 def most_rows(rows: int, profile: Profile) -> int:
-    """Fewer of a wide table."""
-    return min(rows, MOST_VALUES * rows // MOST_REAL_ROWS // len(profile.columns))
+    """Return the row limit `rows`, reduced if the table is so wide that it would hold too many values."""
+    return min(rows, MAX_VALUES * rows // MOST_REAL_ROWS // len(profile.columns))

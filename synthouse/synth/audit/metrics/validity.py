@@ -1,4 +1,4 @@
-"""What must hold in every row: bounds, known categories, unique keys and the rules."""
+"""Checks what must hold in every row: numbers within bounds, known categories, unique keys and the rules."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,22 +19,25 @@ from synthouse.synth.columns.base import PROTECTED
 from synthouse.synth.profiling.profile import Profile
 
 ROW_CHECKS = ("ranges", "protected_values", "rules")
-ANY = None  # in place of a column or rule: the rows that any of them rejects
+ANY = None  # used instead of a column's or rule's name, to count the rows that break any of them
 
 
 @dataclass(frozen=True)
 class Violations:
+    """How many of some rows break each of ROW_CHECKS. The counts of several batches can be merged."""
+
     rows: int
     counts: Counter[tuple[str, str | None]]  # by check, and by column or rule
-    design_effect: float = 1  # how many rejected rows come together, as those of one subject do
+    design_effect: float = 1  # how many invalid rows tend to come together, as those of one subject do
 
     @staticmethod
     def of(rows: pa.RecordBatch | pa.Table, profile: Profile) -> "Violations":
+        """Check these rows against the profile."""
         counts: Counter[tuple[str, str | None]] = Counter()
         design_effect = 1.0
         for batch in pa.table(rows).to_batches():
             rejected = {check: np.zeros(len(batch), bool) for check in ROW_CHECKS}
-            for check, about, wrong in _breaches(batch, profile):
+            for check, about, wrong in _violations(batch, profile):
                 counts[check, about] += int(np.count_nonzero(wrong))
                 rejected[check] |= wrong
             counts.update({(check, ANY): int(np.count_nonzero(wrong)) for check, wrong in rejected.items()})
@@ -48,7 +51,11 @@ class Violations:
         )
 
     def figures(self, holdout: "Violations", exact: bool) -> Iterator[Figure]:
-        """Real rows have rare values too. An `exact` table must have none, and any other no more than they."""
+        """Yield a figure for each of ROW_CHECKS.
+
+        Real rows that the profile has not seen also break some checks, by having rare values. With `exact`, every
+        violation counts as excess all the same. Otherwise only the rate above the holdout's does.
+        """
         for check in ROW_CHECKS:
             named = Counter(
                 {about: rows for (of, about), rows in self.counts.items() if of == check and about and rows}
@@ -63,16 +70,17 @@ class Violations:
             yield figure.replace(excess=figure.value, error=0) if exact else figure
 
 
-def _breaches(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, str, Flags]]:
+def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, str, Flags]]:
+    """Yield each check's name, the column or rule that it is about, and the flags of the rows that break it."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     set_by_rule = (
         {name for rule in profile.rules for name in rule.answers_for} | profile.from_parents | profile.joined_columns
     )
-    for name, plan in profile.plans.items():
-        if isinstance(plan, Numeric) and name not in set_by_rule:
-            yield "ranges", name, ~plan.admits(columns[name])
-        elif isinstance(plan, Categorical) and name not in set_by_rule:
-            yield "protected_values", name, (plan.find(columns[name]) == PROTECTED) & ~values.nulls(columns[name])
+    for name, encoder in profile.plans.items():
+        if isinstance(encoder, Numeric) and name not in set_by_rule:
+            yield "ranges", name, ~encoder.admits(columns[name])
+        elif isinstance(encoder, Categorical) and name not in set_by_rule:
+            yield "protected_values", name, (encoder.find(columns[name]) == PROTECTED) & ~values.nulls(columns[name])
     structs = [name for name in nullable_structs(profile.arrow_schema) if name in columns]
     for rule in profile.rules:
         wrong = rule.broken_in(columns)
@@ -83,13 +91,18 @@ def _breaches(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, st
 
 
 def unique_keys(profile: Profile) -> list[str]:
-    plans = profile.drawn.items()
-    keys = [name for name, plan in plans if isinstance(plan, Key) and not plan.repeats and plan.entities is None]
+    """Return the generated key columns in which no value may repeat."""
+    encoders = profile.drawn.items()
+    keys = [
+        name
+        for name, encoder in encoders
+        if isinstance(encoder, Key) and not encoder.repeats and encoder.entities is None
+    ]
     return [name for name in keys if name not in profile.from_parents]
 
 
 def key_of(rows: pa.RecordBatch, names: list[str]) -> pa.Array:
-    """One value a row, for a key of one column or several. Null if a part of it is."""
+    """Return one value per row for a key of one or several columns. It is null if any part is null."""
     parts = [values.to_plain(rows[name]) for name in names]
     if len(parts) == 1:
         return parts[0]
@@ -97,18 +110,20 @@ def key_of(rows: pa.RecordBatch, names: list[str]) -> pa.Array:
 
 
 def into_buckets(keys: pa.ChunkedArray, buckets: int) -> Iterator[pa.Array]:
-    """Equal keys fall in the same bucket, so each can be searched for repeats on its own."""
+    """Split the non-null keys by hash. Equal keys share a bucket, so each bucket can be searched for repeats alone."""
     plain = values.to_plain(keys).drop_null()
-    places = hash_values(plain) % np.uint64(buckets) if buckets > 1 else np.zeros(len(plain), np.uint64)
-    order = np.argsort(places.astype(np.uint16), kind="stable")
-    return map(plain.take, np.split(order, np.searchsorted(places[order], np.arange(1, buckets))))
+    bucket_of_key = hash_values(plain) % np.uint64(buckets) if buckets > 1 else np.zeros(len(plain), np.uint64)
+    order = np.argsort(bucket_of_key.astype(np.uint16), kind="stable")
+    return map(plain.take, np.split(order, np.searchsorted(bucket_of_key[order], np.arange(1, buckets))))
 
 
 def count_repeats(bucket: Iterable[pa.Array]) -> int:
+    """Count the keys in one bucket that repeat an earlier one."""
     keys = pa.chunked_array(list(bucket))
     return len(keys) - pc.count_distinct(keys).as_py()
 
 
 def key_figure(repeats: dict[str, int], rows: int) -> Figure:
+    """Return the `keys` figure, given the number of repeats in each key."""
     share = max(repeats.values()) / rows
     return Figure(name="keys", about=", ".join(filter(repeats.get, repeats)), value=share, real=0, excess=share)
