@@ -39,7 +39,7 @@ class TaskGraph:
         audits = [self._add_until_audit(plan) for plan in plans]
         barrier = [self._add(first, "family_audited", *audits)] if len(plans) > 1 else []
         for plan, audit in zip(plans, audits, strict=True):
-            self._add(plan.name, "publish", *(barrier or [audit]))
+            self._add(plan.name, "publish", audit, *barrier)
 
     @staticmethod
     def of(config: Config, group: Iterable[str]) -> "TaskGraph":

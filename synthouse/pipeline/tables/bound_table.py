@@ -1,7 +1,8 @@
 """A table's config together with the columns of its source, from which the columns of its twin follow."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -13,14 +14,15 @@ from synthouse.synth.relational.link import Link, Reference
 from synthouse.synth.relational.settings import with_links
 
 
-class BoundTable(NamedTuple):
+@dataclass(frozen=True)
+class BoundTable:
     """A table's settings, and the dataset that they were checked against. `binding.bind_table` makes one."""
 
     settings: TableConfig
     dataset: Dataset
     references: list[Reference]
 
-    @property
+    @cached_property
     def output(self) -> pa.Schema:
         """The columns that the twin has."""
         if self.settings.is_copied:
@@ -29,7 +31,7 @@ class BoundTable(NamedTuple):
             )
         return self.selection.output
 
-    @property
+    @cached_property
     def selection(self) -> ColumnSelection:
         """The columns that are modelled: the table's own, and those of its parents that its SQL names."""
         links = [Link(reference=each, attributes=each.named_fields) for each in self.references]
