@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers
-from synthouse.synth.api import draw
+from synthouse.synth.api import profile_and_sample
 from synthouse.synth.audit.metrics import fidelity
 from synthouse.synth.audit.metrics.associations import associations
 from synthouse.synth.audit.metrics.encoded_table import AuditTables, Axis, EncodedTable
@@ -25,7 +25,7 @@ def main(data: Path) -> None:
     pq.write_table(other, folder / "other.parquet")
 
     unprotected = TableSettings.parse({"privacy": {"min_count": 1}, "sample": {"holdout_rows": 0}}, "")
-    axes = Axis.all_of(draw(real, unprotected, 0)[0])
+    axes = Axis.all_of(profile_and_sample(real, unprotected, 0)[0])
     trio = AuditTables(*(EncodedTable.of(rows, axes) for rows in (real, real, other)))
     variations = {each.about: each.value for each in fidelity.column_figures(trio) + fidelity.pair_figures(trio)}
     pairs = (f"{one} and {other}" for one in COLUMNS for other in COLUMNS)

@@ -11,7 +11,7 @@ import typer
 
 from benchmarks import harness, quality
 from synthouse import Synthesizer
-from synthouse.synth.api import draw
+from synthouse.synth.api import profile_and_sample
 from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.gate import AuditSettings
 from synthouse.synth.columns import Numeric
@@ -45,12 +45,12 @@ def trial(data: Path, table: str, variant: str, seed: int, model: dict[str, Any]
     if table == NOTEBOOK:
         train, holdout = (rows.drop_columns("education-num") for rows in (train, holdout))
     settings = TableSettings.parse({"label": label, "model": {"preset": "paper"}, **UNCUT}, "")
-    profile, strata, sample, _ = draw(train, settings, 0)
+    profile, strata, sample, _ = profile_and_sample(train, settings, 0)
 
     keys: dict[str, Any] = {}
     if variant != DEFAULT:
         of_model, of_numbers = VARIANTS[variant]
-        columns = {name: of_numbers for name, plan in profile.plans.items() if isinstance(plan, Numeric)}
+        columns = {name: of_numbers for name, plan in profile.encoders.items() if isinstance(plan, Numeric)}
         keys = {"model": {"preset": "paper", **model, **of_model}, "columns": columns, **UNCUT}
     synthetic: pa.Table = Synthesizer.fit(train, seed=seed, label=label, **keys).sample_arrow(len(train), seed=seed)
 

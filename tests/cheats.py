@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.api import draw
+from synthouse.synth.api import profile_and_sample
 from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.gate import AuditSettings, judge
-from synthouse.synth.audit.metrics.row_limits import MOST_SYNTHETIC_ROWS
+from synthouse.synth.audit.metrics.row_limits import MAX_SYNTHETIC_ROWS
 from synthouse.synth.audit.metrics.validity import Violations
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import TableSettings
@@ -20,14 +20,14 @@ class Auditor:
 
     def __init__(self, table, external_holdout=None, **settings):
         self.settings = TableSettings.parse(settings, "")
-        self.profile, self.strata, self.sample, self.holdout = draw(table, self.settings, 0)
+        self.profile, self.strata, self.sample, self.holdout = profile_and_sample(table, self.settings, 0)
         self.real = RealRows.of(self.profile, self.strata, self.sample, self.holdout)
         if external_holdout is not None:
-            self.holdout = self.real.strangers(external_holdout, self.profile.policy)
+            self.holdout = self.real.unseen_subjects(external_holdout, self.profile.policy)
             self.real = self.real.with_holdout(external_holdout, self.profile, self.strata)
 
     def measure(self, synthetic, **audit):
-        synthetic = some(synthetic, MOST_SYNTHETIC_ROWS)
+        synthetic = some(synthetic, MAX_SYNTHETIC_ROWS)
         found, held = (Violations.of(rows, self.profile) for rows in (synthetic, self.holdout))
         comparison = Comparison(self.profile, self.settings, AuditSettings.parse(audit, ""), self.real, synthetic)
         return comparison.measure(list(found.figures(held, exact=False)))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from synthouse.synth.api import draw
+from synthouse.synth.api import profile_and_sample
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.audit.metrics.validity import Violations
 from synthouse.synth.columns.base import RowSpan
@@ -103,4 +103,4 @@ def days(first, count):
 
 def profile_of(table, **settings):
     settings = TableSettings.parse({"rules": {"find": False}, **settings}, "")
-    return draw(table, settings, seed=0)[0]
+    return profile_and_sample(table, settings, seed=0)[0]

@@ -14,11 +14,14 @@ from synthouse.pipeline.runs.ids import Salt
 from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
+from synthouse.pipeline.tables.stable_keys import KeyShapes
 from synthouse.pipeline.targets.folder import FolderTarget
 from synthouse.pipeline.targets.group_commit import GroupCommit
 from synthouse.pipeline.targets.manifest import Manifest, StagedBatch
+from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.model.batch_plan import BatchPlan
 from synthouse.synth.model.card import ModelCard
+from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.migrations import FORMAT, MIGRATIONS
 
@@ -69,8 +72,9 @@ def test_format_2_keeps_keys_rules_the_rebalancing_and_the_report():
     assert Report.read(FORMATS / "2/run/report.json").verdict == Run(FORMATS / "2/run").verdict()
 
 
-def test_format_3_keeps_a_nightly_child_and_its_append_only_parent():
-    folder = FORMATS / "3/family"
+@pytest.mark.parametrize("format", ["3", "5"])
+def test_a_nightly_child_and_its_append_only_parent_open(format):
+    folder = FORMATS / format / "family"
     child = Run(next((folder / "work/payments").glob("2026-03-01-*")))
     parent, manifests = child.parents["customers"], sorted(folder.rglob("_manifest.json"))
     customers, payments = map(Manifest.read, manifests)
@@ -88,7 +92,7 @@ def test_format_4_keeps_subjects_check_digits_json_the_locale_and_the_salt():
     folder = FORMATS / "4"
     profile, rows = ModelCard.of(folder / "subjects").profile, Synthesizer.load(folder / "subjects").sample(1500)
     assert len(profile.policy.subjects) == 1
-    assert profile.plans["name"].locale == "nl_NL"
+    assert profile.encoders["name"].locale == "nl_NL"
     assert rows["rekening"].map(iban.is_valid).all()
     assert rows["polis"].nunique() == pytest.approx(150, rel=0.1)
     assert {tuple(json.loads(text)) for text in rows["extra"]} == {("mail",)}
@@ -130,3 +134,35 @@ def test_a_model_that_is_saved_again_remembers_the_format_that_it_was_trained_un
 def test_every_migration_belongs_to_a_document():
     kinds = {document.kind for document in Document.__subclasses__()}
     assert {kind for steps in MIGRATIONS.values() for kind in steps} == kinds - {""}
+
+
+DOCUMENTS = {
+    "run.json": RunSpec,
+    "_manifest.json": Manifest,
+    "model.json": ModelCard,
+    "profile.json": Profile,
+    "provenance.json": Provenance,
+    "plan.json": BatchPlan,
+    "batch.json": StagedBatch,
+    "keys.json": KeyShapes,
+    "report.json": Report,
+    "verdict.json": Verdict,
+    "replacing.json": GroupCommit,
+    "source.json": Dataset,
+}
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_no_stored_field_is_lost(name):
+    """A field that was renamed without a migration would be ignored on reading, and silently take its default."""
+    paths = list(FORMATS.rglob(name))
+    assert paths
+    for path in paths:
+        DOCUMENTS[name].model_validate(json.loads(path.read_text()), extra="forbid")
+
+
+def test_format_3_keeps_lookup_parents_and_the_parents_columns_that_sql_names():
+    customers, lines = (Profile.read(FORMATS / "3/shop" / name / "profile.json") for name in ("customers", "lines"))
+    roles = [(link.reference.role, link.reference.sql_columns) for link in customers.links + lines.links]
+    assert roles == [("lookup", []), ("main", ["ordered"]), ("other", ["price"])]
+    assert any(rule.has_parent_bound for rule in lines.rules if rule.kind == "ordering")

@@ -54,7 +54,7 @@ def _draw_rows(attempt: Attempt, staged: StoragePath, schema: pa.Schema) -> list
     allocation = ChildAllocation.of(
         attempt.spark(), parents, spec.rows_to_generate, not spec.follows_parent, spec.batch_seed, day_number(spec.date)
     )
-    model = model.mixed(allocation.rows, model.card.rebalance, conditions={})
+    model = model.with_shares(allocation.rows, model.card.rebalance, conditions={})
     mix = model.mix  # only this is sent to the tasks, which load the model themselves
 
     def measure_in_task(_: int) -> list[int]:
@@ -65,11 +65,11 @@ def _draw_rows(attempt: Attempt, staged: StoragePath, schema: pa.Schema) -> list
         [rows_per_file] = gather(attempt.spark(), [0], measure_in_task)
     elif rows_per_file is None:
         rows_per_file = _rows_per_file(model, allocation, day)
-    plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day).replace(first=spec.published_rows)
+    plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day).replace(published_rows=spec.published_rows)
     plan.write(attempt.folder / "plan.json")
     progress = attempt.folder / "progress"
     progress.mkdir()
-    date_columns = [name for name in run.target.partition if name in model.card.profile.plans]
+    date_columns = [name for name in run.target.partition if name in model.card.profile.encoders]
 
     def write(chunk: int) -> list[DataFile]:
         model = replace(Model.load(model_folder, _task_device()), mix=mix)

@@ -149,7 +149,9 @@ class Synthesizer:
             raise InputError("rows cannot be negative.")
         self._model.card.check_has_no_parents()
         asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
-        model = self._model.mixed(rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()})
+        model = self._model.with_shares(
+            rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()}
+        )
         day = datetime.datetime.now(datetime.UTC).toordinal() if model.card.profile.timeline else seed
         plan = model.plan(rows, max(rows, 1), derive(seed), day)
         batches = [batch for chunk in plan.chunks for batch in model.generate(plan, chunk)]
@@ -210,21 +212,25 @@ def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
 
 def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, TrainingSample]:
     """Run the profile and sample stages in this process, and return what `Model.train` needs."""
-    profile, strata, sample, _ = draw(table, settings, seed)
+    profile, strata, sample, _ = profile_and_sample(table, settings, seed)
     return profile, TrainingSample.of(sample, profile, strata, seed)
 
 
-def draw(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, Strata, pa.Table, pa.Table]:
+def profile_and_sample(
+    table: pa.Table, settings: TableSettings, seed: int
+) -> tuple[Profile, Strata, pa.Table, pa.Table]:
     """Profile a table and draw its sample. Return the profile, the strata, the sample's rows and the holdout's."""
     selection = ColumnSelection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
-    kept = table.select(selection.stored(selection.flat.names).names)
+    kept = table.select(selection.source_fields(selection.flat.names).names)
     stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
 
-    def scan(schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]) -> list[Any]:
+    def scan(
+        schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
+    ) -> list[Any]:
         """Make one pass over the table as a single batch. This implements `arrow.scan.Scan`."""
-        return [settle(*part) for part in enumerate(tally(RowBatch(flatten(stored, schema))))]
+        return [finalise(*part) for part in enumerate(summarise(RowBatch(flatten(stored, schema))))]
 
     policy = find_policy(scan, selection.flat, len(table), settings)
     profiler = Profiler(selection, len(table), settings, policy)

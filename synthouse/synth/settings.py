@@ -141,6 +141,9 @@ class ColumnSettings(ConfigSection):
         return self
 
 
+NO_COLUMN_SETTINGS = ColumnSettings()
+
+
 class SampleSettings(ConfigSection):
     """The keys under `sample`: the sizes of the training sample and the holdout, and how the sample is stratified."""
 
@@ -294,7 +297,9 @@ class TableSettings(ConfigSection):
     @model_validator(mode="after")
     def _check_rebalance_is_possible(self) -> Self:
         if self.rebalance and self.model.paper:
-            raise ValueError("rebalance does not go with preset: paper, whose generator is told no class")
+            raise ValueError(
+                "rebalance does not go with preset: paper, whose generator cannot be conditioned on a class"
+            )
         return self
 
     @property
@@ -350,7 +355,7 @@ class TableSettings(ConfigSection):
         return None
 
     @property
-    def key(self) -> str | None:
+    def key_column(self) -> str | None:
         """The name of the first column that is declared with `kind: key`, if there is one."""
         return next((name for name, column in self.columns.items() if column.kind == "key"), None)
 
@@ -360,4 +365,4 @@ class TableSettings(ConfigSection):
 
     def column(self, name: str) -> ColumnSettings:
         """Return the settings of a column, or the defaults if the config does not mention it."""
-        return self.columns.get(name, ColumnSettings())
+        return self.columns.get(name, NO_COLUMN_SETTINGS)

@@ -61,7 +61,7 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
 def test_one_bad_row_in_any_task_is_found_and_not_quoted(synthouse, shop, tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 1000)
     monkeypatch.setattr(inspection, "KEYS_PER_BUCKET", 1000)
-    monkeypatch.setattr(inspection, "MOST_SYNTHETIC_ROWS", 300)
+    monkeypatch.setattr(inspection, "MAX_SYNTHETIC_ROWS", 300)
 
     def spoil(rows, run):
         frame = rows.to_pandas()

@@ -242,7 +242,7 @@ def test_init_prints_a_config_whose_lines_all_work(synthouse, tmp_path):
     (tmp_path / "init.yaml").write_text(text.replace('      # "', '      "'))
     assert "4,000 rows of 8 columns" in synthouse("validate", "init.yaml").stdout
     settings = load_config(tmp_path / "init.yaml").tables["my_customers"]
-    assert prepare(table, settings, 0)[0].plans["amount"].logarithm
+    assert prepare(table, settings, 0)[0].encoders["amount"].logarithm
 
 
 @pytest.mark.parametrize("method", ["conditional", "htte"])

@@ -103,4 +103,4 @@ def test_init_and_the_summary_show_each_decision_with_the_line_that_changes_it(s
     assert "{public: true} keeps the real values" in text
     (tmp_path / "init.yaml").write_text(text.replace('      # "', '      "').replace("# - ", "- "))
     profile = prepare(table, load_config(tmp_path / "init.yaml").tables["customers"], 0)[0]
-    assert (profile.plans["zip"].kind, profile.plans["email"].kind, profile.rules) == ("surrogate", "fake", [])
+    assert (profile.encoders["zip"].kind, profile.encoders["email"].kind, profile.rules) == ("surrogate", "fake", [])

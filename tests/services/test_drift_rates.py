@@ -40,7 +40,7 @@ def test_unchanged_data_seldom_retrains_and_ten_points_always_do(draw, category)
     def with_move(seed):
         """The next draw's profile, with that of the one column replaced."""
         [moved] = profile_of(moved_by_ten_points(tables[seed + 1].select([category]), category, seed)).columns
-        columns = [moved if each.plan.name == category else each for each in profiles[seed + 1].columns]
+        columns = [moved if each.encoder.name == category else each for each in profiles[seed + 1].columns]
         return profiles[seed + 1].replace(columns=columns)
 
     found = sum(category in (drift(profiles[seed], with_move(seed)) or "") for seed in range(TRIALS))

@@ -24,7 +24,7 @@ from synthouse.synth.arrow.hashing import hash_rows
 from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.gate import AuditSettings, judge
 from synthouse.synth.audit.metrics.results import Figure
-from synthouse.synth.audit.metrics.row_limits import MOST_REAL_ROWS, most_rows
+from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, row_limit
 from synthouse.synth.audit.metrics.validity import ROW_CHECKS, Violations
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
@@ -70,7 +70,7 @@ class ComparedTables:
         for name in [*sensitive, *filter(None, [label, subject])]:
             if name not in names:
                 raise InputError(f"The tables share no column {name!r} that can be compared. {suggest(name, names)}")
-        sample = {"rows": MOST_REAL_ROWS, "stratify_by": []}
+        sample = {"rows": MAX_REAL_ROWS, "stratify_by": []}
         marked = {name: {"sensitive": True} for name in sensitive}
         asked = {"label": label, "columns": columns | marked, "sample": sample, "privacy": {"subject": subject}}
         return TableSettings.parse(asked, "")
@@ -85,7 +85,7 @@ def compare_tables(tables: ComparedTables, title: str, settings: TableSettings, 
         spark = start_spark(SparkConfig().for_stage("profile"), scratch / "spark.log")
         with display.step("profile"):
             profile = profile_source(spark, tables.real, settings)
-            sample = settings.sample.model_copy(update={"rows": most_rows(MOST_REAL_ROWS, profile)})
+            sample = settings.sample.model_copy(update={"rows": row_limit(MAX_REAL_ROWS, profile)})
             scan, bounded = SparkScan.of(spark, tables.real, settings), settings.model_copy(update={"sample": sample})
             strata, rows, holdout = draw_sample(scan, profile, bounded, 0, scratch / "sample")
         profiled = time.monotonic()
@@ -95,7 +95,7 @@ def compare_tables(tables: ComparedTables, title: str, settings: TableSettings, 
             if tables.holdout:
                 given = inspect(spark, tables.holdout, profile, scratch).drawn
                 _check_holdout_is_unseen(real.together, given)
-                real, holdout = real.with_holdout(given, profile, strata), real.strangers(given, profile.policy)
+                real, holdout = real.with_holdout(given, profile, strata), real.unseen_subjects(given, profile.policy)
             validity = [tables.schema_figure, *found.validity(Violations.of(holdout, profile), exact=False)]
             measured = Comparison(profile, settings, audit, real, found.drawn).measure(validity)
     held = f"{tables.holdout.rows:,} rows" if tables.holdout else "none; some of the real rows stand in for it"

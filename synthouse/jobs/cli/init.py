@@ -121,20 +121,22 @@ def _decisions(settings: TableSettings, profile: Profile, proposal: Proposal) ->
     lines += [
         _column_line(column, profile)
         for column in profile.columns
-        if column.plan.name not in {*proposal.key, *proposal.references}
+        if column.encoder.name not in {*proposal.key, *proposal.references}
     ]
     rules = "".join(f"        # - {as_yaml(rule.name)}  # {rule.describe()}\n" for rule in profile.rules)
     return COLUMNS + "".join(f"      {line}\n" for line in lines) + (rules and RULES + rules)
 
 
 def _column_line(column: ColumnProfile, profile: Profile) -> str:
-    plan = column.plan
-    keys = [f"kind: {plan.kind}"]
-    if isinstance(plan, Numeric):
-        keys += [f"{key}: true" for key, on in (("long_tail", plan.logarithm), ("single_peak", plan.single_peak)) if on]
-    if isinstance(plan, Fake):
-        keys.append(f"provider: {plan.provider}")
+    encoder = column.encoder
+    keys = [f"kind: {encoder.kind}"]
+    if isinstance(encoder, Numeric):
+        keys += [
+            f"{key}: true" for key, on in (("long_tail", encoder.logarithm), ("single_peak", encoder.single_peak)) if on
+        ]
+    if isinstance(encoder, Fake):
+        keys.append(f"provider: {encoder.provider}")
     counts = f"{column.distinct:,} distinct" + (f", {column.nulls / column.rows:.1%} null" if column.nulls else "")
     change = "; {public: true} keeps the real values" if may_be_public(column, profile) else ""
-    comment = " ".join(f"{plan.field.type}, {counts}: {describe_column(column, profile)}{change}".split())
-    return f"# {as_yaml(plan.name)}: {{{', '.join(keys)}}}  # {comment}"
+    comment = " ".join(f"{encoder.field.type}, {counts}: {describe_column(column, profile)}{change}".split())
+    return f"# {as_yaml(encoder.name)}: {{{', '.join(keys)}}}  # {comment}"

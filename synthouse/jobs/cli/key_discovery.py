@@ -62,11 +62,11 @@ def propose(
 
 def _key_candidates(source: Dataset, profile: Profile) -> dict[str, ColumnProfile]:
     """Return the columns whose type a key can have."""
-    own = {each.plan.name: each for each in profile.columns if each.plan.name in source.arrow_schema.names}
+    own = {each.encoder.name: each for each in profile.columns if each.encoder.name in source.arrow_schema.names}
     return {
         name: each
         for name, each in own.items()
-        if values.is_text(each.plan.field.type) or values.largest_whole(each.plan.field.type)
+        if values.is_text(each.encoder.field.type) or values.max_exact_integer(each.encoder.field.type)
     }
 
 
@@ -91,16 +91,16 @@ def _references(
     tried = {}
     for column, own in columns[name].items():
         for parent, key in ((other, key) for other in keys if other != name for key in keys[other]):
-            agree, type = _names_agree(name, column, parent, key), own.plan.field.type
+            agree, type = _names_agree(name, column, parent, key), own.encoder.field.type
             may_be_code = (
                 values.is_text(type)
                 and column not in keys[name]
                 and MIN_CODES <= own.distinct <= 2 * sources[parent].rows
             )
-            if (agree or may_be_code) and can_join(columns[parent][key].plan.field.type, type):
+            if (agree or may_be_code) and can_join(columns[parent][key].encoder.field.type, type):
                 tried[column, parent, key] = agree
     references = [
-        Reference(column=column, table=parent, key=key, role="listed", may_be_null=True, offered=[])
+        Reference(column=column, table=parent, key=key, role="lookup", may_be_null=True, parent_fields=[])
         for column, parent, key in tried
     ]
     links = [(Link(reference=each), ParentTable([sources[each.table]])) for each in references]
@@ -141,7 +141,7 @@ def _composite_key(
     lines = [
         name
         for name, each in columns.items()
-        if re.search(LINE_WORDS, words_of(name)) and values.largest_whole(each.plan.field.type)
+        if re.search(LINE_WORDS, words_of(name)) and values.max_exact_integer(each.encoder.field.type)
     ]
     key = main + lines[:1]
     return key if len(key) == 2 and count_repeats(spark, [source], [key]) == [0] else []

@@ -53,12 +53,12 @@ def print_summary(run: Run, with_heading: bool) -> None:
 def _print_decisions(console: Console, profile: Profile) -> None:
     columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
     for column in own_columns(profile):
-        columns.add_row(column.plan.name, str(column.plan.field.type), describe_column(column, profile))
+        columns.add_row(column.encoder.name, str(column.encoder.field.type), describe_column(column, profile))
     console.print("", columns, "")
     for column in own_columns(profile):
         if may_be_public(column, profile):
-            line = f"columns: {{{as_yaml(column.plan.name)}: {{public: true}}}}"
-            _say(console, "Made up", f"{column.plan.name}. If its values are public, keep them with {line}")
+            line = f"columns: {{{as_yaml(column.encoder.name)}: {{public: true}}}}"
+            _say(console, "Made up", f"{column.encoder.name}. If its values are public, keep them with {line}")
     for rule in profile.rules:
         _say(console, "Rule", describe_rule(rule))
 

@@ -20,7 +20,7 @@ from synthouse.pipeline.spark.tasks import map_reduce
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.audit.metrics import validity
 from synthouse.synth.audit.metrics.results import Figure
-from synthouse.synth.audit.metrics.row_limits import MOST_SYNTHETIC_ROWS, most_rows
+from synthouse.synth.audit.metrics.row_limits import MAX_SYNTHETIC_ROWS, row_limit
 from synthouse.synth.audit.metrics.validity import Violations
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError
@@ -48,8 +48,8 @@ def inspect(
     spark: SparkSession, table: Dataset, profile: Profile, scratch: StoragePath, date: datetime.date | None = None
 ) -> Inspection:
     """Check a table against a profile. For a windowed table, `date` is the date of its rows."""
-    splits, keys, wanted = table.splits(), validity.unique_keys(profile), most_rows(MOST_SYNTHETIC_ROWS, profile)
-    by_rule = {name for rule in profile.rules if profile.parent_conditioning for name in rule.answers_for}
+    splits, keys, wanted = table.splits(), validity.unique_keys(profile), row_limit(MAX_SYNTHETIC_ROWS, profile)
+    by_rule = {name for rule in profile.rules if profile.parent_conditioning for name in rule.unchecked_columns}
     by_rule |= profile.timeline.moving if profile.timeline else set()
     stored, partitions = table.arrow_schema, [name for name in table.partition_by if name not in by_rule]
     share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_PER_BUCKET), MAX_BUCKETS)
@@ -59,7 +59,7 @@ def inspect(
         rng, counts, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
         for batch in _read(numbered[1], stored, partitions, profile, schema):
             if profile.timeline and date:
-                batch = profile.timeline.anchored(batch, day_number(date))
+                batch = profile.timeline.at_reference_date(batch, day_number(date))
             counts.append(Violations.of(batch, profile))
             drawn.append(batch.filter(rng.random(len(batch)) < share))
             key_batches.append(batch.select(keys))
@@ -103,14 +103,14 @@ def _read(
     for rows in split.read(as_text):
         batch = rows.batch
         for name in partitions:
-            plan = profile.plans[name]
-            assert isinstance(plan, Categorical)
+            encoder = profile.encoders[name]
+            assert isinstance(encoder, Categorical)
             # An empty string shares null's folder.
-            known, found = plan.typed.cast(pa.string()).fill_null(""), batch[name].fill_null("")
+            known, found = encoder.typed.cast(pa.string()).fill_null(""), batch[name].fill_null("")
             if (pieces := pc.index_in(found, known)).null_count:
                 raise InputError(f"A folder names a value of {name!r} that the profile does not have.")
-            batch = batch.set_column(batch.schema.get_field_index(name), name, plan.typed.take(pieces))
+            batch = batch.set_column(batch.schema.get_field_index(name), name, encoder.typed.take(pieces))
         try:
             yield flatten(batch, flat)
         except pa.ArrowInvalid:  # its message quotes the value
-            raise InputError(f"{split.root / rows.file} has dates or decimals that are spelled otherwise.") from None
+            raise InputError(f"{split.root / rows.file} has dates or decimals in another format.") from None

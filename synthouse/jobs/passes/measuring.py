@@ -127,13 +127,17 @@ def _staged_dataset(run: Run, schema: pa.Schema) -> Dataset:
 def _checkable_profile(card: ModelCard) -> Profile:
     """Return the model's profile without the columns and rules that cannot be checked on the written files."""
     profile = card.profile
-    dropped = set(profile.plans) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
+    dropped = set(profile.encoders) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
     # A partition folder does not tell null from the empty string.
     partitions = profile.select(card.partition_by)
-    inexact = {plan.name for plan in partitions if isinstance(plan, Categorical) and {"", None} <= set(plan.categories)}
+    inexact = {
+        encoder.name
+        for encoder in partitions
+        if isinstance(encoder, Categorical) and {"", None} <= set(encoder.categories)
+    }
     # A row whose cell has no generated parent is given a parent from another cell.
     inexact |= {link.cell_column for link in profile.links}
     return profile.replace(
-        columns=[column for column in profile.columns if column.plan.name not in dropped],
+        columns=[column for column in profile.columns if column.encoder.name not in dropped],
         rules=[rule for rule in profile.rules if (dropped | inexact).isdisjoint(rule.reads)],
     )

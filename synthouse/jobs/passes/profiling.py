@@ -17,7 +17,7 @@ def profile_source(spark: SparkSession, source: Dataset, settings: TableSettings
     scan, timeline = SparkScan.of(spark, source, settings), None
     flat = scan.selection.flat
     if source.look_back:
-        timeline = find_timeline(scan, flat, source.rows, source.look_back.dating, settings)
+        timeline = find_timeline(scan, flat, source.rows, source.look_back.date_column, settings)
         scan = SparkScan.of(spark, source, settings, timeline)
     policy = find_policy(scan, flat, source.rows, settings)
     capped = RowCaps.find(scan, flat, source.rows, policy).over(scan)

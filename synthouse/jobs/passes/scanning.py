@@ -29,26 +29,26 @@ class FlatReader:
 
     def __call__(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
         for rows in (
-            self._in_window(split, schema) if self.look_back else split.read(self.selection.stored(schema.names))
+            self._in_window(split, schema) if self.look_back else split.read(self.selection.source_fields(schema.names))
         ):
             try:
                 yield replace(rows, batch=flatten(rows.batch, schema))
             except pa.ArrowInvalid:  # its message quotes the value
                 raise InputError(
-                    f"{split.root / rows.file} has dates or decimals that are spelled otherwise than the model's."
+                    f"{split.root / rows.file} has dates or decimals in another format than the model's."
                 ) from None
 
     def _in_window(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
         assert self.look_back is not None
-        dating = self.look_back.dating
-        needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, dating.column}
+        date_column = self.look_back.date_column
+        needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, date_column.column}
         flat = pa.schema([field for field in self.selection.flat if field.name in needed])
-        for rows in split.read(self.selection.stored(flat.names)):
-            places, days = self.look_back.find(rows.batch)
-            if len(places):
-                batch = flatten(rows.batch if len(places) == len(rows.batch) else rows.batch.take(places), flat)
-                batch = self.timeline.anchored(batch, days) if self.timeline else batch
-                yield replace(rows, batch=batch, places=places, days=days)
+        for rows in split.read(self.selection.source_fields(flat.names)):
+            positions, days = self.look_back.find(rows.batch)
+            if len(positions):
+                batch = flatten(rows.batch if len(positions) == len(rows.batch) else rows.batch.take(positions), flat)
+                batch = self.timeline.at_reference_date(batch, days) if self.timeline else batch
+                yield replace(rows, batch=batch, positions=positions, days=days)
 
 
 def read_parts(paths: list[StoragePath], schema: pa.Schema) -> pa.Table:
@@ -77,15 +77,18 @@ class SparkScan:
         return self.read.selection
 
     def __call__(
-        self, schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]
+        self, schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
     ) -> list[Any]:
         read = self.read
 
-        def tally_split(split: Split) -> list[Any]:
-            return reduce(lambda one, other: list(map(_merge, one, other)), map(tally, read(split, schema)))
+        def summarise_split(split: Split) -> list[Any]:
+            return reduce(lambda one, other: list(map(_merge, one, other)), map(summarise, read(split, schema)))
 
         return map_reduce(
-            self.spark, self.source.splits(), tally_split, lambda index, parts: settle(index, reduce(_merge, parts))
+            self.spark,
+            self.source.splits(),
+            summarise_split,
+            lambda index, parts: finalise(index, reduce(_merge, parts)),
         )
 
 

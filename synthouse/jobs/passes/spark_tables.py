@@ -43,7 +43,7 @@ def _open_over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig, d
         raise InputError(
             f"jdbc.split_by: {jdbc.split_by!r} is no whole number or date. {suggest(str(jdbc.split_by), splittable)}"
         )
-    preferred = jdbc.split_by, table.key, table.main_column
+    preferred = jdbc.split_by, table.key_column, table.main_column
     column = next((name for name in (*preferred, *splittable) if name in splittable), None)
     if column is None or jdbc.partitions == 1:
         return whole
@@ -71,8 +71,8 @@ def _in_look_back(rows: DataFrame, window: WindowConfig, date: datetime.date) ->
     column, type = quoted_column(window.column), rows.schema[window.column].dataType
     days = date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN, date + LOOK_BACK_MARGIN
 
-    def between(spelling: str) -> Column:
-        return column.between(*(functions.lit(day.strftime(spelling)).cast(type) for day in days))
+    def between(date_format: str) -> Column:
+        return column.between(*(functions.lit(day.strftime(date_format)).cast(type) for day in days))
 
     if isinstance(type, types.StringType):
         return between(ISO) | between(PACKED)

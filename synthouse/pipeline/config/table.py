@@ -168,7 +168,7 @@ class TableConfig(TableSettings):
     def for_extract(self) -> str:
         """Return the settings that the extract stage needs, as JSON that is short enough for a command line."""
         keys: dict[str, Any] = dict.fromkeys(["source", "table", "jdbc", "target", "window"], True)
-        keys["columns"] = {self.key, self.main_column} - {None}
+        keys["columns"] = {self.key_column, self.main_column} - {None}
         return self.model_dump_json(include=keys, exclude_none=True)
 
     def with_settings(self, origin: str = "", **keys: Any) -> "TableConfig":

@@ -38,14 +38,14 @@ class DatasetFile(Record):
 class LookBack(Record):
     """The range of dates whose rows a windowed table learns from. `first` and `last` count days since 1970."""
 
-    dating: DateColumn
+    date_column: DateColumn
     first: int
     last: int
     dates: int = 1  # how many dates in the range have rows
 
     def find(self, batch: pa.RecordBatch) -> tuple[Ints, Ints]:
         """Return the positions of the rows that lie in the range, and their days since 1970."""
-        days = self.dating.days(batch[self.dating.column]).fill_null(self.first - 1).to_numpy()
+        days = self.date_column.days(batch[self.date_column.column]).fill_null(self.first - 1).to_numpy()
         positions = np.flatnonzero((days >= self.first) & (days <= self.last))
         return positions, days[positions]
 

@@ -44,4 +44,4 @@ class JoinedColumns(Record):
         known = values.with_nulls(keys, joined[field.name].fill_null(False).to_numpy())
         if field.nullable:
             return known
-        return keys if known.null_count == len(keys) else values.without_nulls(known, np.random.default_rng(0))
+        return keys if known.null_count == len(keys) else values.fill_nulls_randomly(known, np.random.default_rng(0))

@@ -14,14 +14,14 @@ from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.relational.link import Link
 from synthouse.synth.rules.base import Rule, percent
 from synthouse.synth.settings import RebalanceSettings
-from synthouse.synth.window.timeline import ANCHOR
+from synthouse.synth.window.timeline import REFERENCE_DATE
 
 BY_CLASS = "Columns and pairs are also compared class by class. Charts show the rows at the source's shares."
 
 
 def own_columns(profile: Profile) -> list[ColumnProfile]:
     """Return the table's own columns, without those that a join with its parents added."""
-    return [column for column in profile.columns if column.plan.name not in {*profile.joined_columns, SUBJECT}]
+    return [column for column in profile.columns if column.encoder.name not in {*profile.joined_columns, SUBJECT}]
 
 
 def describe_link(link: Link) -> str:
@@ -29,7 +29,7 @@ def describe_link(link: Link) -> str:
     how = {
         "main": f"rows are made for each, given its {names}" if names else "rows are made for each",
         "other": f"chosen by its {names}" if link.cells.forks else "chosen",
-        "listed": "as a category",
+        "lookup": "as a category",
     }
     fate = "become null" if reference.may_be_null else "are left out" if reference.role == "main" else "get a parent"
     orphans = f"; the source's orphans ({percent(link.orphan_share)}) {fate}" if link.orphan_share else ""
@@ -37,31 +37,31 @@ def describe_link(link: Link) -> str:
 
 
 def describe_column(column: ColumnProfile, profile: Profile) -> str:
-    plan, timeline = column.plan, profile.timeline
+    encoder, timeline = column.encoder, profile.timeline
     for link in profile.links:
-        if plan.name in (link.reference.column, link.reference.line):
-            return "line number" if plan.name == link.reference.line else describe_link(link)
-    if timeline and plan.name in timeline.parts:
-        return f"{timeline.parts[plan.name].name} of {timeline.parts[plan.name].of}"
-    if timeline and plan.name == timeline.dating.column and timeline.dating.spelling:
+        if encoder.name in (link.reference.column, link.reference.line):
+            return "line number" if encoder.name == link.reference.line else describe_link(link)
+    if timeline and encoder.name in timeline.parts:
+        return f"{timeline.parts[encoder.name].name} of {timeline.parts[encoder.name].of}"
+    if timeline and encoder.name == timeline.date_column.column and timeline.date_column.format:
         return "the batch's date"
-    if plan.name not in profile.drawn:
+    if encoder.name not in profile.drawn:
         return "by rule"
-    if isinstance(plan, MadeUp):
-        return plan.describe() + ("" if plan.reason == "declared" else f"; recognised by {plan.reason}")
+    if isinstance(encoder, MadeUp):
+        return encoder.describe() + ("" if encoder.reason == "declared" else f"; recognised by {encoder.reason}")
     notes = {
-        "moves with the date": timeline and plan.name in timeline.stamps,
-        "stored as text": column.spelled_with,
+        "moves with the date": timeline and encoder.name in timeline.shifted_columns,
+        "stored as text": column.text_separator,
         f"rare values replaced in {column.replaced:,} of {column.rows:,} rows": column.replaced,
         "KEEPS ITS REAL VALUES as a label, stratum or partition, but looks like identifiers": column.exposed,
     }
-    return "; ".join([plan.describe(), *(note for note, holds in notes.items() if holds)])
+    return "; ".join([encoder.describe(), *(note for note, holds in notes.items() if holds)])
 
 
 def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
     """Whether a column is made up only as a precaution, so that the user may want to declare it public."""
-    plan = column.plan
-    return isinstance(plan, MadeUp) and plan.reason != "declared" and plan.name in profile.drawn
+    encoder = column.encoder
+    return isinstance(encoder, MadeUp) and encoder.reason != "declared" and encoder.name in profile.drawn
 
 
 def describe_rule(rule: Rule) -> str:
@@ -71,7 +71,8 @@ def describe_rule(rule: Rule) -> str:
 def decisions_of(profile: Profile) -> Decisions:
     return Decisions(
         columns=[
-            (each.plan.name, str(each.plan.field.type), describe_column(each, profile)) for each in own_columns(profile)
+            (each.encoder.name, str(each.encoder.field.type), describe_column(each, profile))
+            for each in own_columns(profile)
         ],
         rules=list(map(describe_rule, profile.rules)),
     )
@@ -91,7 +92,8 @@ def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
     facts = {
         "Batch": f"{run.rows:,} rows for {spec.date}, from {origin}",
         "Warning": " ".join(spec.warnings),
-        "Window": window and f"{window.lookback_days} days of {window.column}, shown as if each row were of {ANCHOR}",
+        "Window": window
+        and f"{window.lookback_days} days of {window.column}, shown as if each row were of {REFERENCE_DATE}",
         "Model": f"{describe_choice(run.model)}: {describe_training(card.engine, card.training)}",
         "Privacy": None if run.model.is_new else "The checks are those of the model's first batch.",
         "Protection": card.profile.policy.describe(),

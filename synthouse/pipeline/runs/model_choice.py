@@ -80,7 +80,7 @@ def _why_unusable(model: StoragePath, run: Run, profile: Profile) -> str | None:
 
 
 def _append_only_keys(profile: Profile) -> set[str]:
-    return {name for name, plan in profile.plans.items() if isinstance(plan, Key) and plan.is_lasting}
+    return {name for name, encoder in profile.encoders.items() if isinstance(encoder, Key) and encoder.is_append_only}
 
 
 def _model_settings(table: TableConfig, seed: int) -> dict[str, Any]:

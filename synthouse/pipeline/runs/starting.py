@@ -149,7 +149,7 @@ def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Ru
     paths = {"source": table.source, "table": None, "jdbc": None, "target": table.target, "target_format": "parquet"}
     settings = as_trained.model_copy(update=paths).with_overrides(table.rows)
     settings_hash = config_hash(config.seed, settings)
-    target = _writable_target(settings, date_folder_of(timeline.dating if timeline else None, date), overwrite)
+    target = _writable_target(settings, date_folder_of(timeline.date_column if timeline else None, date), overwrite)
     spec = RunSpec(
         id=f"{date}-{salted(config.workdir, name, digest(name, settings_hash, card.model_dump_json()))}",
         table=name,

@@ -34,7 +34,7 @@ class Window:
     @property
     def date_column(self) -> DateColumn:
         assert self.dataset.look_back is not None
-        return self.dataset.look_back.dating
+        return self.dataset.look_back.date_column
 
     @property
     def own_rows(self) -> int:
@@ -60,7 +60,7 @@ def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.dat
     if "%" in window.ready_marker:
         paths = [source / date.strftime(window.ready_marker)]
     else:
-        folders = (hive.folder_for({window.column: date.strftime(spelling)}) for spelling in (ISO, PACKED))
+        folders = (hive.folder_for({window.column: date.strftime(date_format)}) for date_format in (ISO, PACKED))
         paths = [source / folder / window.ready_marker for folder in folders]
     return None if any(path.exists() for path in paths) else paths[0]
 
@@ -86,14 +86,14 @@ def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> 
     own_source, source = merge_footers(root, own), merge_footers(root, [(each.file, each.schema) for each in counted])
     source = source.select_fields(own_source.fields)  # a column that only earlier dates have was dropped
     rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
-    look_back = LookBack(dating=date_column_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
+    look_back = LookBack(date_column=date_column_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
     return Window(source.replace(look_back=look_back), own_source.fields, rows_by_day, date)
 
 
 def date_column_of(source: Dataset, window: WindowConfig) -> DateColumn:
     """Describe how the window's column holds its dates, or raise if it holds none."""
-    dating = _date_column(source.arrow_schema, window, source.root)
-    return dating.replace(spelling=_date_format(source, dating))
+    date_column = _date_column(source.arrow_schema, window, source.root)
+    return date_column.replace(format=_date_format(source, date_column))
 
 
 def _date_column(schema: pa.Schema, window: WindowConfig, where: StoragePath) -> DateColumn:
@@ -151,32 +151,34 @@ def _days_in_groups(
     root: StoragePath, file: DatasetFile, schema: pa.Schema, window: WindowConfig, days: range
 ) -> list[Counter[int | None]]:
     """Count each row group's rows by day. The column is read only where the group's statistics leave that open."""
-    dating, field = _date_column(schema, window, root / file.path), schema.field(window.column)
+    date_column, field = _date_column(schema, window, root / file.path), schema.field(window.column)
     metadata = read_metadata(root / file.path)
     position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
     groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
     for group, counts in enumerate(groups):
         known, low, high = metadata.row_group(group).column(position).statistics, None, None
         if known is not None and known.has_min_max and known.has_null_count:
-            low, high = dating.days(pa.array([known.min, known.max]).cast(values.value_type(field.type))).to_pylist()
+            low, high = date_column.days(
+                pa.array([known.min, known.max]).cast(values.value_type(field.type))
+            ).to_pylist()
         if low is not None and high is not None and (low == high or high < days[0] or low > days[-1]):
             counts[low] = file.row_groups[group] - known.null_count
             continue
         for rows in Split(root, [(file, [group])]).read(pa.schema([field])):
-            found = dating.days(rows.batch[0].drop_null())
+            found = date_column.days(rows.batch[0].drop_null())
             if found.null_count:
                 raise _no_dates(window.column, root / file.path)
             counts.update(dict(zip(*(each.to_pylist() for each in pc.value_counts(found).flatten()), strict=True)))
     return groups
 
 
-def _date_format(source: Dataset, dating: DateColumn) -> str | None:
+def _date_format(source: Dataset, date_column: DateColumn) -> str | None:
     """Return the strftime format of the column's dates, judged by its first value, or None for timestamps."""
-    field = source.arrow_schema.field(dating.column)
+    field = source.arrow_schema.field(date_column.column)
     if pa.types.is_timestamp(values.value_type(field.type)):
         return None
     batches = (rows.batch[0].drop_null() for split in source.splits() for rows in split.read(pa.schema([field])))
     example = next(filter(len, batches), pa.array([""]))[:1]
-    if dating.days(example).null_count:
-        raise _no_dates(dating.column, source.root)
+    if date_column.days(example).null_count:
+        raise _no_dates(date_column.column, source.root)
     return {len("2026-03-01"): ISO, len("20260301"): PACKED}.get(len(example.cast(pa.string())[0].as_py()))

@@ -60,7 +60,7 @@ def _partition_columns(table: TableConfig, dataset: Dataset, date_column: DateCo
     partitions = table.partition_by
     if partitions is None:
         partitions = [name for name in dataset.partition_by if table.column(name).kind != "drop"]
-    if date_column and date_column.spelling:
+    if date_column and date_column.format:
         return [name for name in partitions if name != date_column.column]  # it names the date's own folder
     return partitions
 
@@ -78,9 +78,9 @@ def _check_modelled(bound: BoundTable, pinned: PinnedInput) -> None:
     rows = table.output_rows(pinned.date_rows or bound.dataset.rows)
     for column in flat:
         if table.column(column.name).kind == "key":
-            check_key_capacity(column, rows, is_dated=date_column is not None)
+            check_key_capacity(column, rows, is_windowed=date_column is not None)
     _check_names("drift.ignore", table.drift.ignore, flat.names)
-    if date_column and not date_column.spelling:
+    if date_column and not date_column.format:
         [folder] = date_column.partition(datetime.date.min)
         if folder in bound.dataset.arrow_schema.names:
             raise InputError(

@@ -34,7 +34,7 @@ class BoundTable:
     @cached_property
     def selection(self) -> ColumnSelection:
         """The columns that are modelled: the table's own, and those of its parents that its SQL names."""
-        links = [Link(reference=each, attributes=each.named_fields) for each in self.references]
+        links = [Link(reference=each, attributes=each.sql_fields) for each in self.references]
         fields = self.dataset.fields + joined_fields(self.settings, links)
         return ColumnSelection.of(pa.schema(fields), with_links(self.settings, links))
 

@@ -128,7 +128,7 @@ class WindowedPlan(TablePlan):
         return not parent.is_append_only  # such a parent keeps every key that a published date refers to
 
     def with_stable_keys(self, profile: Profile, shapes_file: StoragePath) -> Profile:
-        return with_stable_keys(profile, shapes_file, is_dated=True)
+        return with_stable_keys(profile, shapes_file, is_windowed=True)
 
     def published_targets(self) -> list[Target]:
         return list(target_of(self.table).dates().values())
@@ -155,7 +155,7 @@ class AppendOnlyPlan(TablePlan):
         return False  # its parents are append-only too, or copies
 
     def with_stable_keys(self, profile: Profile, shapes_file: StoragePath) -> Profile:
-        return with_stable_keys(profile, shapes_file, is_lasting=True)
+        return with_stable_keys(profile, shapes_file, is_append_only=True)
 
     def retained_targets(self, date: datetime.date, appends: bool) -> list[Target]:
         return self.published_targets() if appends else []

@@ -26,7 +26,7 @@ def references_of(
     if table.is_copied:
         return []  # the references of a copy only order the tables
     own = list(flat_names(dataset.fields))
-    of_parents = [each.in_child(field.name) for each in found for field in each.offered]
+    of_parents = [each.in_child(field.name) for each in found for field in each.parent_fields]
     expressions = [
         *table.constraints,
         *(sql for each in table.columns.values() for sql in (each.derive, each.null_when)),
@@ -39,13 +39,18 @@ def references_of(
     }
     references = []
     for each in sorted(found, key=lambda each: each.role != "main"):
-        named = [field.name for field in each.offered if each.in_child(field.name) in read]
-        if named and each.role != "main" and table.main_column and table.references[table.main_column][0] == each.table:
-            named = []  # in SQL, the name of this table stands for the main parent
-        elif named and each.role != "main" and sum(other.table == each.table for other in found) > 1:
+        sql_columns = [field.name for field in each.parent_fields if each.in_child(field.name) in read]
+        if (
+            sql_columns
+            and each.role != "main"
+            and table.main_column
+            and table.references[table.main_column][0] == each.table
+        ):
+            sql_columns = []  # in SQL, the name of this table stands for the main parent
+        elif sql_columns and each.role != "main" and sum(other.table == each.table for other in found) > 1:
             raise InputError(f"tables.{name}: several columns refer to {each.table}, so SQL cannot name its columns.")
-        role = "other" if named and each.role == "listed" else each.role
-        references.append(each.replace(named=named, role=role))
+        role = "other" if sql_columns and each.role == "lookup" else each.role
+        references.append(each.replace(sql_columns=sql_columns, role=role))
     return references
 
 
@@ -61,7 +66,7 @@ def _reference(
     if not can_join(key_field.type, field.type):
         raise InputError(f"{where}: it has type {field.type}, and {parent_name}.{key} has {key_field.type}.")
     is_main, line = table.column(column).main, next(iter(table.primary_key[1:]), None)
-    if is_main and line and not values.largest_whole(dataset.arrow_schema.field(line).type):
+    if is_main and line and not values.max_exact_integer(dataset.arrow_schema.field(line).type):
         raise InputError(
             f"tables.{name}.primary_key: the composite key ({column}, {line}) is not supported, "
             f"because {line!r} is no line number."
@@ -72,9 +77,9 @@ def _reference(
         column=column,
         table=parent_name,
         key=key,
-        role="main" if is_main else "listed" if is_lookup else "other",
+        role="main" if is_main else "lookup" if is_lookup else "other",
         may_be_null=field.nullable and column not in table.primary_key,
-        offered=[each for each in _learnable_fields(parent, key) if f"{parent_name}.{each.name}" not in taken],
+        parent_fields=[each for each in _learnable_fields(parent, key) if f"{parent_name}.{each.name}" not in taken],
         line=line if is_main else None,
         is_daily=table.window is not None and parent.settings.window is None,
     )
@@ -91,11 +96,11 @@ def _key_field(where: str, schema: pa.Schema, name: str) -> pa.Field:
 
 def _learnable_fields(parent: BoundTable, key: str) -> list[pa.Field]:
     """Return the parent's columns that a child can learn from. That excludes identifiers, which are made up."""
-    settings, offered = parent.settings, []
-    identifiers = {key, settings.privacy.subject, *(each.column for each in parent.references if each.role != "listed")}
+    settings, parent_fields = parent.settings, []
+    identifiers = {key, settings.privacy.subject, *(each.column for each in parent.references if each.role != "lookup")}
     for field in parent.output:
         asked, type = settings.column(field.name), values.value_type(field.type)
         is_plain = values.is_modelled(type) and type != pa.null()
         if is_plain and not (field.name in identifiers or asked.asks_for_made_up or asked.kind in LEFT_OUT):
-            offered.append(pa.field(field.name, pa.string() if values.is_text(type) else type))
-    return offered
+            parent_fields.append(pa.field(field.name, pa.string() if values.is_text(type) else type))
+    return parent_fields

@@ -9,6 +9,8 @@ from synthouse.synth.storage.paths import StoragePath
 
 
 class KeyShapes(Document):
+    kind = "key shapes"
+
     shapes: dict[str, Shape]  # by column and type
 
 
@@ -18,15 +20,18 @@ def with_stable_keys(profile: Profile, shapes_file: StoragePath, **key_fields: b
     A key is a number formatted by a shape. If the shape changed, two different numbers could give the same text.
     """
     keys = {
-        f"{plan.name}: {plan.field.type}": plan
-        for plan in profile.plans.values()
-        if isinstance(plan, Key) and plan.kind == "key" and plan.shape and plan.name not in profile.from_parents
+        f"{encoder.name}: {encoder.field.type}": encoder
+        for encoder in profile.encoders.values()
+        if isinstance(encoder, Key)
+        and encoder.kind == "key"
+        and encoder.shape
+        and encoder.name not in profile.from_parents
     }
     with hold_lock(shapes_file.with_suffix(".lock")):
         shapes = KeyShapes.read(shapes_file).shapes if shapes_file.exists() else {}
-        shapes = {name: plan.shape for name, plan in keys.items() if plan.shape} | shapes
+        shapes = {name: encoder.shape for name, encoder in keys.items() if encoder.shape} | shapes
         KeyShapes(shapes=shapes).write(shapes_file)
-    stable = {plan.name: plan.replace(shape=shapes[name], **key_fields) for name, plan in keys.items()}
+    stable = {encoder.name: encoder.replace(shape=shapes[name], **key_fields) for name, encoder in keys.items()}
     return profile.replace(
-        columns=[each.replace(plan=stable.get(each.plan.name, each.plan)) for each in profile.columns]
+        columns=[each.replace(encoder=stable.get(each.encoder.name, each.encoder)) for each in profile.columns]
     )

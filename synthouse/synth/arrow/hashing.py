@@ -21,7 +21,7 @@ def hash_values(plain: pa.Array) -> Ints:
     return pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
 
 
-def hash_each(array: pa.Array) -> Ints:
+def hash_column(array: pa.Array) -> Ints:
     """Return the hash of each value of a column of any modelled type. Null gets `NULL_HASH`."""
     plain = values.to_plain(array)
     if (pa.types.is_integer(plain.type) or pa.types.is_floating(plain.type)) and not plain.null_count:
@@ -32,9 +32,9 @@ def hash_each(array: pa.Array) -> Ints:
 
 def hash_rows(arrays: list[pa.Array]) -> Ints:
     """Return one hash for each row of these columns."""
-    return hash_together(map(hash_each, arrays))
+    return combine_hashes(map(hash_column, arrays))
 
 
-def hash_together(columns: Iterable[Ints]) -> Ints:
+def combine_hashes(columns: Iterable[Ints]) -> Ints:
     """Combine the hashes of several columns into one hash for each row. The order of the columns matters."""
     return reduce(lambda hashes, column: mix(hashes, 0) + column, columns)

@@ -12,17 +12,17 @@ from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
 
 
-def on_wall(array: pa.Array, zone: str | None) -> pa.Array:
+def to_wall_time(array: pa.Array, zone: str | None) -> pa.Array:
     """Return timestamps as the wall-clock time of `zone`, in a type without a time zone."""
     return array if zone is None else pc.local_timestamp(array.cast(pa.timestamp(array.type.unit, zone)))
 
 
 def days_and_times(array: pa.Array, zone: str | None) -> tuple[Ints, Ints]:
     """Split each value into its day and its time of day, in wall-clock time. Null gives zeros."""
-    return np.divmod(values.to_plain(on_wall(array, zone)).fill_null(0).to_numpy(), values.units_a_day(array.type))
+    return np.divmod(values.to_plain(to_wall_time(array, zone)).fill_null(0).to_numpy(), values.units_a_day(array.type))
 
 
-def from_wall(days: Ints, times: Ints, type: pa.DataType, zone: str | None) -> pa.Array:
+def from_wall_time(days: Ints, times: Ints, type: pa.DataType, zone: str | None) -> pa.Array:
     """Combine wall-clock days and times into plain values of `type`. This is the inverse of `days_and_times`.
 
     A time in the hour that daylight saving time skips moves to the start of the next hour.
@@ -34,7 +34,7 @@ def from_wall(days: Ints, times: Ints, type: pa.DataType, zone: str | None) -> p
     return pc.assume_timezone(wall, zone, ambiguous="earliest", nonexistent="latest").view(pa.int64())
 
 
-def on_weekdays(days: Ints, weekdays: Ints) -> Ints:
+def move_to_weekdays(days: Ints, weekdays: Ints) -> Ints:
     """Move each row to a day that falls on its wanted weekday, which `weekdays` gives as a day modulo 7.
 
     The rows that want one weekday are spread, in date order, over the entries of `days` that fall on that weekday. So a

@@ -18,7 +18,7 @@ class RowBatch:
     batch: pa.RecordBatch
     file: str = ""
     first: int = 0  # the position in the file at which the batch starts
-    places: Ints | None = None  # each row's position counted from `first`; None if no rows were left out
+    positions: Ints | None = None  # each row's position counted from `first`; None if no rows were left out
     days: Ints | None = None  # in a windowed table, each row's original date in days since 1970
 
     @property
@@ -29,21 +29,21 @@ class RowBatch:
     def filter(self, kept: Flags) -> "RowBatch":
         """Return the rows for which `kept` is true. They keep their identities."""
         days = None if self.days is None else self.days[kept]
-        return replace(self, batch=self.batch.filter(kept), places=self._positions[kept], days=days)
+        return replace(self, batch=self.batch.filter(kept), positions=self._positions[kept], days=days)
 
     @property
     def _positions(self) -> Ints:
-        return np.arange(len(self.batch)) if self.places is None else self.places
+        return np.arange(len(self.batch)) if self.positions is None else self.positions
 
 
 class Scan(Protocol):
     """A map-reduce pass over a table, either in memory or as Spark tasks.
 
-    It reads the flat columns in `schema` and calls `tally` on each batch. `tally` returns a list of partial results,
-    each of which has a `merge` method. The results at the same index are merged across all batches, and the pass
-    returns `settle(index, merged)` for each index.
+    It reads the flat columns in `schema` and calls `summarise` on each batch. `summarise` returns a list of partial
+    results, each of which has a `merge` method. The results at the same index are merged across all batches, and the
+    pass returns `finalise(index, merged)` for each index.
     """
 
     def __call__(
-        self, schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]
+        self, schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
     ) -> list[Any]: ...

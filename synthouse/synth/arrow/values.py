@@ -46,7 +46,7 @@ def units_a_day(type: pa.DataType) -> int:
     return 86_400 * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}["ms" if type == pa.date64() else type.unit]
 
 
-def largest_whole(type: pa.DataType) -> int | None:
+def max_exact_integer(type: pa.DataType) -> int | None:
     """Return the number up to which the type holds every whole number exactly.
 
     Return None for any type other than an integer, a float or a decimal of scale 0.
@@ -76,7 +76,7 @@ def plain_type(type: pa.DataType) -> pa.DataType:
     return pa.int64()
 
 
-def with_room_for(distinct: int, type: pa.DataType) -> pa.DataType:
+def with_index_for(distinct: int, type: pa.DataType) -> pa.DataType:
     """Return the type, with a 32-bit index if it is a dictionary whose index cannot count `distinct` values.
 
     Each file has a dictionary of its own, so a table's files together can hold more values than the index type counts.
@@ -136,16 +136,16 @@ def to_numbers(plain: pa.Array) -> Floats:
     return plain.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def on_line(array: pa.Array) -> Floats:
+def to_comparable(array: pa.Array) -> Floats:
     """Convert a column to floats that compare across types. Null becomes NaN.
 
     Decimals get their real value, and dates and timestamps become seconds since 1970.
     """
-    return numbers_on_line(to_numbers(to_plain(array)), array.type)
+    return numbers_to_comparable(to_numbers(to_plain(array)), array.type)
 
 
-def numbers_on_line(numbers: Floats, type: pa.DataType) -> Floats:
-    """Convert the plain numbers of a column of `type` to the scale of `on_line`."""
+def numbers_to_comparable(numbers: Floats, type: pa.DataType) -> Floats:
+    """Convert the plain numbers of a column of `type` to the scale of `to_comparable`."""
     type = value_type(type)
     if is_date(type):
         return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
@@ -162,7 +162,7 @@ def with_nulls(array: pa.Array, where: Flags) -> pa.Array:
     return array.take(pa.array(np.arange(len(array)), mask=where))
 
 
-def without_nulls(array: pa.Array, rng: np.random.Generator) -> pa.Array:
+def fill_nulls_randomly(array: pa.Array, rng: np.random.Generator) -> pa.Array:
     """Replace each null with the value of a random non-null row, so that an engine learns nothing from it.
 
     An array that is all null is returned as it is.

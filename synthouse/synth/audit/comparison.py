@@ -18,7 +18,7 @@ from synthouse.synth.audit.metrics.encoded_table import AuditTables, Axis, Encod
 from synthouse.synth.audit.metrics.noise import MIN_ROWS, unmeasured, worst
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS, Privacy, is_cut_by_subject, made_up_values
 from synthouse.synth.audit.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
-from synthouse.synth.audit.metrics.row_limits import MOST_REAL_ROWS, most_rows
+from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, row_limit
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.profiling.profile import Profile
@@ -47,7 +47,7 @@ class RealRows:
     @staticmethod
     def of(profile: Profile, strata: Strata, sample: pa.Table, holdout: pa.Table) -> "RealRows":
         """Shuffle both tables, cut them to the audit's limits, and weigh the rows by their strata's sampling rates."""
-        rng, limit = np.random.default_rng(derive("real rows")), most_rows(MOST_REAL_ROWS, profile)
+        rng, limit = np.random.default_rng(derive("real rows")), row_limit(MAX_REAL_ROWS, profile)
         sample, holdout = (rows.take(rng.permutation(len(rows))[:limit]) for rows in (sample, holdout))
         sample_strata, holdout_strata = (
             strata.find(bands_of(rows, profile.select(strata.columns))) for rows in (sample, holdout)
@@ -72,13 +72,15 @@ class RealRows:
         """
         return RealRows.of(profile, strata, self.together, external)
 
-    def strangers(self, external: pa.Table, policy: Policy) -> pa.Table:
+    def unseen_subjects(self, external: pa.Table, policy: Policy) -> pa.Table:
         """Return rows of subjects that the profile has not seen, as the baseline for the validity checks.
 
         That is another tool's holdout `external` if it was cut by subject. One that was cut by rows shares its subjects
         with the sample, and then this holdout is returned instead.
         """
-        if is_cut_by_subject(policy.subjects_of(self.sample, "real"), policy.subjects_of(external, "holdout")):
+        if is_cut_by_subject(
+            policy.main_subject_hashes(self.sample, "real"), policy.main_subject_hashes(external, "holdout")
+        ):
             return external
         return self.holdout
 
@@ -161,7 +163,7 @@ class Comparison:
         return [worst(across).replace(name="associations")]
 
     def _encode(self, rows: pa.Table, side: str, axes: list[Axis]) -> EncodedTable:
-        return EncodedTable.of(rows, axes, self.profile.policy.subjects_of(rows, side))
+        return EncodedTable.of(rows, axes, self.profile.policy.main_subject_hashes(rows, side))
 
     @cached_property
     def _sample(self) -> EncodedTable:
@@ -265,7 +267,7 @@ class Comparison:
 
     def _made_up(self) -> list[Figure]:
         """Return the figure of the made-up column in which real values come out most, if there is such a column."""
-        names = [name for name, encoder in self.profile.plans.items() if isinstance(encoder, MadeUp)]
+        names = [name for name, encoder in self.profile.encoders.items() if isinstance(encoder, MadeUp)]
         names = [name for name in names if name not in self.profile.from_parents]
         if not (names and self._can_test_privacy):
             return self._untested("made_up_values") if names else []

@@ -42,15 +42,15 @@ class Shares(NamedTuple):
 
 def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: DriftSettings) -> str | None:
     """Describe the largest change between two profiles without quoting a value, or return None if none counts."""
-    known = {column.plan.name: column for column in before.columns}
+    known = {column.encoder.name: column for column in before.columns}
     ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after), *after.joined_columns, SUBJECT}
-    pairs = [(known[column.plan.name], column) for column in after.columns if column.plan.name not in ignored]
+    pairs = [(known[column.encoder.name], column) for column in after.columns if column.encoder.name not in ignored]
     if reason := _new_calendar(before, after):
         return reason
     for old, new in pairs:
         if reason := _new_structure(old, new, settings):
             return reason
-    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.most_hidden_rows)]
+    compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.max_hidden_rows)]
     for old_link, link in zip(before.links, after.links, strict=True):
         if link.reference.column not in ignored and (reason := _new_counts(old_link, link, asked)):
             return reason
@@ -60,7 +60,7 @@ def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: 
         effects = _cohens_h(was, now)
         worst = int(effects.argmax())
         if effects[worst] > max(asked.limit, margin * np.sqrt(1 / old.rows + 1 / new.rows)):
-            words = f"in {new.plan.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
+            words = f"in {new.encoder.name!r}, {about} went from {was[worst]:.1%} to {now[worst]:.1%} of the rows"
             changes.append((effects[worst], words))
     others = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
     return max(changes)[1] + others if changes else None
@@ -95,7 +95,7 @@ def _cohens_h(was: Floats, now: Floats) -> Floats:
 
 def _dating_columns(profile: Profile) -> list[str]:
     """Return a windowed table's date column and the parts of its dates, which are expected to change."""
-    return [profile.timeline.dating.column, *profile.timeline.parts] if profile.timeline else []
+    return [profile.timeline.date_column.column, *profile.timeline.parts] if profile.timeline else []
 
 
 def _new_calendar(before: Profile, after: Profile) -> str | None:
@@ -107,7 +107,9 @@ def _new_calendar(before: Profile, after: Profile) -> str | None:
         changed = [name for name, part in after.timeline.parts.items() if before.timeline.parts.get(name) != part]
         for name in (
             *changed,
-            *sorted(after.timeline.stamps.keys() - before.timeline.stamps.keys() - after.joined_columns),
+            *sorted(
+                after.timeline.shifted_columns.keys() - before.timeline.shifted_columns.keys() - after.joined_columns
+            ),
         ):
             return f"{name!r} turned out to follow the date"
     return None
@@ -115,17 +117,17 @@ def _new_calendar(before: Profile, after: Profile) -> str | None:
 
 def _new_structure(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
     """Describe a change in the format of a column's text or in its set of partitions, or return None."""
-    name = new.plan.name
-    if (old.spelled_with or new.spelled_with) and old.plan.field.type != new.plan.field.type:
-        return f"the text of {name!r} is spelled otherwise"
-    if name in settings.partitions and isinstance(old.plan, Categorical) and isinstance(new.plan, Categorical):
-        return None if set(old.plan.categories) == set(new.plan.categories) else f"{name!r} has other partitions"
+    name = new.encoder.name
+    if (old.text_separator or new.text_separator) and old.encoder.field.type != new.encoder.field.type:
+        return f"the text of {name!r} has another format"
+    if name in settings.partitions and isinstance(old.encoder, Categorical) and isinstance(new.encoder, Categorical):
+        return None if set(old.encoder.categories) == set(new.encoder.categories) else f"{name!r} has other partitions"
     return None
 
 
 def _shares(old: ColumnProfile, new: ColumnProfile, hidden_rows: float) -> Iterator[Shares]:
     """Yield the shares to compare in one column. A profile may hide a value with up to `hidden_rows` rows."""
-    one, other = old.plan, new.plan
+    one, other = old.encoder, new.encoder
     yield Shares("nulls", *(np.array([each.nulls / each.rows]) for each in (old, new)))
     if isinstance(one, MadeUp) or isinstance(other, MadeUp):
         if isinstance(one, MadeUp) != isinstance(other, MadeUp):
@@ -164,8 +166,8 @@ def _true_shares(column: ColumnProfile) -> dict[str, float]:
 
     The encoder's own shares are higher, because it spreads the rows of hidden values over the other categories.
     """
-    assert isinstance(column.plan, Categorical)
-    categories = zip(column.plan.categories, column.plan.shares, strict=True)
+    assert isinstance(column.encoder, Categorical)
+    categories = zip(column.encoder.categories, column.encoder.shares, strict=True)
     return {name: share * column.cover for name, share in categories if name is not None}
 
 

@@ -30,7 +30,7 @@ class CheckDefinition(NamedTuple):
     resolution: float = 1  # a wider margin than this could hide too much, and makes the check inconclusive
     is_share: bool = True  # whether its numbers are shown as percentages
 
-    def spell(self, number: float) -> str:
+    def format(self, number: float) -> str:
         """Format one of this check's numbers for a message or the report."""
         if not self.is_share:
             return f"{number:z.3f}"
@@ -170,11 +170,11 @@ def _check(figure: Figure, false_alarms: float, settings: AuditSettings) -> Chec
     if figure.value is None:
         detail = figure.about
     elif inconclusive:
-        detail = f"too few rows or subjects: noise could hide an excess of {definition.spell(margin)}"
+        detail = f"too few rows or subjects: noise could hide an excess of {definition.format(margin)}"
     else:
-        detail = definition.spell(figure.value)
+        detail = definition.format(figure.value)
         if figure.real is not None:
-            detail += f" against {definition.spell(figure.real)} for real rows"
+            detail += f" against {definition.format(figure.real)} for real rows"
         if figure.about:
             detail += f" ({figure.about})"
     return Check(

@@ -29,19 +29,10 @@ distribution, although it has seen only a sample.
 Several methods speak of *plain* values. These are the few Arrow types to which `arrow.values` reduces all others: a
 date, for example, is an integer.
 
-To add a kind of column:
-
-1. Subclass `Column` in a file of its own, with a `kind: Literal[...]` field that no other kind uses. For a fixed set of
-   values subclass `categorical.Choice`, and for values that are not learned subclass `made_up.MadeUp`. All fields are
-   stored as JSON, so keep arrays that are derived from them in cached properties.
-2. Give it a static `fit` method that takes a `ColumnRelease`, which reveals only what the privacy policy allows to be
-   stored. `fit` sets `field`, `shares` and `slots`; `shares_with_nulls` helps with the shares.
-3. Implement `find`, `encode`, `decode` and `describe`, with the help of `place` and `locate`. If the column can hold
-   nulls, make null the last piece, and override `has_nulls` and `_fields_without_null`.
-4. Add the class to `AnyColumn` in this package's `__init__`, and choose it in `decide`. If the config can ask for it by
-   name, add that name to `settings.Kind`.
-5. Add it to `test_every_kind_round_trips_every_type`. The audit and the search for rules test for `Categorical`,
-   `Numeric` and `MadeUp` with `isinstance`, so review those places if the class derives from none of them.
+An encoder's fields are stored as JSON, so arrays that are derived from them belong in cached properties. It is fitted
+from a `ColumnRelease`, which reveals only what the privacy policy allows to be stored. If the column can hold nulls,
+null is its last piece, and it overrides `has_nulls` and `_fields_without_null`. CONTRIBUTING.md shows how to add a
+kind.
 """
 
 from abc import abstractmethod
@@ -90,7 +81,7 @@ class RowSpan:
 
 
 class Column(Record):
-    """The encoder of one column. The module's docstring defines the terms, and says how to write a subclass."""
+    """The encoder of one column. The module's docstring defines the terms."""
 
     field: ArrowField  # the column's name, and the type that `decode` returns
     shares: list[float]  # each piece's share of the rows; they add up to 1
@@ -113,7 +104,8 @@ class Column(Record):
     def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         """Return the values for generated codes, with the type of `field`.
 
-        The result must depend on the arguments alone. A generated rank may lie outside 0 to 1, and `locate` clips it.
+        The result must depend on the arguments alone. A generated rank may lie outside 0 to 1, and `to_pieces` clips
+        it.
         """
 
     @abstractmethod
@@ -184,7 +176,7 @@ class Column(Record):
 
     def ordinary(self, array: pa.Array) -> Flags:
         """Return which values are real quantities, and not nulls or placeholders for "none" or "unknown"."""
-        return np.isfinite(values.on_line(array))
+        return np.isfinite(values.to_comparable(array))
 
     def to_alpha(self, codes: Codes) -> Floats:
         """Return CTAB-GAN's alpha for each code: the number between -1 and 1 that accompanies the one-hot slot."""
@@ -198,13 +190,13 @@ class Column(Record):
     def _intervals(self) -> "_RankIntervals":
         return _RankIntervals(np.array(self.slots), np.array(self.shares))
 
-    def place(self, pieces: Ints, fractions: Floats) -> Codes:
+    def to_codes(self, pieces: Ints, fractions: Floats) -> Codes:
         """Return the codes of values that lie in these pieces, each at a fraction from 0 to 1 of its piece."""
         intervals = self._intervals
         return Codes(intervals.slots[pieces], intervals.starts[pieces] + fractions * intervals.widths[pieces])
 
-    def locate(self, codes: Codes) -> tuple[Ints, Floats]:
-        """Return each code's piece, and the fraction of that piece at which it lies. This is the inverse of `place`."""
+    def to_pieces(self, codes: Codes) -> tuple[Ints, Floats]:
+        """Return each code's piece, and the fraction of that piece at which it lies. It undoes `to_codes`."""
         intervals = self._intervals
         ranks = codes.ranks.astype(np.float64).clip(0, 1 - 1e-9)
         pieces = intervals.order[np.searchsorted(intervals.edges, codes.slots + ranks, side="right") - 1]

@@ -37,12 +37,12 @@ class Choice(Column):
         protected = pieces == PROTECTED
         pieces[protected] = rng.choice(len(weights), np.count_nonzero(protected), p=weights / weights.sum())
         fractions = rng.random(len(pieces))
-        slots, ranks = self.place(pieces, fractions)
+        slots, ranks = self.to_codes(pieces, fractions)
         return Codes(slots, np.where(slots == self.pool, fractions, ranks))
 
     def pieces(self, codes: Codes) -> Ints:
         """Return each code's piece."""
-        return self.locate(codes)[0] if self.width < len(self.slots) else codes.slots
+        return self.to_pieces(codes)[0] if self.width < len(self.slots) else codes.slots
 
 
 def assign_slots(

@@ -44,7 +44,7 @@ def decide(column: ColumnRelease, settings: TableSettings) -> AnyColumn:
         raise InputError(f"Column {field.name!r} has over {MAX_CATEGORIES:,} categories, too many to keep them all.")
     if field.name in settings.strata_columns:
         return Categorical.fit(column)
-    pool_below = column.policy.fewest_to_learn(column.rows, settings)
+    pool_below = column.policy.min_rows_to_learn(column.rows, settings)
     categorical = Categorical.fit(column, _encoding(field.name, settings), pool_below)
     if categorical.width > MAX_REQUESTED_ONE_HOT:
         raise InputError(

@@ -32,7 +32,7 @@ DEFAULT_LOCALE = "en_US"
 FAMILY_NAME_FIRST = {"hu": " ", "ja": " ", "ko": "", "vi": " ", "zh": ""}
 # Below this many distinct values per row, the same people come back in several rows. Above it, they just share names.
 REPEATING_RATIO = 0.9
-SERIAL = Shape(low=100, free=100, high=1000, limit=2**62)  # serial numbers have three digits, or more if needed
+SERIAL = Shape(low=100, above_real=100, high=1000, limit=2**62)  # serial numbers have three digits, or more if needed
 DOMAINS = ["example.com", "example.net", "example.org"]  # reserved by RFC 2606
 # North American area codes, without those of the forms N11 and N9X.
 AREA_CODES = np.array([code for code in range(200, 990) if code % 100 != 11 and code // 10 % 10 != 9])
@@ -107,7 +107,7 @@ class _Draw:
 
     def serial(self) -> Ints:
         """Return a short number for each entity, which no other entity has."""
-        key_range = SERIAL.room(self.count)
+        key_range = SERIAL.key_range(self.count)
         assert key_range is not None
         return self.numbers_in(key_range)
 
@@ -130,7 +130,7 @@ class _Draw:
 
     def numbers_in(self, key_range: KeyRange) -> Ints:
         """Return a distinct number in this range for each entity. If there is room, other days get other numbers."""
-        return key_range.place(self.entities, key_range.days(self.count), self.span.day, self.seed)
+        return key_range.numbers_for(self.entities, key_range.distinct_days(self.count), self.span.day, self.seed)
 
 
 @cache

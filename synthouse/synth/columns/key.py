@@ -11,7 +11,7 @@ from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.made_up import MadeUp
 from synthouse.synth.errors import InputError
 from synthouse.synth.identifiers.check_digits import SCHEMES
-from synthouse.synth.identifiers.shapes import DATED_DAYS, Shape
+from synthouse.synth.identifiers.shapes import WINDOW_KEY_DAYS, Shape
 from synthouse.synth.privacy.recognition import DetectedKind
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.seeds import derive, permute
@@ -23,8 +23,8 @@ class Key(MadeUp):
     kind: Literal["key", "surrogate"] = "key"  # a key is unique, and a surrogate repeats as the source's values do
     shape: Shape | None = None  # None in format 1, whose keys count from 1 and, as text, follow the column's name
     scheme: str | None = None  # the name of the check digit scheme, if the values have check digits
-    is_dated: bool = False  # the table is windowed, and the keys are unique across its dates
-    is_lasting: bool = False  # the table is append-only, and a key depends on nothing but the row's number
+    is_windowed: bool = False  # the table is windowed, and the keys are unique across its dates
+    is_append_only: bool = False  # the table is append-only, and a key depends on nothing but the row's number
 
     @staticmethod
     def fit(column: ColumnRelease, detected: DetectedKind) -> "Key":
@@ -45,18 +45,18 @@ class Key(MadeUp):
             keys = pa.array(1 + permute(entities, count, seed))
             is_text = values.is_text(self.field.type)
             return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
-        if self.is_lasting:
-            return self._finish(self.shape.lasting(entities, derive("lasting", self.name)))
-        key_range = self.shape.dated_room(count) if self.is_dated else self.shape.room(count)
+        if self.is_append_only:
+            return self._finish(self.shape.append_only_keys(entities, derive("lasting", self.name)))
+        key_range = self.shape.windowed_key_range(count) if self.is_windowed else self.shape.key_range(count)
         assert key_range is not None
-        days = DATED_DAYS if self.is_dated else key_range.days(count)
-        numbers = key_range.place(entities, days, span.day, seed)
-        return self._finish(self.shape.spell(numbers, key_range))
+        days = WINDOW_KEY_DAYS if self.is_windowed else key_range.distinct_days(count)
+        numbers = key_range.numbers_for(entities, days, span.day, seed)
+        return self._finish(self.shape.format(numbers, key_range))
 
     def _finish(self, keys: pa.Array) -> pa.Array:
         """Add the check digits, if the column has any, and cast the keys to the column's plain type."""
         if self.scheme:
-            keys = SCHEMES[self.scheme].completed(keys)
+            keys = SCHEMES[self.scheme].with_check_digits(keys)
         plain = values.plain_type(self.field.type)
         if pa.types.is_decimal(plain):
             keys = keys.cast(pa.string())
@@ -67,11 +67,11 @@ class Key(MadeUp):
         return f"{self.kind}, fresh values{check_digits}{self.describe_repeats()}"
 
 
-def check_key_capacity(field: pa.Field, count: int, is_dated: bool = False) -> None:
-    """Raise `InputError` if the field's type cannot hold `count` distinct keys, or that many a date if `is_dated`."""
-    needed = (count + 1) * DATED_DAYS if is_dated else count
-    if needed > (values.largest_whole(field.type) or needed):
+def check_key_capacity(field: pa.Field, count: int, is_windowed: bool = False) -> None:
+    """Raise `InputError` if the type cannot hold `count` distinct keys, or that many a date if `is_windowed`."""
+    needed = (count + 1) * WINDOW_KEY_DAYS if is_windowed else count
+    if needed > (values.max_exact_integer(field.type) or needed):
         message = f"Key {field.name!r} has type {field.type}, which cannot hold {count:,} different values"
-        if is_dated:
-            message += f" on each of {DATED_DAYS:,} dates. With kind: surrogate, they may recur on other dates"
+        if is_windowed:
+            message += f" on each of {WINDOW_KEY_DAYS:,} dates. With kind: surrogate, they may recur on other dates"
         raise InputError(f"{message}.")

@@ -61,7 +61,7 @@ class FanOut(Record):
 class Entities(Record):
     """The assignment of rows to entities. Columns with equal `Entities` repeat in the same rows."""
 
-    line: str  # the column of the first level, whose name seeds the shuffling of the rows
+    root_column: str  # the column of the first level, whose name seeds the shuffling of the rows
     levels: list[FanOut]  # each level groups the groups of the level before: rows into invoices, those into customers
 
     def of(self, span: RowSpan) -> Ints:
@@ -70,7 +70,7 @@ class Entities(Record):
         The rows are shuffled to get their positions. A group's rows all move to its middle before the next level is
         looked up, so they stay together.
         """
-        positions = permute(span.rows, span.total, derive(span.seed, "line", self.line)) + 0.5
+        positions = permute(span.rows, span.total, derive(span.seed, "line", self.root_column)) + 0.5
         for level in self.levels:
             groups, positions = level.groups(positions, span.total)
         return groups
@@ -88,7 +88,7 @@ class MadeUp(Column):
         """Return the constructor's arguments that every subclass fits in the same way."""
         shares = shares_with_nulls(np.ones(1), column.nulls if column.present else 0, column.rows)
         return {
-            "field": column.field.with_type(values.with_room_for(2**31 - 1, column.field.type)),
+            "field": column.field.with_type(values.with_index_for(2**31 - 1, column.field.type)),
             "shares": shares,
             "slots": list(range(len(shares))),
         }
@@ -109,7 +109,7 @@ class MadeUp(Column):
         return np.minimum(values.nulls(array), self.width - 1)
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
-        return self.place(self.find(array), rng.random(len(array)))
+        return self.to_codes(self.find(array), rng.random(len(array)))
 
     def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         made = self.make(self.entities.of(span) if self.entities else span.rows, span)
@@ -121,4 +121,8 @@ class MadeUp(Column):
         """Return the clause of `describe` that says how values repeat, or "" if they do not."""
         if self.entities is None:
             return ""
-        return ", with the source's fan-out" if self.entities.line == self.name else f", tied to {self.entities.line}"
+        return (
+            ", with the source's fan-out"
+            if self.entities.root_column == self.name
+            else f", tied to {self.entities.root_column}"
+        )

@@ -176,10 +176,10 @@ class Numeric(Column):
 
     def encode(self, array: pa.Array, rng: np.random.Generator) -> Codes:
         pieces, numbers = self._pieces_and_numbers(array)
-        return self.place(pieces, self._fractions(pieces, numbers, rng.random(len(array))))
+        return self.to_codes(pieces, self._fractions(pieces, numbers, rng.random(len(array))))
 
     def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
-        pieces, fractions = self.locate(codes)
+        pieces, fractions = self.to_pieces(codes)
         numbers = self._numbers(pieces, fractions)
         plain = numbers_to_plain(numbers, self.grain, self._specials.type)
         if self.grain and pa.types.is_integer(plain.type):
@@ -200,19 +200,21 @@ class Numeric(Column):
             numbers = numbers.clip(lows[pieces], highs[pieces])
         return self._typed(pieces, numbers_to_plain(numbers, self.grain, self._specials.type))
 
-    def measure(self, array: pa.Array) -> Floats:
+    def to_numbers(self, array: pa.Array) -> Floats:
         """Return the values as floats on the scale of the bins: plain numbers minus `origin`, and NaN for null."""
         return values.to_numbers(self._plain(array))
 
-    def spell(self, numbers: Floats) -> pa.Array:
-        """Convert floats on the scale of the bins to values, rounded to the grain. This is the inverse of `measure`."""
+    def from_numbers(self, numbers: Floats) -> pa.Array:
+        """Convert floats on the scale of the bins to values, rounded to the grain. It undoes `to_numbers`."""
         return self._typed(None, numbers_to_plain(numbers, self.grain, self._specials.type))
 
     def admits(self, array: pa.Array) -> Flags:
         """Return which values are null, special or within the range of the bins."""
         bounds = np.array([self.lows[0], self.highs[-1]])
-        bounds = np.r_[bounds, self.measure(self.spell(bounds))]  # a narrow type may round the bounds outwards
-        numbers = self.measure(array)
+        bounds = np.r_[
+            bounds, self.to_numbers(self.from_numbers(bounds))
+        ]  # a narrow type may round the bounds outwards
+        numbers = self.to_numbers(array)
         is_special = pc.is_in(self._plain(array), self._specials)
         is_exempt = pc.or_(is_special, array.is_null()).to_numpy(zero_copy_only=False)
         return is_exempt | ((numbers >= bounds.min()) & (numbers <= bounds.max()))
@@ -226,7 +228,7 @@ class Numeric(Column):
 
     def to_alpha(self, codes: Codes) -> Floats:
         centres, spreads = (scale[codes.slots] for scale in self.scales)
-        offsets = self._scaled(self._numbers(*self.locate(codes))) - centres
+        offsets = self._scaled(self._numbers(*self.to_pieces(codes))) - centres
         alphas = np.divide(offsets, spreads, out=np.zeros(len(offsets)), where=spreads > 0)
         return alphas.clip(-ALPHA_LIMIT, ALPHA_LIMIT)
 
@@ -236,7 +238,7 @@ class Numeric(Column):
         numbers = self.logarithm.undo(scaled) if self.logarithm else scaled
         special = slots - len(self.centres)
         pieces = np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers))
-        return self.place(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
+        return self.to_codes(pieces, self._fractions(pieces, numbers, np.full(len(pieces), 0.5)))
 
     def describe(self) -> str:
         notes = [self.kind, "single peak" if self.single_peak else _counted(len(self.centres), "mode")]

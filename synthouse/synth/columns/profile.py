@@ -23,15 +23,15 @@ class ColumnProfile(Record):
     # The column looks like identifiers or personal data, but keeps its values as a label, partition or stratum.
     exposed: bool = False
     # Set if the source holds these dates or decimals as text. It is the separator between a date and its time.
-    spelled_with: str | None = None
-    plan: AnyColumn  # the encoder
+    text_separator: str | None = None
+    encoder: AnyColumn  # the encoder
 
     @staticmethod
     def of(field: pa.Field, summary: ColumnSummary, settings: TableSettings, policy: Policy) -> "ColumnProfile":
         """Profile a column from its summary. The type of a dictionary column gets a wider index if it needs one."""
         policy.check_rows(summary.rows)
         config = settings.column(field.name)
-        widened = values.with_room_for(2**31 - 1 if config.derive else summary.distinct, field.type)
+        widened = values.with_index_for(2**31 - 1 if config.derive else summary.distinct, field.type)
         column = ColumnRelease.of(field.with_type(widened), summary, policy)
         encoder = decide(column, settings)
         is_kept_for_its_role = not config.public and field.name in settings.keeps_real_values
@@ -42,5 +42,5 @@ class ColumnProfile(Record):
             cover=column.cover,
             replaced=0 if isinstance(encoder, Numeric) else round((1 - column.cover) * column.present),
             exposed=is_kept_for_its_role and column.detect_kind(config) is not None,
-            plan=encoder,
+            encoder=encoder,
         )

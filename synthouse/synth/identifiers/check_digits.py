@@ -41,7 +41,7 @@ class Scheme:
         alphabets = [*example[: self.prefix_length], *alphabets[self.prefix_length :]]
         return ["0" if position in zeroed else alphabet for position, alphabet in enumerate(alphabets)]
 
-    def completed(self, texts: pa.Array) -> pa.Array:
+    def with_check_digits(self, texts: pa.Array) -> pa.Array:
         """Return these numbers with correct check digits, and with their separators where they were.
 
         python-stdnum is called once for each distinct number.

@@ -20,7 +20,7 @@ from synthouse.synth.storage.documents import Record
 
 MAX_RANGE_SIZE = 2**62
 MAX_DAYS = 2**15  # the most consecutive days whose batches are kept from sharing a value
-DATED_DAYS = 2**12  # the dates of a windowed table share no key within this many days, which is eleven years
+WINDOW_KEY_DAYS = 2**12  # the dates of a windowed table share no key within this many days, which is eleven years
 
 
 class KeyRange(NamedTuple):
@@ -30,7 +30,7 @@ class KeyRange(NamedTuple):
     stop: int
     extra_digits: int = 0  # how many digits a text identifier gets in addition to its shape
 
-    def days(self, entity_count: int) -> int:
+    def distinct_days(self, entity_count: int) -> int:
         """Return for how many consecutive days batches of `entity_count` entities can avoid sharing a number.
 
         The result is a power of two, so that it seldom changes with the batch size. It is 0 if not even one batch fits.
@@ -38,7 +38,7 @@ class KeyRange(NamedTuple):
         numbers_per_entity = min(self.stop - self.start, MAX_RANGE_SIZE) // max(entity_count, 1)
         return min(MAX_DAYS, (1 << numbers_per_entity.bit_length()) >> 1)
 
-    def place(self, entities: Ints, days: int, day: int, seed: int) -> Ints:
+    def numbers_for(self, entities: Ints, days: int, day: int, seed: int) -> Ints:
         """Return each entity's number in this range, for the batch of `day`.
 
         The range is cut into blocks of `days` numbers. A seeded permutation gives each entity a block, and the day
@@ -56,15 +56,15 @@ class Shape(Record):
     """
 
     low: int  # the numbers in range(low, high) have this shape
-    free: int  # the numbers from here on lie above every real identifier
+    above_real: int  # the numbers from here on lie above every real identifier
     high: int
     limit: int | None = None  # the largest number that a numeric column's type holds; None for text
     counts_from: int | None = None  # the first number of a simple row counter, which keeps its range
     alphabets: list[str] | None = None  # for each byte of a text identifier, its possible values as Latin-1 characters
-    grows_at: int = 0  # the position at which a text identifier gets extra digits if the shape is too small
+    extra_digits_at: int = 0  # the position at which a text identifier gets extra digits if the shape is too small
     unused: tuple[int, int] | None = None  # the widest gap in the shape that holds no real identifier, as (start, stop)
 
-    def room(self, entity_count: int) -> KeyRange | None:
+    def key_range(self, entity_count: int) -> KeyRange | None:
         """Return the key range for a batch of `entity_count` entities, or None if the column's type is too narrow.
 
         Uniqueness matters most, then keeping the shape, and then avoiding real identifiers. The ranges that avoid real
@@ -73,20 +73,20 @@ class Shape(Record):
         if self.counts_from is not None and self.limit and self.counts_from + entity_count <= self.limit:
             return KeyRange(self.counts_from, self.counts_from + entity_count)
         for ranges, days in product([self._ranges_without_real_ids, list(self._ranges())], [2, 1]):
-            if found := next((each for each in ranges if each.days(entity_count) >= days), None):
+            if found := next((each for each in ranges if each.distinct_days(entity_count) >= days), None):
                 return found
         return None
 
-    def dated_room(self, entity_count: int) -> KeyRange | None:
-        """Return the key range for a windowed table, with `DATED_DAYS` numbers for each entity, or None if none fits.
+    def windowed_key_range(self, entity_count: int) -> KeyRange | None:
+        """Return a windowed table's key range, with `WINDOW_KEY_DAYS` numbers an entity, or None if none fits.
 
         Its blocks begin at multiples of their size, so a number determines its day whichever range it was taken from.
         """
         ranges = [*self._ranges_without_real_ids, *self._ranges()]
-        aligned = (each._replace(start=each.start + -each.start % DATED_DAYS) for each in ranges)
-        return next((each for each in aligned if each.stop - each.start >= entity_count * DATED_DAYS), None)
+        aligned = (each._replace(start=each.start + -each.start % WINDOW_KEY_DAYS) for each in ranges)
+        return next((each for each in aligned if each.stop - each.start >= entity_count * WINDOW_KEY_DAYS), None)
 
-    def lasting(self, entities: Ints, seed: int) -> pa.Array:
+    def append_only_keys(self, entities: Ints, seed: int) -> pa.Array:
         """Return the identifiers of entities in an append-only table, whose final number of rows is unknown.
 
         The entities fill one key range after another, so an identifier depends only on the entity and the seed.
@@ -103,17 +103,20 @@ class Shape(Record):
             positions.append(np.flatnonzero((entities >= passed) & (entities < passed + size)))
             numbers = permute(entities[positions[-1]] - passed, size, seed).astype(np.uint64)
             if len(numbers):
-                parts.append(self.spell(np.uint64(key_range.start) + numbers, key_range))
+                parts.append(self.format(np.uint64(key_range.start) + numbers, key_range))
             passed += size
         return pa.concat_arrays(parts).take(np.argsort(np.concatenate(positions)))
 
-    def spell(self, numbers: Ints, key_range: KeyRange) -> pa.Array:
+    def format(self, numbers: Ints, key_range: KeyRange) -> pa.Array:
         """Format numbers from `key_range` as identifiers. A numeric shape returns the numbers themselves."""
         if self.alphabets is None:
             return pa.array(numbers)
         alphabets = self.alphabets.copy()
         if key_range.extra_digits:
-            alphabets[self.grows_at : self.grows_at] = [DIGITS[1:], *[DIGITS] * (key_range.extra_digits - 1)]
+            alphabets[self.extra_digits_at : self.extra_digits_at] = [
+                DIGITS[1:],
+                *[DIGITS] * (key_range.extra_digits - 1),
+            ]
         letters = np.empty((len(numbers), len(alphabets)), np.uint8)
         rest = numbers
         capacity = 1  # how many numbers the positions that are already filled can tell apart
@@ -138,7 +141,7 @@ class Shape(Record):
         First come the numbers above all real identifiers, then the whole shape, then ever longer identifiers, and for a
         numeric type finally all of its positive numbers.
         """
-        yield KeyRange(min(self.free, self.high), self.high)
+        yield KeyRange(min(self.above_real, self.high), self.high)
         yield KeyRange(self.low, self.high)
         for extra_digits in count(1):
             start = self.high * 10 ** (extra_digits - 1)

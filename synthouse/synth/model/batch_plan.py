@@ -20,11 +20,13 @@ PACKED_ROWS = 250_000  # small partitions share a chunk up to this size
 class BatchPlan(Document):
     """Says which stratum and chunk each row is in. Rows are numbered through the batch, partition by partition."""
 
+    kind = "batch plan"
+
     seed: int
     # The ordinal of the batch's date. Batches of different days share no key, and a windowed table's times move to this
     # date.
     day: int = 0
-    first: int = 0  # in an append-only table: how many rows earlier batches made
+    published_rows: int = 0  # in an append-only table: how many rows earlier batches made
     stratum_ends: list[int]  # the running total of the strata's sizes
     partition_edges: list[int]  # the first row of each partition, and then the number of rows
     chunk_edges: list[int]  # the first row of each chunk, and then the number of rows

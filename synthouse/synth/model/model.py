@@ -31,9 +31,10 @@ from synthouse.synth.sampling.rebalancing import StratumShares
 from synthouse.synth.sampling.strata import Strata
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings
+from synthouse.synth.storage.migrations import migrate_tensors
 from synthouse.synth.storage.paths import StoragePath
 from synthouse.synth.window.date_column import shifted
-from synthouse.synth.window.timeline import ANCHOR, ValidOnDate
+from synthouse.synth.window.timeline import REFERENCE_DATE, ValidOnDate
 
 CALIBRATION_ROWS = 200_000
 VALUES_PER_BATCH = 2_000_000  # in one Arrow record batch
@@ -119,12 +120,14 @@ class Model:
             raise InputError(f"The model in {folder} needs the engine {card.engine!r}. Upgrade synthouse.")
         task = _task(card.profile, card.strata, card.label)
         try:
-            engine = ENGINES[card.engine].load(task, card.recipe, load((folder / WEIGHTS).read_bytes()))
+            engine = ENGINES[card.engine].load(
+                task, card.recipe, migrate_tensors(load((folder / WEIGHTS).read_bytes()))
+            )
         except (OSError, SafetensorError, RuntimeError, KeyError):
             raise damaged_weights(folder) from None
         return Model(card, engine.to(device))
 
-    def mixed(self, rows: int, rebalance: RebalanceSettings | None, conditions: Mapping[str, str]) -> "Model":
+    def with_shares(self, rows: int, rebalance: RebalanceSettings | None, conditions: Mapping[str, str]) -> "Model":
         """Return the model set up for a batch of this size that is rebalanced, or restricted by `conditions`.
 
         `conditions` maps columns to the one class that every row has. A condition overrides the rebalancing of its own
@@ -132,7 +135,7 @@ class Model:
         """
         if not (rebalance or conditions):
             return self
-        stratum_shares = StratumShares(self.card.strata, self.card.profile.plans)
+        stratum_shares = StratumShares(self.card.strata, self.card.profile.encoders)
         for column, text in conditions.items():
             stratum_shares.restrict(column, text)
         if rebalance is None or rebalance.column in conditions:
@@ -145,7 +148,7 @@ class Model:
         """Plan a batch. `day` is its date's ordinal. Raise `InputError` if a key's type is too narrow for it."""
         for column in self.card.profile.drawn.values():
             if isinstance(column, Key):
-                check_key_capacity(column.field, column.count(rows), column.is_dated)
+                check_key_capacity(column.field, column.count(rows), column.is_windowed)
         return BatchPlan.of(self._strata, rows, rows_per_file, seed, day)
 
     def generate(self, plan: BatchPlan, chunk: int, parents: Parents | None = None) -> Iterator[pa.RecordBatch]:
@@ -181,13 +184,15 @@ class Model:
         profile = self.card.profile
         strata = plan.strata(start, stop)
         rules = list[Rule](profile.rules)
-        days = plan.day - ANCHOR.toordinal()  # from the reference date to the batch's date
+        days = plan.day - REFERENCE_DATE.toordinal()  # from the reference date to the batch's date
         as_modelled = partial(self._as_modelled, days=days)
         context = as_modelled(parents.context(start, stop)) if parents else {}
         for link in profile.links:
             if parents and link.reference.role == "other":
                 assignment = ParentAssignment(
-                    link=link, hand=partial(parents.other_parent_rows, link, start, stop), as_modelled=as_modelled
+                    link=link,
+                    parent_rows=partial(parents.other_parent_rows, link, start, stop),
+                    as_modelled=as_modelled,
                 )
                 # It goes after the combinations, which may set the cell that the parent is chosen from.
                 rules.insert(sum(isinstance(rule, Combinations) for rule in rules), assignment)
@@ -195,20 +200,20 @@ class Model:
             rules.append(ValidOnDate(timeline=profile.timeline, days=days))
 
         def draw(rows: Ints, turn: int) -> DraftRows:
-            span = RowSpan(plan.first + start + rows, plan.first + plan.rows, plan.seed, plan.day)
+            span = RowSpan(plan.published_rows + start + rows, plan.published_rows + plan.rows, plan.seed, plan.day)
             own = {name: array.take(rows) for name, array in context.items()}
             return self._draft(strata[rows], own, span, derive(seed, turn) if turn else seed)
 
         columns = draw_valid(rules, stop - start, draw)
-        return profile.as_stored(profile.timeline.moved(columns, days) if profile.timeline else columns, stop - start)
+        return profile.to_output(profile.timeline.moved(columns, days) if profile.timeline else columns, stop - start)
 
     def _as_modelled(self, parent_columns: Columns, days: int) -> Columns:
         """Cast parents' columns to the types in the child's profile, and move their times to the reference date."""
         profile, columns = self.card.profile, {}
-        stamps = profile.timeline.stamps if profile.timeline else {}
+        shifted_columns = profile.timeline.shifted_columns if profile.timeline else {}
         for name, array in parent_columns.items():
-            field = profile.plans[name].field
-            array = shifted(array, -days, stamps[name]) if name in stamps else array
+            field = profile.encoders[name].field
+            array = shifted(array, -days, shifted_columns[name]) if name in shifted_columns else array
             columns[name] = array.cast(field.type) if name in profile.joined_columns else as_reference(array, field)
         return columns
 
@@ -230,7 +235,7 @@ class Model:
         for name in _copied(profile, strata):
             codes[name] = Codes(conditioning[:, strata.columns.index(name)], np.zeros(len(conditioning)))
         decoded = {name: column.decode(codes[name], span) for name, column in profile.drawn.items()}
-        return DraftRows(decoded | context, profile.plans, rng)
+        return DraftRows(decoded | context, profile.encoders, rng)
 
 
 def _source_conditioning(strata: Strata, rows: int, seed: int) -> Ints:
@@ -244,7 +249,7 @@ def _copied(profile: Profile, strata: Strata) -> list[str]:
 
     A numeric column is generated all the same, because its stratum fixes only its band.
     """
-    return [name for name in strata.columns if isinstance(profile.plans[name], Categorical)]
+    return [name for name in strata.columns if isinstance(profile.encoders[name], Categorical)]
 
 
 def _task(profile: Profile, strata: Strata, label: str | None) -> EngineTask:

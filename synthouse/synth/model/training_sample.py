@@ -13,6 +13,7 @@ from synthouse.synth.relational.parents import conditioning_bands
 from synthouse.synth.sampling.strata import Strata, bands_of
 from synthouse.synth.seeds import derive
 from synthouse.synth.storage.documents import Document
+from synthouse.synth.storage.migrations import migrate_tensors
 from synthouse.synth.storage.paths import StoragePath
 
 
@@ -54,7 +55,7 @@ class TrainingSample:
 
     def save(self, folder: StoragePath) -> None:
         SampleRecord(strata=self.strata).write(folder / "strata.json")
-        arrays = {**self.codes._asdict(), "given": self.conditioning, "weights": self.weights}
+        arrays = {**self.codes._asdict(), "conditioning": self.conditioning, "weights": self.weights}
         if self.subjects is not None:
             arrays["subjects"] = self.subjects
         (folder / "codes.safetensors").write_bytes(save(arrays))
@@ -62,6 +63,6 @@ class TrainingSample:
     @staticmethod
     def load(folder: StoragePath) -> "TrainingSample":
         strata = SampleRecord.read(folder / "strata.json").strata
-        arrays = load((folder / "codes.safetensors").read_bytes())
+        arrays = migrate_tensors(load((folder / "codes.safetensors").read_bytes()))
         codes = Codes(arrays["slots"], arrays["ranks"])
-        return TrainingSample(strata, codes, arrays["given"], arrays["weights"], arrays.get("subjects"))
+        return TrainingSample(strata, codes, arrays["conditioning"], arrays["weights"], arrays.get("subjects"))

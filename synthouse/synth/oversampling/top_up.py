@@ -78,7 +78,7 @@ class TopUp:
         for (index, column), numbers in zip(continuous, drawn.numbers, strict=True):
             assert isinstance(column, Numeric)
             moved = np.isfinite(numbers)
-            new.slots[index, moved], new.ranks[index, moved] = column.encode(column.spell(numbers[moved]), rng)
+            new.slots[index, moved], new.ranks[index, moved] = column.encode(column.from_numbers(numbers[moved]), rng)
         slots, ranks = codes.slots.copy(), codes.ranks.copy()
         slots[:, rows], ranks[:, rows] = new
         return Codes(slots, ranks)
@@ -96,12 +96,12 @@ def _as_points(columns: list[Column], codes: Codes, bands: Ints) -> Points:
         if isinstance(column, Numeric):
             is_ordinary = column.ranked[own.slots]
             numbers.append(
-                np.where(is_ordinary, column.measure(column.decode(own, RowSpan(np.arange(rows), rows, 0))), np.nan)
+                np.where(is_ordinary, column.to_numbers(column.decode(own, RowSpan(np.arange(rows), rows, 0))), np.nan)
             )
             if column.kind == "mixed":
                 categories.append(np.where(is_ordinary, 0, own.slots))
         else:
-            categories.append(column.locate(own)[0])
+            categories.append(column.to_pieces(own)[0])
     return Points(
         np.reshape(numbers, (len(numbers), rows)), np.reshape(categories, (len(categories), rows)).astype(int)
     )

@@ -13,7 +13,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.summaries.bins import Bins, nearest_bin
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.grain import EXACT_IN_FLOAT, Grain
-from synthouse.synth.summaries.subject_counts import count_witnesses
+from synthouse.synth.summaries.subject_counts import count_subjects
 
 QUANTILES = 1000
 FEW_VALUES = 2048  # in a column with at most this many distinct numbers, every number that may be stored stays exact
@@ -30,7 +30,7 @@ class Points:
     numbers: Floats
     counts: Ints
     exact: Flags  # whether each point is a value that is common enough to be stored and reproduced as it is
-    witnesses: Ints | None = None  # see `SubjectCounter.witnesses`; None if subjects are not counted
+    subject_ids: Ints | None = None  # see `SubjectCounter.subject_ids`; None if subjects are not counted
 
     @staticmethod
     def of(summary: ColumnSummary, min_count: int, common_values: Callable[[float], tuple[pa.Array, Ints]]) -> "Points":
@@ -49,14 +49,14 @@ class Points:
         rest = histogram.counts - np.bincount(histogram.cell_of(numbers), frequent_counts, len(histogram.cells))
         merged, where = np.unique(np.r_[numbers, histogram.centres()[rest > 0]], return_inverse=True)
         counts = np.bincount(where, np.r_[frequent_counts, rest[rest > 0]]).astype(np.int64)
-        witnesses = histogram.subjects.witnesses()[histogram.cell_of(merged)] if histogram.subjects else None
+        subject_ids = histogram.subjects.subject_ids()[histogram.cell_of(merged)] if histogram.subjects else None
         # Long numbers that differ only beyond a float's precision count as one value, which can then be common.
-        is_shared = (counts >= min_rows) & (not histogram.dropped_bits and witnesses is None)
-        return Points(merged, counts, np.isin(merged, numbers) | is_shared, witnesses)
+        is_shared = (counts >= min_rows) & (not histogram.dropped_bits and subject_ids is None)
+        return Points(merged, counts, np.isin(merged, numbers) | is_shared, subject_ids)
 
     def __getitem__(self, index: Flags | slice) -> "Points":
-        witnesses = None if self.witnesses is None else self.witnesses[index]
-        return Points(self.numbers[index], self.counts[index], self.exact[index], witnesses)
+        subject_ids = None if self.subject_ids is None else self.subject_ids[index]
+        return Points(self.numbers[index], self.counts[index], self.exact[index], subject_ids)
 
     @property
     def subject_count(self) -> int:
@@ -65,7 +65,7 @@ class Points:
         If subjects are not counted, it is the number of rows.
         """
         rows = int(self.counts.sum())
-        return rows if self.witnesses is None else min(rows, count_witnesses(self.witnesses))
+        return rows if self.subject_ids is None else min(rows, count_subjects(self.subject_ids))
 
     def first_reached_by(self, min_count: int) -> int:
         """Return the index of the first point that, together with those before it, has `min_count` subjects."""
@@ -87,7 +87,7 @@ def bins_of(points: Points, grain: Grain | None, min_count: int) -> Bins:
     # An edge lies halfway between two neighbouring values, so that it reveals neither. A bin does not reach into a
     # wide gap: it ends at the value before the gap if that is common, and otherwise just short of that value.
     between = np.r_[numbers[0], numbers[:-1] / 2 + numbers[1:] / 2, numbers[-1]]
-    common = points.counts >= min_count if points.witnesses is None else points.exact
+    common = points.counts >= min_count if points.subject_ids is None else points.exact
     low_edges = np.where(gaps[:-1], np.where(common, numbers, between[1:]), between[:-1])
     high_edges = np.where(gaps[1:], np.where(common, numbers, between[:-1]), between[1:])
     intervals, start = [], 0
@@ -137,8 +137,8 @@ def _clip_extremes(points: Points, grain: Grain | None, min_count: int) -> Point
         low = high = float((grain.snap(mean) if grain else mean)[0])
     numbers, first, where = np.unique(points.numbers.clip(low, high) + 0.0, return_index=True, return_inverse=True)
     exact = np.isin(numbers, np.r_[points.numbers[points.exact], low, high])
-    witnesses = None if points.witnesses is None else points.witnesses[first]
-    return Points(numbers, np.bincount(where, points.counts).astype(np.int64), exact, witnesses)
+    subject_ids = None if points.subject_ids is None else points.subject_ids[first]
+    return Points(numbers, np.bincount(where, points.counts).astype(np.int64), exact, subject_ids)
 
 
 def _lower_bound(points: Points, grain: Grain | None, min_count: int) -> float:

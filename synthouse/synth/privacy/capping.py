@@ -61,13 +61,13 @@ class RowCaps:
             hashes = (subject.hashes(drawn.batch, mix(drawn.identities, 0)) for subject in subjects)
             return [DiscoverySample(pa.table({"subject": each}), priorities) for each in hashes]
 
-        def settle(index: int, sample: DiscoverySample) -> RowCap:
+        def finalise(index: int, sample: DiscoverySample) -> RowCap:
             hashes, sizes = np.unique(sample.table["subject"].to_numpy(), return_counts=True)
             cap = row_cap(sizes, policy)
             return RowCap(subjects[index], hashes[sizes > cap], cap / sizes[sizes > cap])
 
         schema = pa.schema(field for field in flat if field.name in policy.subject_columns)
-        return RowCaps(scan(schema, draw, settle) if subjects else [])
+        return RowCaps(scan(schema, draw, finalise) if subjects else [])
 
     def apply(self, rows: RowBatch) -> RowBatch:
         """Apply every cap to a batch, which must include the subject columns."""
@@ -78,7 +78,9 @@ class RowCaps:
     def over(self, scan: Scan) -> Scan:
         """Return a scan that applies the caps to each batch. Its schema must include the subject columns."""
 
-        def capped(schema: pa.Schema, tally: Callable[[RowBatch], list[Any]], settle: Callable[[int, Any], Any]) -> Any:
-            return scan(schema, lambda rows: tally(self.apply(rows)), settle)
+        def capped(
+            schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
+        ) -> Any:
+            return scan(schema, lambda rows: summarise(self.apply(rows)), finalise)
 
         return capped

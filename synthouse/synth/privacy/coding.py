@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.privacy.subjects import is_missing_id
-from synthouse.synth.summaries.spelling import parse
+from synthouse.synth.summaries.text_formats import parse
 
 DAY_FORMATS = "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d-%m-%Y", "%d-%b-%y"
 FORMAT_SAMPLE_SIZE = 50  # how many values a date format is tried on
@@ -39,7 +39,7 @@ class CodedColumn:
         encoded = values.to_plain(array).dictionary_encode("encode")
         distinct = values.from_plain(encoded.dictionary, values.value_type(array.type))
         parsed = _parse_if_possible(distinct)
-        as_numbers = values.on_line(parsed) if values.is_number(parsed.type) else None
+        as_numbers = values.to_comparable(parsed) if values.is_number(parsed.type) else None
         order = pc.sort_indices(encoded.dictionary).to_numpy() if as_numbers is None else np.argsort(as_numbers)
         codes = np.empty(len(order), np.int32)
         codes[order] = np.arange(len(order))
@@ -54,7 +54,7 @@ class CodedColumn:
     @cached_property
     def is_whole(self) -> bool:
         """Whether the column holds whole numbers that are not dates."""
-        if self.as_numbers is None or self.is_date or not values.largest_whole(self.distinct.type):
+        if self.as_numbers is None or self.is_date or not values.max_exact_integer(self.distinct.type):
             return False
         return bool(len(self.numbers)) and not (self.numbers % 1).any()
 
@@ -92,7 +92,7 @@ class CodedColumn:
         return self.is_date and len(gaps) > 0 and bool(np.mean(gaps <= 1.15 * np.quantile(gaps, 0.05)) >= 0.5)
 
     @property
-    def crowding(self) -> float:
+    def density(self) -> float:
         """The share of the distinct numbers that lie one step from the next. It is 1 for a counter, and for text."""
         gaps = np.diff(self.numbers)
         return float(np.mean(gaps <= 1.5 * gaps.min())) if len(gaps) else 1

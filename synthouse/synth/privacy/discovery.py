@@ -35,8 +35,8 @@ from synthouse.synth.privacy.vocabulary import public_share
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.discovery_sample import DiscoverySample
-from synthouse.synth.summaries.spelling import parse
 from synthouse.synth.summaries.subject_counts import RowSubjects
+from synthouse.synth.summaries.text_formats import parse
 
 MAX_SUBJECTS = 6  # the most kinds of subject in one table
 # Diversities above which a key is too varied to be a category. The more other evidence there is for a subject, the
@@ -188,7 +188,7 @@ class SubjectSearch:
         # If every subject had two rows, the sample would hold about share * rows / 2 pairs of them.
         is_too_thin = self.share < 1 and self.share * group.sizes.sum() / 2 < MIN_SAMPLED_PAIRS
         is_possible = is_too_thin and any(self._is_identifier(each.name) for each in group.aliases)
-        return is_possible or self._rows_each(group.sizes) > 1.02 or group.sizes.max() >= self.policy.min_count
+        return is_possible or self._rows_per_subject(group.sizes) > 1.02 or group.sizes.max() >= self.policy.min_count
 
     def _has_personal_attributes(self, group: Group) -> bool:
         """Return whether several fine columns repeat together, in a way that those of a small lookup table do not."""
@@ -207,7 +207,7 @@ class SubjectSearch:
 
     def _may_be_identifier(self, column: CodedColumn, group: Group) -> bool:
         """Return whether a column behaves like an identifier, although neither its name nor its format shows that."""
-        rows_each = self._rows_each(np.sort(group.sizes)[: -self.policy.min_count])
+        rows_per_subject = self._rows_per_subject(np.sort(group.sizes)[: -self.policy.min_count])
         if self._keeps_real_values(column.name) or self.settings.column(column.name).asks_for_numbers:
             return False
         if re.search(CALENDAR, words_of(column.name)):
@@ -215,11 +215,11 @@ class SubjectSearch:
         if column.is_whole:
             # The share of the range that is in use, corrected for the chance that the sample contains a given value.
             # If the sample is the whole table, that chance is practically 1.
-            sampled_rows_each = self.share * rows_each + (10 if self.share == 1 else 0)
-            fill = len(column.numbers) / (np.ptp(column.numbers) + 1) / -np.expm1(-sampled_rows_each)
+            sampled_rows_per_subject = self.share * rows_per_subject + (10 if self.share == 1 else 0)
+            fill = len(column.numbers) / (np.ptp(column.numbers) + 1) / -np.expm1(-sampled_rows_per_subject)
             is_dense = fill >= 0.8 and column.diversity >= 0.5 * len(column.numbers)
             is_counter = is_dense and bool(group.arbitrary_attributes)
-            has_evidence = rows_each >= 2 or bool(group.arbitrary_attributes)
+            has_evidence = rows_per_subject >= 2 or bool(group.arbitrary_attributes)
             is_issued = has_evidence and look_like_issued_ids(column.name, column.numbers)
             return column.diversity > MANY and (is_counter or is_issued)
         if not column.is_text or re.search(CATEGORY, words_of(column.name)):
@@ -227,9 +227,11 @@ class SubjectSearch:
         texts, detected = column.distinct.drop_null(), self._detected_kind(column.name)
         if look_like_measures(texts):
             return False
-        if (rows_each < 2 or detected) and not group.arbitrary_attributes and not _is_json(detected):
+        if (rows_per_subject < 2 or detected) and not group.arbitrary_attributes and not _is_json(detected):
             return False
-        is_code = rows_each <= MAX_ROWS_PER_CODE and pc.mean(pc.match_substring_regex(texts, LONG_CODE)).as_py() >= 0.9
+        is_code = (
+            rows_per_subject <= MAX_ROWS_PER_CODE and pc.mean(pc.match_substring_regex(texts, LONG_CODE)).as_py() >= 0.9
+        )
         return column.diversity > (SEVERAL if is_code or _is_json(detected) else MANY) and public_share(texts) < 0.5
 
     def _is_shared(self, group: Group, known: list[Finding]) -> bool:
@@ -268,13 +270,13 @@ class SubjectSearch:
         }
         return Subject(
             columns=[each.name for each in key],
-            rows_each=round(self._rows_each(np.minimum(group.sizes, np.ceil(cap))), 1),
+            rows_per_subject=round(self._rows_per_subject(np.minimum(group.sizes, np.ceil(cap))), 1),
             is_capped=bool(is_capped),
-            zero_is_nobody=key[0].zero_is_placeholder,
-            spelled_with={name: found[0].separator for name, found in parsed.items() if found},
+            zero_is_placeholder=key[0].zero_is_placeholder,
+            text_separators={name: found[0].separator for name, found in parsed.items() if found},
         )
 
-    def _rows_each(self, sizes: np.ndarray) -> float:
+    def _rows_per_subject(self, sizes: np.ndarray) -> float:
         """Estimate how many rows of the whole table share an average row's key.
 
         The estimate comes from the pairs of rows that share a key in the sample. `sizes` has each key's number of
@@ -312,7 +314,7 @@ class SubjectSearch:
         if name not in self._recognised_kinds:
             array, configured = self.sample[name], self.settings.column(name)
             self._recognised_kinds[name] = None
-            if values.is_text(array.type) or values.largest_whole(array.type):
+            if values.is_text(array.type) or values.max_exact_integer(array.type):
                 column = ColumnRelease(pa.field(name, array.type), NO_PROTECTION, ColumnSummary.of(array))
                 self._recognised_kinds[name] = column.detect_kind(configured)
         return self._recognised_kinds[name]

@@ -32,7 +32,9 @@ HEX = DIGITS + LOWER[:6]
 ALPHABETS = DIGITS, UPPER, LOWER, HEX, DIGITS + UPPER[:6], DIGITS + UPPER, DIGITS + LOWER, DIGITS + UPPER + LOWER
 # Maps each digit to "0", each capital to "A" and each lower-case letter to "a".
 CHARACTER_CLASSES = str.maketrans(ALPHABETS[-1], "0" * 10 + "A" * 26 + "a" * 26)
-DEFAULT_SHAPE = Shape(low=0, free=0, high=10**8, alphabets=[DIGITS] * 8)  # for a column whose shape may not be learned
+DEFAULT_SHAPE = Shape(
+    low=0, above_real=0, high=10**8, alphabets=[DIGITS] * 8
+)  # for a column whose shape may not be learned
 MIN_PATTERN_SHARE = 0.3  # if this share of the texts have the same character classes, the other texts are exceptions
 MIN_LETTER_SHARE = 0.95  # if this share of the texts have the same letter at one position, the others are exceptions
 UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
@@ -45,7 +47,7 @@ def fit_shape(type: pa.DataType, summary: ColumnSummary, min_count: int, scheme:
     With `scheme`, which names a scheme of check digits, the result is a text shape even for a numeric column, and has
     zeros at the positions of the check digits.
     """
-    limit = values.largest_whole(type)
+    limit = values.max_exact_integer(type)
     if limit is None or scheme:
         return _text_shape(summary, min_count, scheme)
     return _number_shape(summary, min(limit, 2**64 - 2))
@@ -77,21 +79,21 @@ def _number_shape(summary: ColumnSummary, limit: int) -> Shape:
     # A far outlier is ignored, because it is a placeholder such as 999999999, or belongs to one person.
     highest = float(summary.histogram.high)  # unlike NumPy's float, Python's compares with an integer of any size
     largest = min(max(typical, int(highest)) if abs(highest) < 10 * typical else typical, limit)
-    digits, free = len(str(largest)), _round_above(largest)
-    low = 10 ** (digits - 1) if len(str(least)) == digits else min(free, 10**digits, limit + 1)
+    digits, above_real = len(str(largest)), _round_above(largest)
+    low = 10 ** (digits - 1) if len(str(least)) == digits else min(above_real, 10**digits, limit + 1)
     high = min(10**digits, limit + 1)
     edges = _slice_edges(low, high)
     lows, highs = summary.histogram.cell_bounds()
     bounds = np.array(edges, float)
     is_used = np.searchsorted(lows, bounds[1:]) > np.searchsorted(highs, bounds[:-1])
-    return Shape(low=low, free=free, high=high, limit=limit, unused=_widest_unused(edges, is_used))
+    return Shape(low=low, above_real=above_real, high=high, limit=limit, unused=_widest_unused(edges, is_used))
 
 
 def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> Shape:
     """Return the shape of the texts that have the commonest layout."""
     texts, row_subjects = as_text(summary.examples.values), summary.examples.row_subjects
     if len(texts) and pc.all(pc.match_substring_regex(texts, UUID)).as_py():
-        return Shape(low=0, free=0, high=MAX_RANGE_SIZE, alphabets=UUID_ALPHABETS)
+        return Shape(low=0, above_real=0, high=MAX_RANGE_SIZE, alphabets=UUID_ALPHABETS)
     is_usable = pc.and_(pc.match_substring_regex(texts, "[0-9A-Za-z]"), pc.less(pc.binary_length(texts), MAX_BYTES))
     indices = np.flatnonzero(is_usable)
     if row_subjects and len(indices):
@@ -108,15 +110,17 @@ def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> S
     subject_count = row_subjects[indices[typical]].count if row_subjects else len(typical)
     if not (layout.isascii() or subject_count >= min_count):
         return DEFAULT_SHAPE
-    alphabets, grows_at = _alphabets(typical_texts, subject_count >= min_count)
+    alphabets, extra_digits_at = _alphabets(typical_texts, subject_count >= min_count)
     if scheme:  # this keeps a country code, however few subjects have it
         alphabets = SCHEMES[scheme].zero_check_digits(alphabets, typical_texts[0])
     high = min(math.prod(map(len, alphabets)), MAX_RANGE_SIZE)
     known = as_text(summary.frequent.values)
     known = known.filter(pc.equal(_layouts(known), layout))
     largest = (pc.max(known).as_py() or "").encode().decode("latin-1")
-    free = _round_above(_number_of(max(largest, *typical_texts), alphabets))
-    shape = Shape(low=0, free=min(free, high), high=high, alphabets=alphabets, grows_at=grows_at)
+    above_real = _round_above(_number_of(max(largest, *typical_texts), alphabets))
+    shape = Shape(
+        low=0, above_real=min(above_real, high), high=high, alphabets=alphabets, extra_digits_at=extra_digits_at
+    )
     return shape if high == MAX_RANGE_SIZE else _with_unused(shape, pa.concat_arrays([known, texts.take(indices)]))
 
 
@@ -127,7 +131,7 @@ def _with_unused(shape: Shape, real: pa.Array) -> Shape:
     """
     edges = _slice_edges(0, shape.high)
     real = real.sort()
-    starts = shape.spell(np.array(edges[:-1], np.uint64), KeyRange(0, shape.high)).to_pylist()
+    starts = shape.format(np.array(edges[:-1], np.uint64), KeyRange(0, shape.high)).to_pylist()
     real_before = [bisect_left(real, start, key=lambda text: text.as_py()) for start in starts]
     return shape.replace(unused=_widest_unused(edges, np.diff([*real_before, len(real)]) > 0))
 
@@ -197,7 +201,7 @@ def _alphabets(texts: list[str], may_keep: bool) -> tuple[list[str], int]:
 
 
 def _number_of(text: str, alphabets: list[str]) -> int:
-    """Return the number that `Shape.spell` formats as this text. An unknown character counts as its alphabet's last."""
+    """Return the number that `Shape.format` writes as this text. An unknown character counts as its alphabet's last."""
     number = 0
     for char, alphabet in zip(text, alphabets, strict=True):
         number = number * len(alphabet) + (alphabet.index(char) if char in alphabet else len(alphabet) - 1)

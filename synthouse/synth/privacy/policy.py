@@ -60,7 +60,7 @@ class Policy(Record):
         """
         return self.replace(min_count=min(max(self.min_count, 2), DEFAULT_MIN_COUNT))
 
-    def subjects_of(self, rows: pa.Table | pa.RecordBatch, side: str = "") -> Ints:
+    def main_subject_hashes(self, rows: pa.Table | pa.RecordBatch, side: str = "") -> Ints:
         """Return the hash of each row's main subject.
 
         A row without a subject gets a hash of its own. `side` names the set of rows, such as "real" or "holdout", so
@@ -69,7 +69,7 @@ class Policy(Record):
         own, subject = mix(np.arange(len(rows)), derive(side)), self.main_subject
         return subject.hashes(rows, own) if subject and set(subject.columns) <= set(rows.schema.names) else own
 
-    def owners(self, rows: RowBatch, table_rows: int = 1) -> RowSubjects | None:
+    def row_subjects(self, rows: RowBatch, table_rows: int = 1) -> RowSubjects | None:
         """Return the subjects of each row, or None if counting rows gives the same answers as counting subjects.
 
         If `table_rows` gives the size of a large table, its subjects are counted faster and a little too low (see
@@ -87,7 +87,7 @@ class Policy(Record):
             return None
         return np.unique(self.main_subject.hashes(rows, row_numbers(len(rows))), return_inverse=True)[1]
 
-    def owners_by_hash(self, hashes: Ints) -> RowSubjects:
+    def row_subjects_from_hashes(self, hashes: Ints) -> RowSubjects:
         """Return the `RowSubjects` of rows that have one kind of subject, given each row's subject hash."""
         return RowSubjects(hashes[None], self.min_count)
 
@@ -96,22 +96,26 @@ class Policy(Record):
         has_rows = rows >= self.min_count
         return has_rows if counter is None or self.is_off else has_rows & counter.has_enough
 
-    def likely_allows(self, codes: Ints, owners: RowSubjects | None, share: float) -> Flags:
+    def likely_allows(self, codes: Ints, row_subjects: RowSubjects | None, share: float) -> Flags:
         """Return which values the whole table will probably allow, judged from a sample of `share` of its rows.
 
-        `codes` numbers the value of each sampled row from 0 up, and `owners` gives the subjects of those rows. The
-        result has one entry for each code.
+        `codes` numbers the value of each sampled row from 0 up, and `row_subjects` gives the subjects of those rows.
+        The result has one entry for each code.
         """
         sample_min_count = min(self.min_count, max(2, math.ceil(self.min_count * share)))
         rows = np.bincount(codes)
-        counter = SubjectCounter.of(codes, len(rows), RowSubjects(owners.hashes, sample_min_count)) if owners else None
+        counter = (
+            SubjectCounter.of(codes, len(rows), RowSubjects(row_subjects.hashes, sample_min_count))
+            if row_subjects
+            else None
+        )
         return self.replace(min_count=sample_min_count).allows(rows, counter)
 
-    def at_least(self, size: int) -> int:
+    def min_group_size(self, size: int) -> int:
         """Return the minimum size of a group that needs `size` members for reasons other than privacy."""
         return max(size, self.min_count)
 
-    def fewest_to_learn(self, rows: int, settings: TableSettings) -> float:
+    def min_rows_to_learn(self, rows: int, settings: TableSettings) -> float:
         """Return how many of a table's `rows` a value needs for an engine to learn from it.
 
         The training sample is expected to hold a rarer value fewer than `min_count` times.
@@ -119,9 +123,9 @@ class Policy(Record):
         return 0 if settings.model.paper else self.min_count * rows / settings.sample.rows
 
     @property
-    def most_hidden_rows(self) -> float:
+    def max_hidden_rows(self) -> float:
         """Roughly the most rows that a value can have while a profile still leaves it out as too rare."""
-        return (self.min_count - 1) * max((subject.rows_each for subject in self.subjects), default=1)
+        return (self.min_count - 1) * max((subject.rows_per_subject for subject in self.subjects), default=1)
 
     def check_rows(self, rows: int) -> None:
         """Raise `InputError` if a source with this many rows is too small for any value to be stored."""

@@ -113,7 +113,7 @@ def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> Dete
             or _detect_text_identifier(words, texts, summary, cover)
         )
         return found and with_structure(found, field, summary)
-    if not (len(examples) and values.largest_whole(field.type) and summary.grain and not summary.grain.decimals):
+    if not (len(examples) and values.max_exact_integer(field.type) and summary.grain and not summary.grain.decimals):
         return None
     found = _detect_numeric_identifier(words, examples, summary, cover)
     return found and with_structure(found, field, summary)

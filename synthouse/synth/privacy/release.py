@@ -74,9 +74,9 @@ class ColumnRelease:
     @cached_property
     def common(self) -> tuple[pa.Array, Ints]:
         """The plain values that may be stored, in their natural order, and their row counts."""
-        return self.held_by(0)
+        return self.common_with_rows(0)
 
-    def held_by(self, rows: float) -> tuple[pa.Array, Ints]:
+    def common_with_rows(self, rows: float) -> tuple[pa.Array, Ints]:
         """Return the values that may be stored and have at least `rows` rows, with their row counts."""
         frequent, declared_order = self._summary.frequent, self._summary.declared_order
         kept = self.policy.allows(frequent.counts, frequent.subjects) & (frequent.counts >= rows)
@@ -164,7 +164,7 @@ class ColumnRelease:
 
     @cached_property
     def _points(self) -> Points:
-        return Points.of(self._summary, self.policy.min_count, self.held_by)
+        return Points.of(self._summary, self.policy.min_count, self.common_with_rows)
 
     @property
     def _has_words(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.summaries.column_summary import ColumnSummary
-from synthouse.synth.summaries.subject_counts import count_witnesses
+from synthouse.synth.summaries.subject_counts import count_subjects
 
 CLASS_RATIO = 1.04  # a class spans sizes up to this ratio, unless it needs more groups
 HEAVY_SHARE = 0.001  # `FrequentValues` counts a value with this share of the rows accurately enough
@@ -49,20 +49,20 @@ def _group_sizes(summary: ColumnSummary) -> tuple[Ints, Floats]:
     return distinct, np.bincount(where, weights).astype(float)
 
 
-def child_count_classes(sizes: Ints, parents: Ints, witnesses: Ints) -> list[Ints]:
+def child_count_classes(sizes: Ints, parents: Ints, subject_ids: Ints) -> list[Ints]:
     """Return [children, parents] for each class, in ascending order of children for each parent.
 
     `sizes` are the distinct numbers of children, ascending. For each size, `parents` counts the parents that have it,
-    and `witnesses` lists their subjects (see `SubjectCounter.witnesses`). Parents without children form a class of
+    and `subject_ids` lists their subjects (see `SubjectCounter.subject_ids`). Parents without children form a class of
     their own, unless the other parents have too few subjects for one class.
     """
     by_size = np.c_[sizes * parents, parents]
     has_children = sizes > 0
-    totals, witnesses = by_size[has_children][::-1], witnesses[has_children][::-1]
+    totals, subject_ids = by_size[has_children][::-1], subject_ids[has_children][::-1]
     first = 0
     classes: list[Ints] = []
     for stop in range(1, len(totals) + 1):
-        if count_witnesses(witnesses[first:stop]) >= witnesses.shape[2]:
+        if count_subjects(subject_ids[first:stop]) >= subject_ids.shape[2]:
             classes.append(totals[first:stop].sum(0))
             first = stop
     if not classes:

@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each, hash_rows
+from synthouse.synth.arrow.hashing import hash_column, hash_rows
 from synthouse.synth.seeds import mix
 from synthouse.synth.storage.documents import Record
-from synthouse.synth.summaries.spelling import spell
+from synthouse.synth.summaries.text_formats import format_text
 
 SUBJECT = "[subject]"  # the column that a join adds to a child table, with the hash of each row's subject
 # Matches the usual placeholders for a missing identifier.
@@ -22,11 +22,11 @@ class Subject(Record):
     columns: list[str]  # their values together tell one subject from another
     is_declared: bool = False  # the config names it in `privacy.subject`
     is_identifier: bool = True  # the single column is an identifier and not an attribute, so its values are made up
-    rows_each: float = 1  # how many rows the subject of an average row has
+    rows_per_subject: float = 1  # how many rows the subject of an average row has
     is_capped: bool = False  # a few subjects have so many rows that only some of those are learned from
-    zero_is_nobody: bool = False  # 0 is a placeholder for a missing identifier
-    # For each of the columns that holds dates or decimals as text: the separator that `spell` needs to restore it.
-    spelled_with: dict[str, str] = {}  # noqa: RUF012
+    zero_is_placeholder: bool = False  # 0 is a placeholder for a missing identifier
+    # For each column that holds dates or decimals as text: the separator that `format_text` needs to restore it.
+    text_separators: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def name(self) -> str:
@@ -46,20 +46,20 @@ class Subject(Record):
         arrays = [self._as_in_source(name, rows[name]) for name in self.columns]
         if self.columns == [SUBJECT]:
             return values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
-        hashes = hash_each(arrays[0]) if len(arrays) == 1 else hash_rows(arrays)
+        hashes = hash_column(arrays[0]) if len(arrays) == 1 else hash_rows(arrays)
         return np.where(self.is_absent(rows), identities, hashes)
 
     def is_absent(self, rows: pa.RecordBatch | pa.Table) -> Flags:
         """Return which rows have no subject, because each subject column holds null or a placeholder."""
-        return np.logical_and.reduce([is_missing_id(rows[name], self.zero_is_nobody) for name in self.columns])
+        return np.logical_and.reduce([is_missing_id(rows[name], self.zero_is_placeholder) for name in self.columns])
 
     def _as_in_source(self, name: str, array: pa.Array) -> pa.Array:
         """Format a parsed column as the text that the source holds, and return any other column unchanged.
 
         Later passes read such text as dates or decimals, and must still get the same hashes.
         """
-        is_parsed = name in self.spelled_with and not values.is_text(array.type)
-        return spell(array, self.spelled_with[name]) if is_parsed else array
+        is_parsed = name in self.text_separators and not values.is_text(array.type)
+        return format_text(array, self.text_separators[name]) if is_parsed else array
 
 
 def is_missing_id(array: pa.Array, zero_is_placeholder: bool = False) -> Flags:
@@ -69,7 +69,7 @@ def is_missing_id(array: pa.Array, zero_is_placeholder: bool = False) -> Flags:
         encoded = plain.dictionary_encode()
         is_placeholder = pc.match_substring_regex(encoded.dictionary, PLACEHOLDER).take(encoded.indices)
         return is_placeholder.fill_null(True).to_numpy(zero_copy_only=False)
-    if not values.largest_whole(array.type):
+    if not values.max_exact_integer(array.type):
         return values.nulls(plain)
     numbers = values.to_numbers(plain)
     return np.isnan(numbers) | (numbers == -1) | ((numbers == 0) & zero_is_placeholder)

@@ -15,12 +15,14 @@ from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.relational.link import Link
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.storage.documents import ArrowField, Document
-from synthouse.synth.summaries.spelling import spell
+from synthouse.synth.summaries.text_formats import format_text
 from synthouse.synth.window.timeline import Timeline
 
 
 class Profile(Document):
     """All that is learned about a table before an engine is trained. It is stored, and is part of the model."""
+
+    kind = "profile"
 
     rows: int  # in the whole source, with the holdout
     columns: list[ColumnProfile]
@@ -48,9 +50,9 @@ class Profile(Document):
         return self.select([name for link in self.links for name in link.parent_conditioning])
 
     @cached_property
-    def plans(self) -> dict[str, AnyColumn]:
+    def encoders(self) -> dict[str, AnyColumn]:
         """Each column's encoder, by name."""
-        return {column.plan.name: column.plan for column in self.columns}
+        return {column.encoder.name: column.encoder for column in self.columns}
 
     @cached_property
     def drawn(self) -> dict[str, Column]:
@@ -59,39 +61,39 @@ class Profile(Document):
         masked = {name for rule in self.rules for name in rule.masks}
         own = {
             name: encoder.without_nulls() if name in masked else encoder
-            for name, encoder in self.plans.items()
+            for name, encoder in self.encoders.items()
             if name not in made | self.from_parents
         }
         # An engine needs something to draw, even if every column is made by a rule.
-        return (own | {helper.name: helper for rule in self.rules for helper in rule.helpers}) or dict(self.plans)
+        return (own | {helper.name: helper for rule in self.rules for helper in rule.helpers}) or dict(self.encoders)
 
     def as_drawn(self, rows: pa.Table, rng: np.random.Generator) -> dict[str, pa.Array]:
         """Convert real rows to the `drawn` columns. Where an encoder has no null, nulls take other rows' values."""
-        columns = {name: rows[name].combine_chunks() for name in self.plans}
+        columns = {name: rows[name].combine_chunks() for name in self.encoders}
         for rule in self.rules:
-            columns |= rule.helper_values(columns, self.plans)
+            columns |= rule.helper_values(columns, self.encoders)
         return {
-            name: columns[name] if encoder.has_nulls else values.without_nulls(columns[name], rng)
+            name: columns[name] if encoder.has_nulls else values.fill_nulls_randomly(columns[name], rng)
             for name, encoder in self.drawn.items()
         }
 
-    def as_stored(self, columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
+    def to_output(self, columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
         """Convert flat columns to the output's schema: format what the source holds as text, and rebuild structs."""
         formatted = {
-            each.plan.name: spell(columns[each.plan.name], each.spelled_with)
+            each.encoder.name: format_text(columns[each.encoder.name], each.text_separator)
             for each in self.columns
-            if each.spelled_with
+            if each.text_separator
         }
         return nest(columns | formatted, self.arrow_schema, rows)
 
     def select(self, names: list[str]) -> list[Column]:
         """Return the encoders of these columns."""
-        return [self.plans[name] for name in names]
+        return [self.encoders[name] for name in names]
 
     @property
     def flat_schema(self) -> pa.Schema:
         """The schema that is modelled, with structs flattened and with dates and decimals parsed from text."""
-        return pa.schema([column.plan.field for column in self.columns])
+        return pa.schema([column.encoder.field for column in self.columns])
 
     @property
     def arrow_schema(self) -> pa.Schema:

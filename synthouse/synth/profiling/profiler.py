@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.arrow.nesting import retyped
 from synthouse.synth.arrow.scan import RowBatch, Scan
 from synthouse.synth.columns import MadeUp
@@ -34,7 +34,7 @@ from synthouse.synth.seeds import mix
 from synthouse.synth.settings import ColumnSettings, TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.discovery_sample import DiscoverySample
-from synthouse.synth.summaries.spelling import TextSummary, parse
+from synthouse.synth.summaries.text_formats import TextSummary, parse
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,20 @@ class Profiler:
     def profile(self, scan: Scan) -> Profile:
         """Return the profile, from the first two passes. The caller adds a timeline and links, if there are any."""
         *columns, sample = scan(self.selection.flat, self._summarise, self._finish)
-        profiles: dict[str, ColumnProfile] = {column.plan.name: column for column in columns}
+        profiles: dict[str, ColumnProfile] = {column.encoder.name: column for column in columns}
         self.policy.check_subjects({name: column.distinct for name, column in profiles.items()})
         # The sample was drawn before it was known which text columns hold dates or decimals.
         sample |= {
-            name: sample[name].cast(column.plan.field.type) for name, column in profiles.items() if column.spelled_with
+            name: sample[name].cast(column.encoder.field.type)
+            for name, column in profiles.items()
+            if column.text_separator
         }
         proposed = propose(sample, self._sample_share, profiles, self.settings, self.policy)
-        rules, fan_outs = self._verify(scan, proposed, {name: column.plan for name, column in profiles.items()})
+        rules, fan_outs = self._verify(scan, proposed, {name: column.encoder for name, column in profiles.items()})
         for name, entities in find_entities(sample, profiles, fan_outs).items():
-            encoder = profiles[name].plan.replace(entities=entities)
-            profiles[name] = profiles[name].replace(plan=encoder)
-        flat = {name: column.plan.field for name, column in profiles.items()}
+            encoder = profiles[name].encoder.replace(entities=entities)
+            profiles[name] = profiles[name].replace(encoder=encoder)
+        flat = {name: column.encoder.field for name, column in profiles.items()}
         output = [retyped(field, flat) for field in self.selection.output]
         return Profile(rows=self.rows, columns=list(profiles.values()), rules=rules, output=output, policy=self.policy)
 
@@ -73,13 +75,13 @@ class Profiler:
             return Strata.of(one_stratum, encoders, settings, self.policy)
 
         def count(rows: RowBatch) -> list[StratumCounts]:
-            return [StratumCounts.of(rows.batch, encoders, self.policy.owners(rows))]
+            return [StratumCounts.of(rows.batch, encoders, self.policy.row_subjects(rows))]
 
-        schema = self._schema_for(settings.strata_columns, profile.plans)
+        schema = self._schema_for(settings.strata_columns, profile.encoders)
         [strata] = scan(schema, count, lambda _, counts: Strata.of(counts, encoders, settings, self.policy))
         if settings.rebalance:
             # The result is not needed yet, but a wrong class should be refused before the training.
-            StratumShares(strata, profile.plans).wanted_shares(settings.rebalance)
+            StratumShares(strata, profile.encoders).wanted_shares(settings.rebalance)
         return strata
 
     @cached_property
@@ -93,16 +95,16 @@ class Profiler:
 
     def _schema_for(self, names: list[str], encoders: Encoders) -> pa.Schema:
         """Return the schema for a pass over these columns, plus the key and the columns that identify subjects."""
-        wanted = {*names, *self.policy.subject_columns, self.settings.key}
+        wanted = {*names, *self.policy.subject_columns, self.settings.key_column}
         return pa.schema(encoder.field for name, encoder in encoders.items() if name in wanted)
 
     def _summarise(self, rows: RowBatch) -> list[ColumnSummary | TextSummary | DiscoverySample]:
         """Return a batch's summary of each column, and then its part of the discovery sample, without the holdout."""
         settings = self.settings
-        is_learned = ~self.holdout.holds(rows)
+        is_learned = ~self.holdout.contains(rows)
         learned = rows.filter(is_learned)
         batch = learned.batch
-        subjects = self.policy.owners(learned, self.rows)
+        subjects = self.policy.row_subjects(learned, self.rows)
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
             config = settings.column(name)
@@ -116,7 +118,7 @@ class Profiler:
             if (parsed := parse(whole)) is None:
                 return TextSummary(summary, frozenset([None]), None)
             text_format, typed = parsed
-            typed_summary = ColumnSummary.of(typed.filter(is_learned), owners=subjects)
+            typed_summary = ColumnSummary.of(typed.filter(is_learned), row_subjects=subjects)
             return TextSummary(summary, frozenset([text_format]), typed_summary)
 
         return [*map(summarise, batch.schema.names), DiscoverySample.of(learned, self._sample_share)]
@@ -143,7 +145,7 @@ class Profiler:
         if text_format is None:
             return ColumnProfile.of(field, summary, self.settings, self.policy)
         profile = ColumnProfile.of(field.with_type(text_format.type), summary, self.settings, self.policy)
-        return profile.replace(spelled_with=text_format.separator)
+        return profile.replace(text_separator=text_format.separator)
 
     def _verify(
         self, scan: Scan, proposed: list[AnyRule], encoders: Encoders
@@ -161,8 +163,8 @@ class Profiler:
 
         def tally(rows: RowBatch) -> list[Evidence | ColumnSummary]:
             columns = dict(zip(rows.batch.schema.names, rows.batch.columns, strict=True))
-            is_learned = ~self.holdout.holds(rows)
-            subjects = self.policy.owners(rows, self.rows)
+            is_learned = ~self.holdout.contains(rows)
+            subjects = self.policy.row_subjects(rows, self.rows)
             subjects = subjects and subjects[is_learned]
 
             def evidence(rule: AnyRule) -> Evidence:
@@ -190,4 +192,4 @@ def _keyed_by_day(array: pa.Array, rows: RowBatch) -> pa.Array:
 
     A generated batch has only one date, so a value that comes back on another day must not add to its fan-out.
     """
-    return array if rows.days is None else pa.array(hash_each(array) + mix(rows.days, 0), mask=values.nulls(array))
+    return array if rows.days is None else pa.array(hash_column(array) + mix(rows.days, 0), mask=values.nulls(array))

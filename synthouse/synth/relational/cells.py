@@ -35,7 +35,7 @@ class Question(Record):
     def all_about(column: ColumnRelease) -> list["Question"]:
         """Return the questions that a tree may ask about a column: null, each common value, and some quantiles."""
         field = column.field
-        common, counts = column.held_by(MIN_PARENTS)
+        common, counts = column.common_with_rows(MIN_PARENTS)
         commonest = common.take(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
         questions = [Question(field=field)] if column.nulls >= MIN_PARENTS else []
         questions += [Question(field=field, category=each) for each in values.to_json(commonest)]
@@ -43,13 +43,13 @@ class Question(Record):
             return questions
         ranges = np.clip(bins.counts.sum() // MIN_PARENTS, 1, MAX_RANGES)
         levels = np.quantile(bins.highs, np.arange(1, ranges) / ranges, weights=bins.counts, method="inverted_cdf")
-        on_line = values.numbers_on_line(np.unique(levels), field.type)
-        return questions + [Question(field=field, at_most=level) for level in on_line]
+        to_comparable = values.numbers_to_comparable(np.unique(levels), field.type)
+        return questions + [Question(field=field, at_most=level) for level in to_comparable]
 
     def ask(self, array: pa.Array) -> np.ndarray:
         """Return the answer for each value, as booleans."""
         if self.at_most is not None:
-            return values.on_line(array) <= self.at_most
+            return values.to_comparable(array) <= self.at_most
         wanted = values.from_json([self.category], self.field.type)
         return pc.is_in(values.to_plain(array), wanted).to_numpy(zero_copy_only=False)
 
@@ -77,7 +77,7 @@ class Cells(Record):
 
         if not (questions and traits.size):
             return Cells()
-        limits = {"max_leaf_nodes": MAX_CELLS, "min_samples_leaf": policy.at_least(MIN_PARENTS)}
+        limits = {"max_leaf_nodes": MAX_CELLS, "min_samples_leaf": policy.min_group_size(MIN_PARENTS)}
         tree = DecisionTreeRegressor(random_state=0, **limits).fit(answers, traits).tree_
         # The most that a split gains by chance, in units of the variance among the node's own parents.
         by_chance = 1 + 3 * np.sqrt(2 / traits.shape[1]) + 12 / traits.shape[1]

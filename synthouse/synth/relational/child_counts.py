@@ -14,7 +14,7 @@ from synthouse.synth.privacy.sizes import child_count_classes
 from synthouse.synth.sampling.strata import StratumCounts
 from synthouse.synth.seeds import derive, uniform
 from synthouse.synth.storage.documents import Record
-from synthouse.synth.summaries.column_summary import add_up
+from synthouse.synth.summaries.column_summary import sum_by_key
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 
 MAX_CHILDREN = 2**40  # bounds a count, so that a cell and a count can be packed into one integer
@@ -42,7 +42,7 @@ class JoinStats:
         """
         idle = dates - np.bincount(parent_index, minlength=len(cells))
         keys = np.r_[cells[parent_index] * MAX_CHILDREN + sizes, cells[idle > 0] * MAX_CHILDREN]
-        distinct, counts = add_up(keys, np.r_[np.ones(len(parent_index), np.int64), idle[idle > 0]])
+        distinct, counts = sum_by_key(keys, np.r_[np.ones(len(parent_index), np.int64), idle[idle > 0]])
         positions = np.searchsorted(distinct, keys[: len(parent_index)])
         return StratumCounts(distinct, counts, SubjectCounter.of(positions, len(distinct), subjects[parent_index]))
 
@@ -70,12 +70,12 @@ class ChildCounts(Record):
         histogram = matches.histogram
         classes = []
         assert histogram.subjects is not None
-        witnesses = histogram.subjects.witnesses()
+        subject_ids = histogram.subjects.subject_ids()
         cells, sizes = np.divmod(histogram.combinations, MAX_CHILDREN)
         for cell in np.unique(cells):
             own = cells == cell
             classes += [
-                (cell, *each) for each in child_count_classes(sizes[own], histogram.counts[own], witnesses[own])
+                (cell, *each) for each in child_count_classes(sizes[own], histogram.counts[own], subject_ids[own])
             ]
         class_cells, children, weights = np.array(classes).T
         counts = ChildCounts(cells=class_cells.tolist(), means=(children / weights).tolist(), weights=weights.tolist())

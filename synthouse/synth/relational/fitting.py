@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
@@ -24,7 +24,7 @@ from synthouse.synth.relational.keys import present_hashes
 from synthouse.synth.relational.link import Link, Reference
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
-from synthouse.synth.summaries.spelling import parse
+from synthouse.synth.summaries.text_formats import parse
 from synthouse.synth.window.date_column import DateColumn
 
 MAX_ATTRIBUTES = 12
@@ -66,11 +66,11 @@ class ParentChildSample:
 
 
 def fit_link(
-    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_dated: bool, zone: str | None
+    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_windowed: bool, zone: str | None
 ) -> Link:
-    """Choose a link's attributes and cells. `with_matches` adds the counts once the tables have been joined.
+    """Choose a link's attributes and cells. `with_join_stats` adds the counts once the tables have been joined.
 
-    `parent` holds the parent table's settings, and `is_dated` says whether that table is windowed. If it is, no cell
+    `parent` holds the parent table's settings, and `is_windowed` says whether that table is windowed. If it is, no cell
     depends on its dates, which say nothing about other windows. `zone` is the time zone of the child's window.
     """
     size_traits = _standardised(_size_traits(sample.sizes))
@@ -79,7 +79,7 @@ def fit_link(
     targets = size_traits if reference.role == "main" else traits
     relevance, best = dict[str, float](), dict[str, list[Question]]()
     max_questions = MAX_ANSWERS // max(len(sample.parents), 1)
-    for name, questions in _questions(reference, sample, parent, is_dated):
+    for name, questions in _questions(reference, sample, parent, is_windowed):
         answers = _answers(questions, sample.parents)
         strengths = np.abs(_standardised(answers).T @ traits)
         relevance[name] = strengths.max(initial=0) if questions else np.inf
@@ -87,17 +87,17 @@ def fit_link(
         best[name] = [questions[index] for index in np.flatnonzero(_varies(answers))[order[:max_questions]]]
     chosen = sorted(relevance, key=lambda name: -relevance[name])[:MAX_ATTRIBUTES]
     candidates = [question for name in chosen for question in best[name]]
-    attributes = [field for field in reference.offered if field.name in (*chosen, *reference.named)]
+    attributes = [field for field in reference.parent_fields if field.name in (*chosen, *reference.sql_columns)]
     return Link(
         reference=reference,
         attributes=attributes,
         cells=Cells.fit(candidates, _answers(candidates, sample.parents), targets, Policy.of(parent)),
-        begins=_start_dates(attributes, sample, zone) if reference.is_daily else {},
+        start_dates=_start_dates(attributes, sample, zone) if reference.is_daily else {},
         numbering=_numbering(sample.children[reference.line]) if reference.line else (1, 1),
     )
 
 
-def with_matches(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
+def with_join_stats(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
     """Return the link completed with the result of joining all `rows` of the child, over this many dates.
 
     Raise `InputError` if the parent's key repeats, or if every foreign key is an orphan.
@@ -113,13 +113,13 @@ def with_matches(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
             f"No value of {reference.column!r} is in {reference.table}.{reference.key}, to which it refers."
         )
     shares = {"null_share": 1 - matches.children / rows, "orphan_share": matches.orphans / rows}
-    if link.reference.role == "listed":
+    if link.reference.role == "lookup":
         return link.replace(keys_digest=matches.keys_digest % 2**53, **shares)
     return link.replace(counts=ChildCounts.fit(matches, dates), **shares)
 
 
 def _questions(
-    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_dated: bool
+    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_windowed: bool
 ) -> Iterator[tuple[str, list[Question]]]:
     """Yield each parent column that may be an attribute, with the questions that the cells may ask about it.
 
@@ -127,14 +127,16 @@ def _questions(
     attribute ahead of the others.
     """
     policy = Policy.of(parent)
-    for field in reference.offered:
+    for field in reference.parent_fields:
         array = sample.parents[field.name]
-        column = ColumnRelease.of(field, ColumnSummary.of(array, owners=policy.owners_by_hash(sample.subjects)), policy)
+        column = ColumnRelease.of(
+            field, ColumnSummary.of(array, row_subjects=policy.row_subjects_from_hashes(sample.subjects)), policy
+        )
         asked = parent.column(field.name)
         if values.is_text(field.type) and array.null_count < len(array) and parse(array):
             yield field.name, []  # dates or decimals, which the child's profile will read as such
         elif column.distinct > 1 and (asked.public or not column.detect_kind(asked)):
-            is_window_date = is_dated and values.is_date(field.type)
+            is_window_date = is_windowed and values.is_date(field.type)
             yield field.name, [] if is_window_date else Question.all_about(column)
 
 
@@ -171,9 +173,9 @@ def _child_traits(sample: ParentChildSample, reference: Reference) -> Floats:
     traits: list[np.ndarray] = []
     for array in sample.children.drop_columns([reference.column]).columns if len(sample.children) else ():
         if values.is_number(array.type):
-            traits += [pd.Series(values.on_line(array)).rank(na_option="top").to_numpy()]
+            traits += [pd.Series(values.to_comparable(array)).rank(na_option="top").to_numpy()]
         else:
-            _, codes, counts = np.unique(hash_each(array), return_inverse=True, return_counts=True)
+            _, codes, counts = np.unique(hash_column(array), return_inverse=True, return_counts=True)
             traits += [
                 codes == code for code in np.argsort(-counts, kind="stable")[:TRAIT_CATEGORIES] if counts[code] > 1
             ]
@@ -187,10 +189,10 @@ def _start_dates(attributes: list[pa.Field], sample: ParentChildSample, zone: st
     found = {}
     for field in attributes:
         if values.is_date(field.type):
-            dating = DateColumn(column=field.name, zone=zone if getattr(field.type, "tz", None) else None)
-            began = values.to_numbers(dating.days(sample.parents[field.name]))[sample.parent_index]
+            date_column = DateColumn(column=field.name, zone=zone if getattr(field.type, "tz", None) else None)
+            began = values.to_numbers(date_column.days(sample.parents[field.name]))[sample.parent_index]
             if np.count_nonzero(began > sample.days) <= MAX_EARLY_SHARE * len(began):
-                found[field.name] = dating.zone
+                found[field.name] = date_column.zone
     return found
 
 

@@ -49,7 +49,7 @@ def join(
     groups, group_of, sizes = np.unique(parent_index[found] * span + days, return_inverse=True, return_counts=True)
     active_dates = np.bincount(groups // span)
     matches = JoinStats(
-        histogram=JoinStats.count(cells, groups // span, sizes, dates, policy.owners_by_hash(subjects)),
+        histogram=JoinStats.count(cells, groups // span, sizes, dates, policy.row_subjects_from_hashes(subjects)),
         parents=len(parents),
         repeated_keys=len(keys) - pc.count_distinct(keys).as_py(),
         children=int(found.sum()),
@@ -60,7 +60,7 @@ def join(
 
     chosen = pa.array(parent_index, mask=~found)
     if reference.role == "other" and not reference.may_be_null:
-        chosen = values.without_nulls(chosen, np.random.default_rng(0))
+        chosen = values.fill_nulls_randomly(chosen, np.random.default_rng(0))
     columns = inherited_from(link, parents.take(chosen)) | {reference.column: pa.array(~found)}
     if reference.role == "other":
         columns[link.cell_column] = pa.array(cells).take(chosen).cast(pa.string())

@@ -15,7 +15,7 @@ def can_join(one: pa.DataType, other: pa.DataType) -> bool:
     def family(type: pa.DataType) -> object:
         if values.is_text(type) or type == pa.uuid():
             return "text"
-        return "whole" if values.largest_whole(type) else values.value_type(type)
+        return "whole" if values.max_exact_integer(type) else values.value_type(type)
 
     return family(one) == family(other)
 
@@ -28,7 +28,7 @@ def comparable(keys: pa.Array) -> pa.Array:
     plain = values.to_plain(keys)
     if pa.types.is_floating(plain.type):
         plain = pc.if_else(pc.is_nan(plain), None, plain)
-    return plain.cast(pa.int64(), safe=False) if values.largest_whole(plain.type) else plain
+    return plain.cast(pa.int64(), safe=False) if values.max_exact_integer(plain.type) else plain
 
 
 def present_hashes(keys: pa.Array) -> tuple[Ints, Ints]:

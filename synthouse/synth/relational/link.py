@@ -34,22 +34,22 @@ class Reference(Record):
 
     - "main": rows are generated for each parent in turn, conditioned on the parent's attributes.
     - "other": the engine draws a cell, and the row is assigned a parent from that cell.
-    - "listed": the parent is a lookup table (a small copied one), and its key is a category like any other.
+    - "lookup": the parent is a lookup table (a small copied one), and its key is a category like any other.
     """
 
     column: str
     table: str
     key: str
-    role: Literal["main", "other", "listed"]
+    role: Literal["main", "other", "lookup"]
     may_be_null: bool
-    offered: list[ArrowField]  # the parent's columns that may become attributes
-    named: list[str] = []  # the offered columns that the child's SQL names  # noqa: RUF012
+    parent_fields: list[ArrowField]  # the parent's columns that may become attributes
+    sql_columns: list[str] = []  # the offered columns that the child's SQL names  # noqa: RUF012
     line: str | None = None  # the child's column that numbers the children of one parent
     is_daily: bool = False  # the child is windowed, and the parent is not
 
     @property
-    def named_fields(self) -> list[pa.Field]:
-        return [field for field in self.offered if field.name in self.named]
+    def sql_fields(self) -> list[pa.Field]:
+        return [field for field in self.parent_fields if field.name in self.sql_columns]
 
     def in_child(self, attribute: str) -> str:
         """Return the name of the joined column that holds this attribute of the parent."""
@@ -63,7 +63,7 @@ class Link(Record):
     attributes: list[ArrowField] = []  # noqa: RUF012
     cells: Cells = Cells()
     # The parent's date columns before which it has no child, each with its time zone.
-    begins: dict[str, str | None] = {}  # noqa: RUF012
+    start_dates: dict[str, str | None] = {}  # noqa: RUF012
     numbering: tuple[int, int] = (1, 1)  # the first line number, and the step
     counts: ChildCounts | None = None  # None until the join, and for a lookup table
     null_share: float = 0  # the share of the child's rows without a parent, orphans included
@@ -88,7 +88,7 @@ class Link(Record):
     @property
     def inherited(self) -> list[pa.Field]:
         """The attributes that a child's row gets: all of a main parent's, or else those that its SQL names."""
-        return self.attributes if self.reference.role == "main" else self.reference.named_fields
+        return self.attributes if self.reference.role == "main" else self.reference.sql_fields
 
     @property
     def parent_conditioning(self) -> list[str]:
@@ -101,7 +101,7 @@ class Link(Record):
     @property
     def from_parents(self) -> list[str]:
         """The child's columns whose values come from the parent's rows, so that the engine does not draw them."""
-        if self.reference.role == "listed":
+        if self.reference.role == "lookup":
             return []
         inherited = [self.reference.in_child(field.name) for field in self.inherited]
         return [*inherited, *self.parent_conditioning, self.reference.column, SUBJECT]
@@ -127,9 +127,9 @@ class Link(Record):
         return next((each for each in choices if each.any()), has_key).astype(np.int64)
 
     def can_have_children(self, parents: pa.RecordBatch, day: int) -> Flags:
-        """Return which parents have a key, and no date in `begins` that is later than `day`."""
+        """Return which parents have a key, and no date in `start_dates` that is later than `day`."""
         able = parents[self.reference.key].is_valid().to_numpy(zero_copy_only=False)
-        for name, zone in self.begins.items():
+        for name, zone in self.start_dates.items():
             able = able & (DateColumn(column=name, zone=zone).days(parents[name]).fill_null(day).to_numpy() <= day)
         return able
 

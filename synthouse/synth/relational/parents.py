@@ -79,7 +79,7 @@ class ParentRows:
         # If a cell has no slot among these parents, its children may take any slot.
         starts, sizes = np.where(sizes > 0, sizes.cumsum() - sizes, 0), np.where(sizes > 0, sizes, sizes.sum())
         return ParentRows(
-            parents.select([link.reference.key, *link.reference.named]).take(order),
+            parents.select([link.reference.key, *link.reference.sql_columns]).take(order),
             slots[order].cumsum(),
             starts,
             sizes,
@@ -116,10 +116,10 @@ class ParentAssignment(Rule):
     It is a rule so that it can run after the combinations, which may set the row's cell. It is never stored.
     """
 
-    is_certain = True
+    holds_once_applied = True
 
     link: Link
-    hand: Callable[[], tuple[ParentRows, tuple[float, float]]]  # calls `Parents.other_parent_rows`
+    parent_rows: Callable[[], tuple[ParentRows, tuple[float, float]]]  # calls `Parents.other_parent_rows`
     as_modelled: Callable[[Columns], Columns]  # converts a parent's values to the child's types and reference date
 
     @property
@@ -131,6 +131,6 @@ class ParentAssignment(Rule):
         return [self.link.cell_column]
 
     def apply(self, draft: DraftRows) -> None:
-        candidates, share = self.hand()
+        candidates, share = self.parent_rows()
         parents = candidates.assign(draft.columns[self.link.cell_column], share, draft.rng)
         draft.columns.update(self.as_modelled(inherited_from(self.link, parents)))

@@ -52,7 +52,7 @@ def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
     columns, privacy = dict(settings.columns), settings.privacy
     for link in links:
         reference = link.reference
-        kind = "categorical" if reference.role == "listed" else "surrogate"
+        kind = "categorical" if reference.role == "lookup" else "surrogate"
         columns[reference.column] = settings.column(reference.column).model_copy(update={"kind": kind})
         if reference.role == "other":
             columns[link.cell_column] = ColumnSettings(kind="categorical")

@@ -21,15 +21,8 @@ A rule goes through these steps:
    any rule rejects is drawn again (see `enforce`).
 5. The audit counts the synthetic rows for which `broken_in` is true.
 
-To add a kind of rule:
-
-1. Subclass `Rule` in a file of its own, with a `kind: Literal[...]` field that no other kind uses. All fields are
-   stored as JSON, so they may hold only values that the privacy `Policy` allows.
-2. Implement `name`, `reads` and `holds`. That is enough for a rule that is enforced by drawing again, such as
-   `dates.Calendar`. Add `apply` to correct rows, as `orderings.Ordering` does, and list in `makes` or `masks` what the
-   engine then need not draw. For numeric helper columns, subclass `Pattern`, as `orderings.Gap` does.
-3. Add the class to `AnyRule` in this package's `__init__`.
-4. Return it from `discovery.propose.propose`, after the rules that set the columns that it reads.
+A rule's fields are stored as JSON, so they may hold only values that the privacy `Policy` allows. CONTRIBUTING.md shows
+how to add a kind.
 """
 
 from abc import abstractmethod
@@ -81,7 +74,7 @@ class Rule(Record):
     """A relation between the columns of a row. The module's docstring says when each method is called."""
 
     # True if the rule holds once it is applied, whatever later rules do, so that generated rows need no check.
-    is_certain: ClassVar[bool] = False
+    holds_once_applied: ClassVar[bool] = False
 
     declared: bool = False  # stated in the config, and not found in the data
     broken: float = 0  # the share of the source's rows that break the rule
@@ -110,7 +103,7 @@ class Rule(Record):
         return []
 
     @property
-    def answers_for(self) -> list[str]:
+    def unchecked_columns(self) -> list[str]:
         """The columns to which `apply` may give values outside their encoders' ranges or categories.
 
         The audit does not check the ranges and categories of these columns.
@@ -147,7 +140,7 @@ class Rule(Record):
 
     def accepts(self, columns: Columns) -> Flags | None:
         """Return which drawn rows may stay once all rules are applied, or None if all may. By default, ask `holds`."""
-        return None if self.is_certain else self.holds(columns)
+        return None if self.holds_once_applied else self.holds(columns)
 
     def broken_in(self, columns: Columns) -> Flags:
         """Return which synthetic rows the audit counts as violations."""
@@ -165,7 +158,7 @@ class Rule(Record):
 
         `subjects` says whose each row is, so that `fit` can tell which values enough subjects hold.
         """
-        return ColumnSummary.of(array, owners=subjects)
+        return ColumnSummary.of(array, row_subjects=subjects)
 
     def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
         """Return the rule to store, given its evidence from the whole table, or None to drop it."""
@@ -185,7 +178,7 @@ class Pattern(Rule):
     `arrow.values`), and their encoders are fitted here, without nulls.
     """
 
-    is_certain = True
+    holds_once_applied = True
 
     fitted: list[AnyColumn] = []  # the encoders of the helper columns  # noqa: RUF012
 

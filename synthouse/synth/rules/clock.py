@@ -5,7 +5,7 @@ from typing import Literal
 import pyarrow as pa
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.local_time import days_and_times, from_wall, on_weekdays
+from synthouse.synth.arrow.local_time import days_and_times, from_wall_time, move_to_weekdays
 from synthouse.synth.columns import Numeric
 from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Pattern, replace_rows
 
@@ -52,13 +52,15 @@ class Clock(Pattern):
         rows = encoder.ordinary(array)
         days, times = days_and_times(array.filter(rows), self.zone)
         if self.weekday:
-            days = on_weekdays(days, draft.columns[self._helper_name("weekday")].to_numpy()[rows])
+            days = move_to_weekdays(days, draft.columns[self._helper_name("weekday")].to_numpy()[rows])
         if self.time_of_day:
             times = draft.columns[self._helper_name("time")].to_numpy()[rows]
         # A value that has left the column's range steps back by a week or a day. Clipping it would lose the pattern.
-        moved = values.to_numbers(from_wall(days, times, array.type, self.zone))
+        moved = values.to_numbers(from_wall_time(days, times, array.type, self.zone))
         inwards = (moved < encoder.ordinary_range[0]).astype(int) - (moved > encoder.ordinary_range[1])
-        moved = values.to_numbers(from_wall(days + inwards * (7 if self.weekday else 1), times, array.type, self.zone))
+        moved = values.to_numbers(
+            from_wall_time(days + inwards * (7 if self.weekday else 1), times, array.type, self.zone)
+        )
         draft.columns[self.column] = replace_rows(array, rows, encoder.nearest(moved))
 
     def _helper_name(self, part: str) -> str:

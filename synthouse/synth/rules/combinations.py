@@ -54,8 +54,8 @@ class Combinations(Rule):
     is_one_hot: bool = False
     # The dependencies that suggested the rule, as key columns and dependent column. If there are any, at least one
     # must hold in the whole table.
-    claims: list[tuple[list[str], str]]
-    least_cover: float = 0  # the share of rows whose combination must be common enough to store
+    dependencies: list[tuple[list[str], str]]
+    min_cover: float = 0  # the share of rows whose combination must be common enough to store
     joint: Joint | None = None  # None until the rule is fitted
 
     @property
@@ -128,7 +128,7 @@ class Combinations(Rule):
         return Tuples.of(array, subjects)
 
     def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
-        """Store the combinations that enough subjects hold. Drop the rule if its cover or its `claims` fall short."""
+        """Store the combinations that enough subjects hold. Drop the rule if its cover or dependencies are weak."""
         tuples: Tuples = evidence.summaries[self._helper_name]
         terms = dict(zip(self.columns, tuples.values.flatten(), strict=True))
         kept = tuples.allowed(policy)
@@ -141,18 +141,18 @@ class Combinations(Rule):
             measure_dependency(hash_rows([terms[name] for name in keys]), hash_rows([terms[dependent]]), tuples.counts)[
                 0
             ]
-            for keys, dependent in self.claims
+            for keys, dependent in self.dependencies
         )
-        if not cover or cover < self.least_cover:
+        if not cover or cover < self.min_cover:
             return None
-        if self.claims and not any(each >= MIN_STRENGTH for each in strengths):
+        if self.dependencies and not any(each >= MIN_STRENGTH for each in strengths):
             return None
         fields = [pa.field(name, pa.bool_()) if name in self.by_null else encoders[name].field for name in self.columns]
         plain = [_term.filter(kept) for _term in terms.values()]
         distinct = [
             self._distinct_in_order(name, array, encoders) for name, array in zip(self.columns, plain, strict=True)
         ]
-        pool_below = policy.fewest_to_learn(tuples.rows, settings)
+        pool_below = policy.min_rows_to_learn(tuples.rows, settings)
         joint = Joint.fit(self._helper_name, fields, plain, distinct, tuples.counts[kept], pool_below)
         return self.replace(joint=joint, broken=1 - cover)
 

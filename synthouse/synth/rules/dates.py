@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
-from synthouse.synth.arrow.local_time import days_and_times, from_wall, month_spans, on_wall, on_weekdays
+from synthouse.synth.arrow.hashing import hash_column
+from synthouse.synth.arrow.local_time import days_and_times, from_wall_time, month_spans, move_to_weekdays, to_wall_time
 from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.rules.base import Columns, DraftRows, Rule, join_names, replace_rows
 
@@ -98,7 +98,7 @@ class DateParts(Rule):
         return [name for name in self.parts if name not in self.known]
 
     @property
-    def answers_for(self) -> list[str]:
+    def unchecked_columns(self) -> list[str]:
         return [*self.makes, self.column] if self.known else self.makes
 
     @property
@@ -119,7 +119,7 @@ class DateParts(Rule):
             known = {name: columns[name].filter(rows) for name in (self.column, *settable)}
             written = self._write_parts(known, draft.encoders[self.column])
             columns[self.column] = replace_rows(columns[self.column], rows, written)
-        wall = on_wall(columns[self.column], self.zone)
+        wall = to_wall_time(columns[self.column], self.zone)
         for name in self.makes:
             type = draft.encoders[name].field.type
             columns[name] = values.from_plain(values.to_plain(self._read_part(wall, name, type)), type)
@@ -132,10 +132,10 @@ class DateParts(Rule):
 
     def _agree(self, columns: Columns, names: list[str]) -> Flags:
         """Return the rows in which these columns match the timestamp. A known one also matches if either is null."""
-        wall = on_wall(columns[self.column], self.zone)
+        wall = to_wall_time(columns[self.column], self.zone)
         agree = np.ones(len(wall), bool)
         for name in names:
-            same = hash_each(self._read_part(wall, name, columns[name].type)) == hash_each(columns[name])
+            same = hash_column(self._read_part(wall, name, columns[name].type)) == hash_column(columns[name])
             if name in self.known:
                 same |= values.nulls(wall) | values.nulls(columns[name])
             agree &= same
@@ -163,7 +163,7 @@ class DateParts(Rule):
         if "day" not in written and (moved != days).any():
             moved = _fit_into_month(moved, start, length, days)
         times = (60 * fields["hour"] + fields["minute"]) * minute + times % minute
-        plain = from_wall(moved, times, array.type, self.zone)
+        plain = from_wall_time(moved, times, array.type, self.zone)
         array = values.from_plain(plain, array.type)
         if not isinstance(encoder, Numeric):
             return array
@@ -192,7 +192,7 @@ def _fit_into_month(moved: Ints, start: Ints, length: Ints, drawn: Ints) -> Ints
     moved = np.where(first <= last, first + (moved - first) % np.maximum(last - first + 1, 1), moved)
     for month in np.unique(start):
         rows = start == month
-        moved[rows] = on_weekdays(moved[rows], drawn[rows] % 7)
+        moved[rows] = move_to_weekdays(moved[rows], drawn[rows] % 7)
     return moved
 
 
@@ -213,8 +213,8 @@ class Calendar(Rule):
         return [name for name in (self.year, self.month, self.day) if name is not None]
 
     def holds(self, columns: Columns) -> Flags:
-        years = np.full(1, LEAP_YEAR) if self.year is None else values.on_line(columns[self.year])
-        return day_exists(years, values.on_line(columns[self.month]), values.on_line(columns[self.day]))
+        years = np.full(1, LEAP_YEAR) if self.year is None else values.to_comparable(columns[self.year])
+        return day_exists(years, values.to_comparable(columns[self.month]), values.to_comparable(columns[self.day]))
 
 
 def day_exists(years: Floats, months: Floats, days: Floats) -> Flags:

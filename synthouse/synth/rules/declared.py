@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Flags
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule
@@ -71,8 +71,8 @@ class Derived(Declared):
     def holds(self, columns: Columns) -> Flags:
         actual, derived = columns[self.field.name], self._values(columns)
         if not pa.types.is_floating(self.field.type):
-            return hash_each(actual) == hash_each(derived)
-        return np.isclose(values.on_line(actual), values.on_line(derived), equal_nan=True)
+            return hash_column(actual) == hash_column(derived)
+        return np.isclose(values.to_comparable(actual), values.to_comparable(derived), equal_nan=True)
 
     def broken_in(self, columns: Columns) -> Flags:
         """Excuse an expression that reads no column, such as now(), which may give another value in the audit."""
@@ -99,7 +99,7 @@ class Derived(Declared):
 class NullWhen(Declared):
     """A column that is null exactly where a condition is true."""
 
-    is_certain = True
+    holds_once_applied = True
 
     kind: Literal["null_when"] = "null_when"
     column: str

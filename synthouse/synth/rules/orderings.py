@@ -26,7 +26,7 @@ class Ordering(Rule):
     strict: bool = False  # the two may not be equal either
     of_times: bool  # the columns hold dates or times
     moves: str | None  # the column that `apply` corrects; None if neither may change, so that rows are drawn again
-    is_bound: bool = False  # one of the columns is a parent's value, which drawing again would not change
+    has_parent_bound: bool = False  # one of the columns is a parent's value, which drawing again would not change
 
     @property
     def name(self) -> str:
@@ -37,8 +37,8 @@ class Ordering(Rule):
         return [self.low, self.high]
 
     @property
-    def answers_for(self) -> list[str]:
-        return [self.moves] if self.moves and self.is_bound else []
+    def unchecked_columns(self) -> list[str]:
+        return [self.moves] if self.moves and self.has_parent_bound else []
 
     @property
     def tolerance(self) -> float:
@@ -67,12 +67,12 @@ class Ordering(Rule):
         # Negating both columns turns lowering `low` into the same problem as raising `high`.
         sign, other = (1, self.low) if self.moves == self.high else (-1, self.high)
         array = draft.columns[self.moves]
-        own = sign * values.on_line(array)
+        own = sign * values.to_comparable(array)
         order = np.argsort(own, kind="stable")[: np.count_nonzero(~np.isnan(own))]
-        bounds = sign * values.on_line(draft.columns[other])[wrong]
+        bounds = sign * values.to_comparable(draft.columns[other])[wrong]
         nearest = np.searchsorted(own[order], bounds, "right" if self.strict else "left").clip(max=len(order) - 1)
         draft.columns[self.moves] = replace_rows(array, wrong, array.take(order[nearest]))
-        if self.is_bound and (wrong := ~self.holds(draft.columns)).any():
+        if self.has_parent_bound and (wrong := ~self.holds(draft.columns)).any():
             beyond = self._just_beyond(draft.columns[other].filter(wrong), array.type, sign)
             draft.columns[self.moves] = replace_rows(draft.columns[self.moves], wrong, beyond)
 
@@ -85,15 +85,15 @@ class Ordering(Rule):
         if bounds.type == type and not self.strict:
             return bounds
         plain = values.plain_type(type)
-        unit = values.on_line(values.from_plain(pa.array([1]).cast(plain), type))[0]
+        unit = values.to_comparable(values.from_plain(pa.array([1]).cast(plain), type))[0]
         step = max(unit, 1) if values.is_date(type) else unit
-        steps = sign * (np.floor(sign * values.on_line(bounds) / step + 1e-6) + 1)
+        steps = sign * (np.floor(sign * values.to_comparable(bounds) / step + 1e-6) + 1)
         return values.from_plain(pa.array(steps * round(step / unit)).cast(plain, safe=False), type)
 
     def _compare(self, columns: Columns, function: str) -> Flags:
         """Apply Arrow's comparison `function` to `high` and `low`. The result is false where either is null or NaN."""
         high, low = columns[self.high], columns[self.low]
-        comparable = values.to_plain if high.type == low.type else values.on_line
+        comparable = values.to_plain if high.type == low.type else values.to_comparable
         arrays = [pa.array(comparable(high)), pa.array(comparable(low))]
         return pc.call_function(function, arrays).fill_null(False).to_numpy(zero_copy_only=False)
 

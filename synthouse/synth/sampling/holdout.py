@@ -35,9 +35,11 @@ class Holdout:
         limit = min(int(rows * audited_share * MAX_SHARE), settings.sample.holdout_rows)
         # A hash picks a random number of rows, so aim four standard deviations below the limit.
         expected = ((limit + 4) ** 0.5 - 2) ** 2
-        return Holdout(limit, expected / (rows * audited_share), settings.key, policy.main_subject, audited_share)
+        return Holdout(
+            limit, expected / (rows * audited_share), settings.key_column, policy.main_subject, audited_share
+        )
 
-    def holds(self, rows: RowBatch) -> Flags:
+    def contains(self, rows: RowBatch) -> Flags:
         """Return which rows are held out.
 
         The hash depends on neither seed nor date. So, at the same `share`, a row that is held out today is not trained

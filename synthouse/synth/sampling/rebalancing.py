@@ -82,7 +82,8 @@ class StratumShares:
         """
         if column not in self._strata.columns:
             raise InputError(
-                f"The model cannot be told {column!r}. It takes its label, its partition columns and those of "
+                f"The model cannot be conditioned on {column!r}. It takes its label, its partition columns "
+                "and those of "
                 "sample.stratify_by, so fit it with the column as one of them."
             )
         if not isinstance(self._encoders[column], Categorical):

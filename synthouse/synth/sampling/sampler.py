@@ -56,14 +56,14 @@ class StratifiedSampler:
         units = rows.identities
         rows_per_unit = np.ones(len(quotas))  # for each stratum, about how many rows share a priority
         if subject:
-            is_whole = quotas >= MIN_WHOLE_SUBJECTS * subject.rows_each
+            is_whole = quotas >= MIN_WHOLE_SUBJECTS * subject.rows_per_subject
             units = np.where(is_whole[strata], self.holdout.units(rows), units)
-            rows_per_unit[is_whole] = subject.rows_each
+            rows_per_unit[is_whole] = subject.rows_per_subject
         # Aim five standard deviations above each quota, so that there are nearly always enough candidates.
         wanted = quotas + 5 * np.sqrt(quotas * rows_per_unit) + 5
         cutoffs = wanted / (np.array(self.strata.rows) * (1 - self.holdout.share))
         priorities = uniform(units, derive(self.seed, "sample"))
-        held = self.holdout.holds(rows)
+        held = self.holdout.contains(rows)
         is_candidate = (strata != NO_STRATUM) & (priorities < cutoffs[strata]) & ~held
         is_audited = held & (priorities < self.holdout.audited_share)
         return rows.batch.filter(is_candidate), priorities[is_candidate], rows.batch.filter(is_audited)

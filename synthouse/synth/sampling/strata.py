@@ -21,7 +21,7 @@ from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.documents import Record
-from synthouse.synth.summaries.column_summary import add_up
+from synthouse.synth.summaries.column_summary import sum_by_key
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 
 MAX_STRATA = 4096  # not counting the one pool in each partition
@@ -87,7 +87,7 @@ class StratumCounts:
 
     def merge(self, other: "StratumCounts") -> "StratumCounts":
         both = np.r_[self.combinations, other.combinations]
-        combinations, counts = add_up(both, np.r_[self.counts, other.counts])
+        combinations, counts = sum_by_key(both, np.r_[self.counts, other.counts])
         subjects = self.subjects and other.subjects and self.subjects + other.subjects
         positions: Ints = np.asarray(np.searchsorted(combinations, both))
         merged = StratumCounts(combinations, counts, subjects and subjects.regrouped(positions, len(counts)))
@@ -131,7 +131,7 @@ class Strata(Record):
 
         own = common[kept] & (bands >= 0).all(axis=1)  # the combinations that get a stratum of their own
         own[np.argsort(-counts * own, kind="stable")[MAX_STRATA:]] = False
-        numbers, rows = add_up(numbering.number(np.where(own[:, None], bands, _pooled(bands, split))), counts)
+        numbers, rows = sum_by_key(numbering.number(np.where(own[:, None], bands, _pooled(bands, split))), counts)
         return Strata(
             columns=[column.name for column in encoders],
             widths=widths,

@@ -5,10 +5,13 @@ so it stays valid when they change. Adding a field with a default needs no migra
 field, raise `FORMAT` and add a step to `MIGRATIONS`.
 """
 
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 Json = dict[str, Any]
+Tensor = TypeVar("Tensor")
 
 FORMAT = 5
 FIRST_SAFE_FORMAT = 4  # earlier releases did not look for subjects, so their models and rows may hold real people
@@ -25,8 +28,22 @@ def migrate(kind: str, document: Json) -> Json:
     return {"original_format": stored_format} | document | {"format": FORMAT}
 
 
+def migrate_tensors(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Give the tensors of a safetensors file their current names. Before format 5, `conditioning` was `given`."""
+    return {re.sub("^given", "conditioning", name): tensor for name, tensor in tensors.items()}
+
+
 def _renamed(record: Json, **new_names: str) -> Json:
     return {new_names.get(name, name): value for name, value in record.items()}
+
+
+def _updated(record: Json, **steps: Callable[[Any], Any]) -> Json:
+    """Apply a step to each of these fields that the record has and that is not null."""
+    return record | {name: step(record[name]) for name, step in steps.items() if record.get(name) is not None}
+
+
+def _each(step: Callable[[Json], Json]) -> Callable[[list[Json]], list[Json]]:
+    return lambda records: list(map(step, records))
 
 
 def _model_to_4(model: Json) -> Json:
@@ -35,13 +52,15 @@ def _model_to_4(model: Json) -> Json:
         return model  # a later release has loaded the model and saved it again
     subject = model.get("subject")
     subjects = [{"columns": [subject], "is_declared": subject != "[subject]"}] if subject else []
-    return model | {"profile": model["profile"] | {"policy": {"min_count": model["min_count"], "subjects": subjects}}}
+    profile = model["profile"] | {"policy": {"min_count": model["min_count"], "subjects": subjects}}
+    return {name: value for name, value in model.items() if name not in ("min_count", "subject")} | {"profile": profile}
 
 
 def _run_to_5(run: Json) -> Json:
     """Replace the embedded specs of the parents by their ids, and by the two facts that were computed from them."""
     parents = run.get("parents", {})
     tied = [name for name, parent in parents.items() if not (run["grows"] or (run["unit"] and parent["grows"]))]
+    run = _updated(run, references=_each(_reference_to_5))
     return _renamed(run, grows="append_only", kept_rows="published_rows", unit="date_folder") | {
         "parents": {name: parent["id"] for name, parent in parents.items()},
         "tied_parents": tied,
@@ -59,21 +78,77 @@ def _parent_scale(run: Json) -> float:
     return rows / source_rows
 
 
-def _manifest_to_5(manifest: Json) -> Json:
-    return _renamed(manifest, grows="append_only")
-
-
 def _group_commit_to_5(commit: Json) -> Json:
     return {"format": commit["format"], "changes": [_renamed(step, unit="date_folder") for step in commit["steps"]]}
 
 
 def _dataset_to_5(dataset: Json) -> Json:
-    files = [_renamed(file, kept="rows_in_window") for file in dataset["files"]]
-    return _renamed(dataset, sides="joined") | {"files": files}
+    dataset = _renamed(dataset, sides="joined")
+    return _updated(dataset, files=_each(partial(_renamed, kept="rows_in_window")), look_back=_with_date_column_to_5)
+
+
+def _with_date_column_to_5(record: Json) -> Json:
+    return _updated(_renamed(record, dating="date_column"), date_column=partial(_renamed, spelling="format"))
+
+
+def _reference_to_5(reference: Json) -> Json:
+    reference = _renamed(reference, offered="parent_fields", named="sql_columns")
+    return reference | {"role": "lookup"} if reference["role"] == "listed" else reference
+
+
+def _shape_to_5(shape: Json) -> Json:
+    return _renamed(shape, free="above_real", grows_at="extra_digits_at")
+
+
+def _profile_to_5(profile: Json) -> Json:
+    def column(column: Json) -> Json:
+        return _updated(_renamed(column, plan="encoder", spelled_with="text_separator"), encoder=encoder)
+
+    def encoder(encoder: Json) -> Json:
+        encoder = _renamed(encoder, is_lasting="is_append_only", is_dated="is_windowed")
+        return _updated(encoder, shape=_shape_to_5, entities=partial(_renamed, line="root_column"))
+
+    def rule(rule: Json) -> Json:
+        return _renamed(rule, is_bound="has_parent_bound", least_cover="min_cover", claims="dependencies")
+
+    def link(link: Json) -> Json:
+        return _updated(_renamed(link, begins="start_dates"), reference=_reference_to_5)
+
+    def subject(subject: Json) -> Json:
+        return _renamed(
+            subject, zero_is_nobody="zero_is_placeholder", spelled_with="text_separators", rows_each="rows_per_subject"
+        )
+
+    return _updated(
+        profile,
+        columns=_each(column),
+        rules=_each(rule),
+        links=_each(link),
+        timeline=lambda timeline: _with_date_column_to_5(_renamed(timeline, stamps="shifted_columns")),
+        policy=partial(_updated, subjects=_each(subject)),
+    )
+
+
+def _model_to_5(model: Json) -> Json:
+    recipe = _renamed(model["recipe"], given_features="conditioning_features")
+    return model | {"recipe": _updated(recipe, schedule=partial(_renamed, most_steps="max_steps"))}
+
+
+def _key_shapes_to_5(document: Json) -> Json:
+    return document | {"shapes": {key: _shape_to_5(shape) for key, shape in document["shapes"].items()}}
 
 
 # By the format that each step produces, and then by `Document.kind`.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
     4: {"model": _model_to_4},
-    5: {"run": _run_to_5, "manifest": _manifest_to_5, "group commit": _group_commit_to_5, "dataset": _dataset_to_5},
+    5: {
+        "batch plan": partial(_renamed, first="published_rows"),
+        "dataset": _dataset_to_5,
+        "group commit": _group_commit_to_5,
+        "key shapes": _key_shapes_to_5,
+        "manifest": partial(_renamed, grows="append_only"),
+        "model": _model_to_5,
+        "profile": _profile_to_5,
+        "run": _run_to_5,
+    },
 }

@@ -24,7 +24,7 @@ ORIGIN_STEP = 10**12  # `ColumnSummary.from_origin` subtracts a multiple of this
 SIGN_BIT = np.uint64(1 << 63)
 
 
-def add_up(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
+def sum_by_key(keys: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Return the distinct keys in ascending order, and the sum of each key's counts."""
     order = np.argsort(keys, kind="stable")  # the keys mostly come as sorted runs, which this sort merges
     keys = keys[order]
@@ -146,13 +146,13 @@ class Histogram:
         finite = np.isfinite(numbers)
         numbers = numbers[finite]
         low, high = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
-        return Histogram(*add_up(_sortable_bits(numbers), counts[finite]), 0, low, high)._bounded()
+        return Histogram(*sum_by_key(_sortable_bits(numbers), counts[finite]), 0, low, high)._bounded()
 
     def merge(self, other: "Histogram") -> "Histogram":
         bits = max(self.dropped_bits, other.dropped_bits)
         cells = np.concatenate([each.cells >> np.uint64(bits - each.dropped_bits) for each in (self, other)])
         low, high = min(self.low, other.low), max(self.high, other.high)
-        merged = Histogram(*add_up(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
+        merged = Histogram(*sum_by_key(cells, np.r_[self.counts, other.counts]), bits, low, high)._bounded()
         if self.subjects is None or other.subjects is None:
             return merged
         indices = np.searchsorted(merged.cells, cells >> np.uint64(merged.dropped_bits - bits))
@@ -172,7 +172,7 @@ class Histogram:
         # Two neighbouring cells stay separate as long as the highest bit in which they differ is kept.
         differences = self.cells[1:] ^ self.cells[:-1]
         bits = int(np.partition(differences, -MAX_CELLS)[-MAX_CELLS]).bit_length()
-        cells, counts = add_up(self.cells >> np.uint64(bits), self.counts)
+        cells, counts = sum_by_key(self.cells >> np.uint64(bits), self.counts)
         return Histogram(cells, counts, self.dropped_bits + bits, self.low, self.high)
 
     def cell_of(self, numbers: Floats) -> Ints:
@@ -218,18 +218,18 @@ class ColumnSummary:
     declared_order: pa.Array | None  # the values of an ordered dictionary, in their order
 
     @staticmethod
-    def of(array: pa.Array, categorical: bool = False, owners: RowSubjects | None = None) -> "ColumnSummary":
+    def of(array: pa.Array, categorical: bool = False, row_subjects: RowSubjects | None = None) -> "ColumnSummary":
         """Summarise one batch of a column.
 
-        With `categorical`, as many distinct numbers are counted as for text. With `owners`, which gives the subjects of
-        each row, the subjects that have each value are counted too.
+        With `categorical`, as many distinct numbers are counted as for text. With `row_subjects`, which gives the
+        subjects of each row, the subjects that have each value are counted too.
         """
         plain, subjects = values.to_plain(array), None
-        if owners is None:
+        if row_subjects is None:
             distinct, counts = _count(plain.drop_null())
         else:
-            owners = owners[~values.nulls(plain)] if plain.null_count else owners
-            distinct, counts, subjects, owners = _count_subjects(plain.drop_null(), owners)
+            row_subjects = row_subjects[~values.nulls(plain)] if plain.null_count else row_subjects
+            distinct, counts, subjects, row_subjects = _count_subjects(plain.drop_null(), row_subjects)
         is_number = values.is_number(array.type)
         is_ordered = pa.types.is_dictionary(array.type) and array.type.ordered
         capacity = MAX_FREQUENT_NUMBERS if is_number and not categorical else MAX_CATEGORIES
@@ -237,7 +237,7 @@ class ColumnSummary:
             rows=len(plain),
             nulls=plain.null_count,
             frequent=FrequentValues(distinct, counts, capacity, subjects=subjects).bounded(),
-            examples=Examples(hash_values(distinct), distinct, counts, owners).bounded(),
+            examples=Examples(hash_values(distinct), distinct, counts, row_subjects).bounded(),
             histogram=_histogram(distinct, counts, subjects) if is_number else None,
             grain=find_grain(distinct, array.type) if is_number else None,
             declared_order=values.to_plain(array.dictionary) if is_ordered else None,

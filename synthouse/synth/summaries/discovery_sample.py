@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.seeds import derive, uniform
 
@@ -60,15 +60,15 @@ def _compact(array: pa.Array) -> pa.Array:
     if not pc.any(is_long).as_py():
         return array
     start = pc.utf8_slice_codeunits(array, 0, MAX_TEXT_LENGTH)
-    hashes = pa.array(hash_each(array)).cast(array.type)
+    hashes = pa.array(hash_column(array)).cast(array.type)
     return pc.if_else(is_long, pc.binary_join_element_wise(start, hashes, pa.scalar(" ", array.type)), array)
 
 
-def numbered(array: pa.Array) -> Ints:
+def factorize(array: pa.Array) -> Ints:
     """Return an integer code from 0 up for each row. Equal values get equal codes, and null counts as a value."""
     return values.to_plain(array).dictionary_encode("encode").indices.to_numpy().astype(np.int64)
 
 
-def together(one: Ints, other: Ints) -> Ints:
+def factorize_pairs(one: Ints, other: Ints) -> Ints:
     """Return an integer code from 0 up for each row's pair of codes in two `numbered` columns."""
     return pd.factorize(one * (other.max() + 1) + other)[0]

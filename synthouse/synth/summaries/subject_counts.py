@@ -118,10 +118,10 @@ class SubjectCounter:
             self.full.take(indices, axis=0), pairs - (dropped_before * kinds << 32), self.min_subjects
         )
 
-    def witnesses(self) -> Ints:
+    def subject_ids(self) -> Ints:
         """Return each value's *witnesses*, the subject ids in its buckets: [values, kinds, min_subjects].
 
-        The last axis is padded with `NO_SUBJECT`. Pass the entries of several values to `count_witnesses` to count
+        The last axis is padded with `NO_SUBJECT`. Pass the entries of several values to `count_subjects` to count
         their subjects together.
         """
         table = np.full((self.full.size, self.min_subjects), NO_SUBJECT)
@@ -150,9 +150,9 @@ class SubjectCounter:
         return SubjectCounter(full.reshape(self.full.shape), pairs[~full[buckets]], self.min_subjects)
 
 
-def count_witnesses(witnesses: Ints) -> int:
+def count_subjects(subject_ids: Ints) -> int:
     """Count the different subjects that some values have together, for the kind that has the fewest.
 
-    `witnesses` are those values' entries of `SubjectCounter.witnesses`. The count is exact up to the threshold.
+    `subject_ids` are those values' entries of `SubjectCounter.subject_ids`. The count is exact up to the threshold.
     """
-    return min(len(np.unique(kind[kind != NO_SUBJECT])) for kind in witnesses.swapaxes(0, 1))
+    return min(len(np.unique(kind[kind != NO_SUBJECT])) for kind in subject_ids.swapaxes(0, 1))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.local_time import days_and_times, from_wall, on_wall
+from synthouse.synth.arrow.local_time import days_and_times, from_wall_time, to_wall_time
 from synthouse.synth.storage.documents import Record
 
 EPOCH = datetime.date(1970, 1, 1)
@@ -28,7 +28,7 @@ class DateColumn(Record):
 
     column: str
     zone: str | None = None  # the time zone in which a timestamp's date is read
-    spelling: str | None = None  # the dates' `strftime` format; None if the column holds a time of day too
+    format: str | None = None  # the dates' `strftime` format; None if the column holds a time of day too
 
     def days(self, array: pa.Array) -> pa.Array:
         """Return each value's date as days since 1970, or null where the value is not a date."""
@@ -40,7 +40,7 @@ class DateColumn(Record):
         A column that holds only the date becomes the partition column. A column with a time of day stays in the files,
         and the partition column is `<column>_date`.
         """
-        return {self.column: date.strftime(self.spelling)} if self.spelling else {f"{self.column}_date": str(date)}
+        return {self.column: date.strftime(self.format)} if self.format else {f"{self.column}_date": str(date)}
 
 
 def may_hold_dates(type: pa.DataType) -> bool:
@@ -56,7 +56,7 @@ def wall_times(array: pa.Array, zone: str | None) -> pa.Array:
     """
     array = array.cast(values.value_type(array.type))
     if values.is_date(array.type):
-        return on_wall(array, zone)
+        return to_wall_time(array, zone)
     texts = array.cast(pa.string()).dictionary_encode()
     digits = pc.replace_substring(pc.utf8_slice_codeunits(texts.dictionary, 0, 10), "-", "")
     digits = pc.if_else(pc.match_substring_regex(texts.dictionary, DATE_TEXT), digits, None)
@@ -80,7 +80,7 @@ def shifted(array: pa.Array, days: Ints | int, zone: str | None) -> pa.Array:
         plain = values.to_plain(decoded)
         own_days, times = days_and_times(decoded, zone)
         moves &= plain.fill_null(0).to_numpy() != 0
-        moved = from_wall(np.where(moves, own_days + days, 0), times, decoded.type, zone)
+        moved = from_wall_time(np.where(moves, own_days + days, 0), times, decoded.type, zone)
         return values.from_plain(pc.if_else(moves, moved, plain), type)
 
     # Text and numbers keep their format, and whatever follows the date.

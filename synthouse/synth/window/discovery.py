@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.arrow.scan import Scan
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.recognition import words_of
@@ -40,7 +40,9 @@ PART_COLUMN_NAMES = {
 }
 
 
-def find_timeline(scan: Scan, schema: pa.Schema, rows: int, dating: DateColumn, settings: TableSettings) -> Timeline:
+def find_timeline(
+    scan: Scan, schema: pa.Schema, rows: int, date_column: DateColumn, settings: TableSettings
+) -> Timeline:
     """Return the table's `Timeline`. Raise `InputError` if a declared rule depends on the calendar.
 
     This takes a pass of its own, because all other passes read rows that the timeline has already moved.
@@ -48,21 +50,24 @@ def find_timeline(scan: Scan, schema: pa.Schema, rows: int, dating: DateColumn, 
     share = DiscoverySample.share(rows, len(schema))
     [sample] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], lambda _, whole: whole.shuffled())
     own = {name: array for name, array in sample.items() if not settings.column(name).asks_for_made_up}
-    stamps = {dating.column: dating.zone} | {
+    shifted_columns = {date_column.column: date_column.zone} | {
         name: _zone(array, own)
         for name, array in own.items()
-        if name != dating.column and not settings.column(name).derive and _holds_dates(array)
+        if name != date_column.column and not settings.column(name).derive and _holds_dates(array)
     }
     others = [
         name
         for name in own
-        if name not in (*stamps, *settings.from_parents, *settings.joined_columns) and not settings.column(name).derive
+        if name not in (*shifted_columns, *settings.from_parents, *settings.joined_columns)
+        and not settings.column(name).derive
     ]
     # Parts of the row's own date are tried in the window's time zone first, and then in a zone that the rows suggest.
-    zoned_stamps = [(name, _zone(own[name], own) if name == dating.column else zone) for name, zone in stamps.items()]
-    zoned_stamps = list(dict.fromkeys([(dating.column, dating.zone), *zoned_stamps]))
+    zoned_stamps = [
+        (name, _zone(own[name], own) if name == date_column.column else zone) for name, zone in shifted_columns.items()
+    ]
+    zoned_stamps = list(dict.fromkeys([(date_column.column, date_column.zone), *zoned_stamps]))
     parts = {name: part for name in others if (part := _best_part(name, sample, zoned_stamps))}
-    timeline = Timeline(dating=dating, stamps=stamps, parts=parts, derived=[])
+    timeline = Timeline(date_column=date_column, shifted_columns=shifted_columns, parts=parts, derived=[])
     for rule in declared_rules(schema, settings):
         if timeline.moving.isdisjoint(rule.reads):
             continue
@@ -73,7 +78,8 @@ def find_timeline(scan: Scan, schema: pa.Schema, rows: int, dating: DateColumn, 
         ):
             raise InputError(
                 f"The rule {rule.name!r} depends on the calendar, and with a window every time moves with its row's "
-                f"date. Compare times with each other or with {dating.column!r}, and not with a fixed date or weekday."
+                f"date. Compare times with each other or with {date_column.column!r}, "
+                "and not with a fixed date or weekday."
             )
     return timeline
 
@@ -114,7 +120,7 @@ def _best_part(name: str, sample: Columns, zoned_stamps: list[tuple[str, str | N
 def _fitting_parts(name: str, sample: Columns, zoned_stamps: list[tuple[str, str | None]]) -> Iterator[PartColumn]:
     """Yield every part that matches this column, of each date column in `zoned_stamps` in its time zone."""
     array = sample[name]
-    if not (values.is_text(array.type) or values.largest_whole(array.type) or array.type == pa.bool_()):
+    if not (values.is_text(array.type) or values.max_exact_integer(array.type) or array.type == pa.bool_()):
         return
     for stamp, zone in zoned_stamps:
         rows = np.flatnonzero(~(values.nulls(array) | values.nulls(wall_times(sample[stamp], zone))))
@@ -130,10 +136,10 @@ def _fitting_parts(name: str, sample: Columns, zoned_stamps: list[tuple[str, str
                 yield part
 
 
-def _fits(part: PartColumn, stamps: pa.Array, array: pa.Array) -> bool:
-    """Return whether `array` equals this part of `stamps` in nearly every row."""
+def _fits(part: PartColumn, shifted_columns: pa.Array, array: pa.Array) -> bool:
+    """Return whether `array` equals this part of `shifted_columns` in nearly every row."""
     try:
-        same = hash_each(part.read({part.of: stamps}, array.type)) == hash_each(array)
+        same = hash_column(part.read({part.of: shifted_columns}, array.type)) == hash_column(array)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # the part cannot be cast, as a weekday's name to a number
         return False
     allowed = np.ceil((1 - MIN_MATCH_SHARE) * len(same))

@@ -1,8 +1,8 @@
 """Moves the rows of a windowed table from one date to another.
 
-Every real row is moved to one fixed date, the *reference date* (`ANCHOR`), as it is read. A model therefore learns a
-single day, with each time relative to its row's date, and two windows can be compared. Generated rows are moved from
-the reference date to their batch's date.
+Every real row is moved to one fixed date, the *reference date* (`REFERENCE_DATE`), as it is read. A model therefore
+learns a single day, with each time relative to its row's date, and two windows can be compared. Generated rows are
+moved from the reference date to their batch's date.
 """
 
 import datetime
@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.rules.base import Columns, Rule
 from synthouse.synth.rules.dates import ALL_PARTS
 from synthouse.synth.rules.declared import Derived
 from synthouse.synth.storage.documents import Record
 from synthouse.synth.window.date_column import DateColumn, day_number, shifted, wall_times
 
-ANCHOR = datetime.date(2024, 1, 15)  # the reference date, which is weeks away from any change of clocks
+REFERENCE_DATE = datetime.date(2024, 1, 15)  # the reference date, which is weeks away from any change of clocks
 # By name, the function that computes a part of a date from a local time.
 READERS = {name: read for name, (read, _) in ALL_PARTS.items() if name not in ("minute", "second")}
 READERS["weekend"] = lambda wall: pc.greater_equal(pc.day_of_week(wall), 5)
@@ -42,19 +42,21 @@ class PartColumn(Record):
 class Timeline(Record):
     """The columns that change when a row moves to another date, and how each of them changes."""
 
-    dating: DateColumn  # the column that gives each row its date
-    stamps: dict[str, str | None]  # the columns of dates and timestamps that are shifted, each with its time zone
+    date_column: DateColumn  # the column that gives each row its date
+    shifted_columns: dict[
+        str, str | None
+    ]  # the columns of dates and timestamps that are shifted, each with its time zone
     parts: dict[str, PartColumn]  # the columns that are computed again from a shifted date
     derived: list[Derived]  # the config's derived columns that read a moving column, in the order of evaluation
 
     @property
     def moving(self) -> set[str]:
         """The names of all columns that change."""
-        return {*self.stamps, *self.parts, *(rule.field.name for rule in self.derived)}
+        return {*self.shifted_columns, *self.parts, *(rule.field.name for rule in self.derived)}
 
     def needs(self, names: list[str]) -> set[str]:
         """Return the columns that must be read in order to move these, including these themselves."""
-        needed = {*names, self.dating.column}
+        needed = {*names, self.date_column.column}
         for rule in reversed(self.derived):
             if rule.field.name in needed:
                 needed.update(rule.inputs)
@@ -63,7 +65,7 @@ class Timeline(Record):
     def moved(self, columns: Columns, days: Ints | int) -> Columns:
         """Return the rows moved by `days`, one number or one for each row. `columns` may be a subset (see `needs`)."""
         moved = columns | {
-            name: shifted(columns[name], days, zone) for name, zone in self.stamps.items() if name in columns
+            name: shifted(columns[name], days, zone) for name, zone in self.shifted_columns.items() if name in columns
         }
         for name, part in self.parts.items():
             if name in columns:
@@ -74,10 +76,10 @@ class Timeline(Record):
                 moved[rule.field.name] = rule.evaluate(moved, columns[rule.field.name].type)
         return moved
 
-    def anchored(self, batch: pa.RecordBatch, days: Ints | int) -> pa.RecordBatch:
+    def at_reference_date(self, batch: pa.RecordBatch, days: Ints | int) -> pa.RecordBatch:
         """Move rows to the reference date from their own dates, which `days` gives as days since 1970."""
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        return pa.record_batch(self.moved(columns, day_number(ANCHOR) - days), batch.schema)
+        return pa.record_batch(self.moved(columns, day_number(REFERENCE_DATE) - days), batch.schema)
 
 
 class ValidOnDate(Rule):
@@ -95,11 +97,11 @@ class ValidOnDate(Rule):
 
     @property
     def reads(self) -> list[str]:
-        return list(self.timeline.stamps)
+        return list(self.timeline.shifted_columns)
 
     def holds(self, columns: Columns) -> Flags:
         exists = np.ones(len(columns[self.reads[0]]), bool)
-        for name, zone in self.timeline.stamps.items():
+        for name, zone in self.timeline.shifted_columns.items():
             back = shifted(shifted(columns[name], self.days, zone), -self.days, zone)
-            exists &= hash_each(back) == hash_each(columns[name])
+            exists &= hash_column(back) == hash_column(columns[name])
         return exists

@@ -20,21 +20,21 @@ def checked(tmp_path, top=None, **changes):
 
 
 def refers(**columns):
-    return {"columns": {name: {"references": named} for name, named in columns.items()}}
+    return {"columns": {name: {"references": sql_columns} for name, sql_columns in columns.items()}}
 
 
 def test_parents_come_first_and_each_reference_has_its_role(tmp_path):
     config, tables = checked(tmp_path, {"scale": 0.5})
     assert config.groups(["countries"]) == [("products", "countries", "customers", "orders", "lines")]
-    roles = [(each.table, each.role, each.named) for table in tables.values() for each in table.references]
+    roles = [(each.table, each.role, each.sql_columns) for table in tables.values() for each in table.references]
     assert roles == [
-        ("countries", "listed", []),
+        ("countries", "lookup", []),
         ("customers", "main", []),
         ("orders", "main", ["ordered"]),
         ("products", "other", ["price"]),
     ]
     assert [name for name, table in config.tables.items() if table.scale] == ["products", "customers"]
-    assert config.tables["customers"].key == "id"
+    assert config.tables["customers"].key_column == "id"
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_a_column_in_the_files_is_counted_exactly(tmp_path, spell, folder, optio
     window = pin(tmp_path / "all.parquet")
     assert (window.dataset.rows, window.own_rows) == (104 + 105 + 106, 106)
     assert [group for _, groups in window.dataset.splits()[0].parts for group in groups] == [5, 6, 7, 8, 9, 10]
-    assert window.dataset.look_back.dating.partition(DATES[6]) == folder
+    assert window.dataset.look_back.date_column.partition(DATES[6]) == folder
 
 
 def test_a_time_zone_says_where_a_day_ends(tmp_path):

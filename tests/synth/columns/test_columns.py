@@ -96,7 +96,7 @@ def test_every_kind_round_trips_every_type(type, elements, data):
     kinds = [{}, {"kind": "categorical"}, {"encoding": "uniform"}]
     if values.is_number(type):
         kinds += [{"kind": "continuous"}, {"long_tail": True}, {"single_peak": True}]
-    if values.is_text(type) or values.largest_whole(type):
+    if values.is_text(type) or values.max_exact_integer(type):
         kinds += [{"kind": "key"}, {"kind": "surrogate"}]
     if values.is_text(type):
         kinds += [{"provider": provider} for provider in get_args(Provider)]

@@ -239,7 +239,7 @@ def test_free_text_is_about_as_long_as_the_sources_and_never_longer():
 def test_a_public_column_keeps_even_its_rarest_codes():
     codes = np.r_[np.arange(10_000, 10_400).repeat(5), 99_999]
     safe, public = (
-        profile_of(pa.table({"zip": codes}), columns={"zip": keys}, sample={"holdout_rows": 0}).plans["zip"]
+        profile_of(pa.table({"zip": codes}), columns={"zip": keys}, sample={"holdout_rows": 0}).encoders["zip"]
         for keys in ({}, {"public": True})
     )
     assert isinstance(safe, MadeUp)

@@ -39,7 +39,7 @@ def trainer_for(table, label=None, **model):
         EngineTask(list(profile.drawn.values()), {}, label), Recipe.resolve(settings.model, len(table), CPU)
     )
     data = Data(*engine.layout.tensors(sample.codes), torch.from_numpy(sample.conditioning))
-    return Trainer(engine.generator, engine.given_features, engine.layout, engine.recipe, data, CPU)
+    return Trainer(engine.generator, engine.conditioning_features, engine.layout, engine.recipe, data, CPU)
 
 
 @pytest.mark.parametrize("backbone", ["mlp", "cnn"])

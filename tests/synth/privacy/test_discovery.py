@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synthouse.synth.api import draw
+from synthouse.synth.api import profile_and_sample
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter
 from tests.people import arrow, birthdays, loans, pensions, random_codes, with_visits
@@ -57,7 +57,7 @@ def test_independent_rows_formulas_and_the_calendar_are_not_subjects():
 
 
 def test_a_found_subject_is_on_one_side_of_the_holdout():
-    _, _, sample, holdout = draw(arrow(loans()), TableSettings(), 0)
+    _, _, sample, holdout = profile_and_sample(arrow(loans()), TableSettings(), 0)
     assert len(holdout) > 200
     assert set(sample["polis"].to_pylist()).isdisjoint(holdout["polis"].to_pylist())
 

@@ -69,7 +69,7 @@ def test_the_subject_gets_surrogates_whatever_its_name(visits):
 
 def test_a_subject_is_held_out_whole(visits):
     settings = TableSettings.parse({"privacy": SUBJECT}, "")
-    held = Holdout.of(len(visits), settings, Policy.of(settings)).holds(RowBatch(pa.record_batch(visits)))
+    held = Holdout.of(len(visits), settings, Policy.of(settings)).contains(RowBatch(pa.record_batch(visits)))
     assert held.any()
     assert not set(visits["who"][held]) & set(visits["who"][~held])
 

@@ -14,7 +14,7 @@ from synthouse.synth.audit.metrics.relations import relation_figures
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.recognition import DetectedKind
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
-from synthouse.synth.relational.fitting import ParentChildSample, fit_link, with_matches
+from synthouse.synth.relational.fitting import ParentChildSample, fit_link, with_join_stats
 from synthouse.synth.relational.join import Children, join
 from synthouse.synth.relational.keys import present_hashes
 from synthouse.synth.relational.link import SIBLINGS, Link, Reference
@@ -23,7 +23,9 @@ from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from tests.tables import released
 
-LINK = Link(reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, offered=[]))
+LINK = Link(
+    reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, parent_fields=[])
+)
 
 
 def parents_of(count):
@@ -36,7 +38,7 @@ def joined(count, keys, days=None, dates=1):
     link = LINK.replace(reference=LINK.reference.replace(is_daily=dates > 1))
     children = Children(present_hashes(pa.array(keys))[1], np.zeros(len(keys), int) if days is None else days)
     matches, columns = join(link, parents_of(count), children, dates, Policy())
-    return with_matches(link, matches, len(keys), dates), matches, columns
+    return with_join_stats(link, matches, len(keys), dates), matches, columns
 
 
 @given(st.lists(st.integers(0, 12), max_size=40), st.sampled_from([np.int8, np.uint64, np.float64]))
@@ -62,10 +64,10 @@ def test_cells_tell_a_small_kind_of_parent_apart_and_quiet_kinds_beside_busy_one
     means = np.where(kinds < 30, 200, 2) * np.where(kinds == 60, 150, 1) * np.where(kinds == 45, 3, 1)
     parents = parents_of(len(kinds)).append_column("kind", pa.array(kinds))
     sizes = np.random.default_rng(0).poisson(means)
-    reference = LINK.reference.replace(offered=[parents.schema.field("kind")])
+    reference = LINK.reference.replace(parent_fields=[parents.schema.field("kind")])
     children = pa.record_batch({"parent": parents["id"]})
     sample = ParentChildSample.of(reference, parents, (present_hashes(parents["id"])[1], sizes), children, kinds)
-    cells = fit_link(reference, sample, TableSettings(), is_dated=False, zone=None).cells.find(parents)
+    cells = fit_link(reference, sample, TableSettings(), is_windowed=False, zone=None).cells.find(parents)
     expected = (np.bincount(cells, sizes) / np.bincount(cells))[cells]
     assert [expected[kinds == kind].mean() for kind in (0, 45, 60)] == pytest.approx([200, 6, 300], rel=0.15)
 
@@ -91,15 +93,15 @@ def test_the_audit_sees_orphans_and_another_fan_out():
 def test_a_child_is_held_out_with_its_root():
     keys, roots = np.repeat(np.arange(500), 3), parents_of(500)
     children = pa.record_batch({SUBJECT: joined(500, keys)[2][SUBJECT]})
-    held = Holdout(50, 0.1, "id").holds(RowBatch(roots))
+    held = Holdout(50, 0.1, "id").contains(RowBatch(roots))
     assert held.any()
-    assert (Holdout(150, 0.1, subject=Subject(columns=[SUBJECT])).holds(RowBatch(children)) == held[keys]).all()
+    assert (Holdout(150, 0.1, subject=Subject(columns=[SUBJECT])).contains(RowBatch(children)) == held[keys]).all()
 
 
 @pytest.mark.parametrize("real", [[f"C{n:02}" for n in range(60)], np.arange(100, 160, dtype=np.int16)])
 def test_the_keys_of_an_append_only_table_stay_unique_however_many_rows_are_added(real):
     real = pa.array(real)
     shape = released(ColumnSummary.of(real), real.type).shape(DetectedKind("declared"))
-    keys = shape.lasting(np.arange(5000), seed=0).to_pylist()
+    keys = shape.append_only_keys(np.arange(5000), seed=0).to_pylist()
     assert len(set(keys)) == 5000
-    assert shape.lasting(np.arange(30, 120), seed=0).to_pylist() == keys[30:120]
+    assert shape.append_only_keys(np.arange(30, 120), seed=0).to_pylist() == keys[30:120]

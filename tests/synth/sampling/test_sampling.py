@@ -74,23 +74,23 @@ def test_strata_are_capped(monkeypatch):
 
 @pytest.mark.parametrize(("rows", "limit"), [(9, 0), (300, 30), (40_000, 4000), (2_000_000, 50_000)])
 def test_the_holdout_is_at_most_a_tenth_and_capped(rows, limit):
-    held = Holdout.of(rows, TableSettings(), Policy()).holds(RowBatch(pa.record_batch({"x": pa.nulls(rows)}))).sum()
+    held = Holdout.of(rows, TableSettings(), Policy()).contains(RowBatch(pa.record_batch({"x": pa.nulls(rows)}))).sum()
     assert limit - 8 * limit**0.5 <= held <= limit
 
 
 def test_the_holdout_follows_a_declared_key_wherever_its_row_moves():
     holdout = Holdout.of(5000, TableSettings.parse({"columns": {"id": {"kind": "key"}}}, ""), Policy())
     ids = np.arange(5000)
-    today = holdout.holds(RowBatch(pa.record_batch({"id": ids}), "a.parquet"))
-    tomorrow = holdout.holds(RowBatch(pa.record_batch({"id": ids[::-1]}), "b.parquet"))
+    today = holdout.contains(RowBatch(pa.record_batch({"id": ids}), "a.parquet"))
+    tomorrow = holdout.contains(RowBatch(pa.record_batch({"id": ids[::-1]}), "b.parquet"))
     assert today.any()
     assert np.array_equal(today, tomorrow[::-1])
 
 
 def test_nothing_is_fitted_on_the_holdout():
-    held = Holdout.of(5000, TableSettings(), Policy()).holds(RowBatch(pa.record_batch({"x": pa.nulls(5000)})))
+    held = Holdout.of(5000, TableSettings(), Policy()).contains(RowBatch(pa.record_batch({"x": pa.nulls(5000)})))
     profile, sample = prepared({"x": np.where(held, "held out", "seen")})
-    assert profile.plans["x"].categories == ["seen"]
+    assert profile.encoders["x"].categories == ["seen"]
     assert len(sample.weights) == np.count_nonzero(~held)
 
 

@@ -37,7 +37,7 @@ def test_summaries_stay_bounded_and_accurate(offset):
     assert len(histogram.cells) <= MAX_CELLS
     assert len(summary.frequent.counts) <= MAX_FREQUENT_NUMBERS
     assert summary.distinct == pytest.approx(len(np.unique(numbers)), rel=0.05)
-    found, counts = released(summary, pa.float64()).held_by(1000)
+    found, counts = released(summary, pa.float64()).common_with_rows(1000)
     assert found.to_pylist() == [-999]
     assert 0 <= (numbers == -999).sum() - counts[0] <= len(numbers) / MAX_FREQUENT_NUMBERS
     for level in 0.2, 0.5, 0.99:

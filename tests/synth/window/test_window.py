@@ -16,7 +16,7 @@ from synthouse.synth.columns.key import check_key_capacity
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.window.date_column import DateColumn, day_number, shifted
 from synthouse.synth.window.discovery import find_timeline
-from synthouse.synth.window.timeline import ANCHOR, ValidOnDate
+from synthouse.synth.window.timeline import REFERENCE_DATE, ValidOnDate
 from tests.tables import days, orders, plan_for, span
 
 OSLO = "Europe/Oslo"
@@ -30,8 +30,10 @@ def scan_of(table):
 
 def timeline_of(table, column="ds", zone=None, **settings):
     columns = {name: table[name].combine_chunks() for name in table.column_names}
-    dating = DateColumn(column=column, zone=zone)
-    return find_timeline(scan_of(table), table.schema, len(table), dating, TableSettings.parse(settings, "")), columns
+    date_column = DateColumn(column=column, zone=zone)
+    return find_timeline(
+        scan_of(table), table.schema, len(table), date_column, TableSettings.parse(settings, "")
+    ), columns
 
 
 def with_dates(dates):
@@ -70,7 +72,7 @@ def test_a_timestamp_keeps_its_local_hour_over_a_change_to_summer_time():
 def test_a_time_that_the_date_lacks_is_rejected():
     times = pa.array([datetime.datetime(2024, 1, 15, hour, 30) for hour in (0, 1, 2)], pa.timestamp("us", OSLO))
     timeline, columns = timeline_of(pa.table({"at": times}), "at", OSLO)
-    summer, winter = ((datetime.date(2026, *day) - ANCHOR).days for day in ((3, 29), (10, 25)))
+    summer, winter = ((datetime.date(2026, *day) - REFERENCE_DATE).days for day in ((3, 29), (10, 25)))
     assert ValidOnDate(timeline=timeline, days=summer).holds(columns).tolist() == [True, False, True]
     assert ValidOnDate(timeline=timeline, days=winter).holds(columns).all()
 
@@ -79,9 +81,15 @@ def test_a_time_that_the_date_lacks_is_rejected():
 def test_rows_come_back_from_the_reference_date_as_they_were(date):
     timeline, _ = timeline_of(with_dates(days("2026-01-30", 4)))
     rows = pa.concat_batches(with_dates([date]).to_batches())
-    anchored = timeline.anchored(rows, day_number(date))
-    assert [set(anchored[name].to_pylist()) for name in ("ds", "month", "weekday")] == [{ANCHOR}, {1}, {"Monday"}]
-    moved = timeline.moved(dict(zip(rows.schema.names, anchored.columns, strict=True)), (date - ANCHOR).days)
+    at_reference_date = timeline.at_reference_date(rows, day_number(date))
+    assert [set(at_reference_date[name].to_pylist()) for name in ("ds", "month", "weekday")] == [
+        {REFERENCE_DATE},
+        {1},
+        {"Monday"},
+    ]
+    moved = timeline.moved(
+        dict(zip(rows.schema.names, at_reference_date.columns, strict=True)), (date - REFERENCE_DATE).days
+    )
     assert pa.record_batch(moved) == rows
 
 
@@ -92,7 +100,7 @@ def test_within_one_month_names_tell_parts_from_constants():
     for name, column in more.items():
         table = table.append_column(name, pa.array(column))
     timeline, _ = timeline_of(table)
-    assert set(timeline.stamps) == {"ds", "ordered_at", "shipped_at", "returned_on"}
+    assert set(timeline.shifted_columns) == {"ds", "ordered_at", "shipped_at", "returned_on"}
     assert {name: part.name for name, part in timeline.parts.items()} == {
         "month": "month",
         "weekday": "weekday's name",
@@ -119,13 +127,13 @@ def test_a_constraint_must_hold_on_any_date():
 
 @pytest.mark.parametrize("keys", [pa.array(range(1000, 2000), pa.int32()), [f"O-{n:06}" for n in range(1000)]])
 def test_dates_share_no_key_whatever_their_volumes(keys):
-    encoder, made = plan_for(keys, kind="key").replace(is_dated=True), []
+    encoder, made = plan_for(keys, kind="key").replace(is_windowed=True), []
     for day, rows in enumerate([1, 30, 240, 250, 2000, 30_000] * 8):
         made += encoder.decode(Codes(np.zeros(rows, int), np.zeros(rows)), span(rows, seed=day, day=day)).to_pylist()
     assert len(set(made)) == len(made)
 
 
 def test_a_type_too_narrow_for_years_of_keys_is_refused():
-    check_key_capacity(pa.field("id", pa.int32()), 500_000, is_dated=True)
+    check_key_capacity(pa.field("id", pa.int32()), 500_000, is_windowed=True)
     with pytest.raises(InputError, match="on each of 4,096 dates"):
-        check_key_capacity(pa.field("id", pa.int32()), 600_000, is_dated=True)
+        check_key_capacity(pa.field("id", pa.int32()), 600_000, is_windowed=True)

@@ -63,7 +63,7 @@ class ChildAllocation:
         splits = {
             link.reference.column: ParentSplits.of(link, parent)
             for link, parent in links
-            if link.reference.role != "listed"
+            if link.reference.role != "lookup"
         }
         link = main_link(link for link, _ in links)
         if link is None:

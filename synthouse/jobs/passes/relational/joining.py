@@ -118,7 +118,7 @@ class Join:
                 yield from joiners[index].of_parents(split)
                 return
             batches, positions, days = zip(
-                *((rows.batch, rows.places, rows.days) for rows in keys.read(split)), strict=True
+                *((rows.batch, rows.positions, rows.days) for rows in keys.read(split)), strict=True
             )
             whole = pa.concat_batches(batches)
             for joiner in joiners:

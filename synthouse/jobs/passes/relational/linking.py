@@ -24,7 +24,7 @@ from synthouse.synth.privacy.discovery import find_policy
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
 from synthouse.synth.relational.child_counts import JoinStats
-from synthouse.synth.relational.fitting import ParentChildSample, fit_link, with_matches
+from synthouse.synth.relational.fitting import ParentChildSample, fit_link, with_join_stats
 from synthouse.synth.relational.keys import present_hashes
 from synthouse.synth.relational.link import Link, Reference
 from synthouse.synth.relational.settings import with_links
@@ -48,13 +48,13 @@ class LinkFitter:
         if not references:
             return [], source
         parents = self._parents()
-        fitted = self._fit_cells(source, [each for each in references if each.role != "listed"], parents)
+        fitted = self._fit_cells(source, [each for each in references if each.role != "lookup"], parents)
         links = [fitted.get(each.column) or Link(reference=each) for each in references]
         stats, joined = self._join(links, parents)
         joined.write(self._folder(links) / "source.json")
         dates = source.look_back.dates if source.look_back else 1
         return [
-            with_matches(link, found, source.rows, dates if link.reference.is_daily else 1)
+            with_join_stats(link, found, source.rows, dates if link.reference.is_daily else 1)
             for link, found in zip(links, stats, strict=True)
         ], joined
 
@@ -93,7 +93,7 @@ class LinkFitter:
         key_type = above.datasets[0].arrow_schema.field(main.key).type
         if above.subject is None and values.plain_type(own_type) == values.plain_type(key_type):
             return ParentTable([dataset], Subject(columns=[main.column]))  # its foreign key is the root's key
-        join = Join(self.spark, dataset, [(Link(reference=main.replace(named=[])), above)])
+        join = Join(self.spark, dataset, [(Link(reference=main.replace(sql_columns=[])), above)])
         _, joined = join.with_parent_columns([pa.field(SUBJECT, pa.int64())], self.run.folder.private / "subjects")
         return ParentTable([joined], Subject(columns=[SUBJECT]))
 
@@ -114,13 +114,14 @@ class LinkFitter:
         """Fit each link's cells in one pass over both sides, which samples parents together with their children."""
         if not references:
             return {}
-        run, zone = self.run, child.look_back.dating.zone if child.look_back else None
+        run, zone = self.run, child.look_back.date_column.zone if child.look_back else None
         keys = [name for each in references for name in (each.column, each.line) if name]
         columns = ColumnReader.of(child, keys + self._informative_columns(child, keys))
         specs = [run.parent(each.table).spec for each in references]
-        readers = [parents[each.table].reader(each.key, each.offered) for each in references]
+        readers = [parents[each.table].reader(each.key, each.parent_fields) for each in references]
         shares = [
-            min(MAX_PARENTS, MAX_VALUES / (len(each.offered) + 1)) / parents[each.table].rows for each in references
+            min(MAX_PARENTS, MAX_VALUES / (len(each.parent_fields) + 1)) / parents[each.table].rows
+            for each in references
         ]
         child_share = MAX_VALUES / len(columns.flat) / child.rows
         items: list[tuple[int | None, Split]] = [

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each
+from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.arrow.nesting import flat_field, flatten
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
@@ -26,8 +26,8 @@ class ColumnReader:
     @staticmethod
     def of(dataset: Dataset, names: list[str]) -> "ColumnReader":
         names, schema = list(dict.fromkeys(names)), dataset.arrow_schema
-        dating = [dataset.look_back.dating.column] if dataset.look_back else []
-        stored = pa.schema(map(schema.field, dict.fromkeys(names + dating)))
+        date_column = [dataset.look_back.date_column.column] if dataset.look_back else []
+        stored = pa.schema(map(schema.field, dict.fromkeys(names + date_column)))
         types = (values.value_type(flat_field(name, schema.field(name), True).type) for name in names)
         flat = pa.schema(zip(names, (pa.string() if values.is_text(type) else type for type in types), strict=True))
         return ColumnReader(stored, flat, dataset.look_back)
@@ -37,11 +37,11 @@ class ColumnReader:
         first = 0
         for rows in split.read(self.stored):
             count = len(rows.batch)
-            places, days = (
+            positions, days = (
                 self.look_back.find(rows.batch) if self.look_back else (np.arange(count), np.zeros(count, np.int32))
             )
-            batch = flatten(rows.batch if len(places) == count else rows.batch.take(places), self.flat)
-            yield RowBatch(batch, places=first + places, days=days)
+            batch = flatten(rows.batch if len(positions) == count else rows.batch.take(positions), self.flat)
+            yield RowBatch(batch, positions=first + positions, days=days)
             first += count
 
     def whole(self, split: Split) -> pa.RecordBatch:
@@ -75,7 +75,7 @@ class ParentReader:
         """Read the rows that have a key, and add the hash of each row's subject."""
         for rows in self.columns.read(split):
             batch = rows.batch.filter(comparable(rows.batch[self.key]).is_valid())
-            hashes = hash_each(batch[self.key])
+            hashes = hash_column(batch[self.key])
             hashes = self.subject.hashes(batch, hashes) if self.subject else hashes
             others = [name for name in batch.schema.names if name != SUBJECT]
             yield batch.select(others).append_column(SUBJECT, pa.array(hashes.view(np.int64)))

@@ -35,7 +35,7 @@ def column_charts(axis: Axis, numbers: Floats, codes: Ints) -> tuple[Chart | Non
 
     real = axis.read(_typical(encoder))[0]
     specials = np.array([number for number in encoder.numbers[len(encoder.lows) :] if np.isfinite(number)])
-    labels = [*_labels(encoder.spell(specials)), "null"]
+    labels = [*_labels(encoder.from_numbers(specials)), "null"]
     shares = ([*(np.mean(side == each) for each in specials), np.isnan(side).mean()] for side in (real, numbers))
     bars = [bar for bar in zip(labels, *shares, strict=True) if bar[1] or bar[2]]
     chart = Chart(labels=[bar[0] for bar in bars], real=[bar[1] for bar in bars], synthetic=[bar[2] for bar in bars])
@@ -57,7 +57,7 @@ def _typical(encoder: Numeric) -> pa.Array:
     ends, points = np.cumsum(encoder.shares), (np.arange(POINTS) + 0.5) / POINTS
     pieces = np.searchsorted(ends, points).clip(max=len(ends) - 1)
     fractions = 1 - (ends[pieces] - points) / np.array(encoder.shares)[pieces]
-    return encoder.decode(encoder.place(pieces, fractions), RowSpan(np.arange(POINTS), POINTS, 0))
+    return encoder.decode(encoder.to_codes(pieces, fractions), RowSpan(np.arange(POINTS), POINTS, 0))
 
 
 def _histogram(encoder: Numeric, real: Floats, synthetic: Floats, rows: int) -> Chart:
@@ -72,7 +72,7 @@ def _histogram(encoder: Numeric, real: Floats, synthetic: Floats, rows: int) -> 
         positions = (numbers.clip(low, high) / (width or 1) - low / (width or 1) + 1e-9).astype(int).clip(0, bins - 1)
         return (np.bincount(positions, minlength=bins) / total).tolist()
 
-    labels = _labels(encoder.spell(np.array([low, high])))
+    labels = _labels(encoder.from_numbers(np.array([low, high])))
     return Chart(labels=labels, real=shares(real, POINTS), synthetic=shares(synthetic, rows))
 
 

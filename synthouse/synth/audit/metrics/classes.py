@@ -32,7 +32,7 @@ class ClassShift:
 
     @staticmethod
     def of(profile: Profile, strata: Strata, asked: RebalanceSettings) -> "ClassShift":
-        stratum_shares, encoder = StratumShares(strata, profile.plans), profile.plans[asked.column]
+        stratum_shares, encoder = StratumShares(strata, profile.encoders), profile.encoders[asked.column]
         assert isinstance(encoder, Categorical)
         return ClassShift(encoder, stratum_shares.shares(asked.column), stratum_shares.wanted_shares(asked))
 

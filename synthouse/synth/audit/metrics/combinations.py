@@ -22,8 +22,8 @@ import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each, hash_together
-from synthouse.synth.audit.metrics.noise import MIN_ROWS, rows_each, worst
+from synthouse.synth.arrow.hashing import combine_hashes, hash_column
+from synthouse.synth.audit.metrics.noise import MIN_ROWS, rows_per_subject, worst
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.privacy.discovery import Finding, SubjectSearch
@@ -46,7 +46,7 @@ class ColumnSet(NamedTuple):
 
     names: list[str]
     subjects: Ints | None = None  # the subject of each real row; without them, every row is a person of its own
-    crowding: float | None = None  # for a single number or date: the share of its possible values that are real
+    density: float | None = None  # for a single number or date: the share of its possible values that are real
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Combinations:
 
     def _sets(self) -> Iterator[ColumnSet]:
         """Yield the sets of columns to compare: first those of whole rows, then those of each kind of subject."""
-        modelled = [name for name in self._names if not isinstance(self.profile.plans[name], MadeUp)]
+        modelled = [name for name in self._names if not isinstance(self.profile.encoders[name], MadeUp)]
         alone = [name for name in self._names if self._search.is_unique_worldwide(name)]
         whole_rows = [modelled] if len(modelled) > 1 else []
         yield from map(ColumnSet, _without_repeats([*whole_rows, *self._search.fine_pairs(self._names)]))
@@ -84,7 +84,7 @@ class Combinations:
             # A single exact value, such as a salary to the cent, can identify somebody too. The subject's key is left
             # out, because chance cannot be measured for it.
             exact = [each for each in group.fine if each.name in modelled and each.name not in finding.subject.columns]
-            yield from (ColumnSet([each.name], subjects, each.crowding) for each in exact)
+            yield from (ColumnSet([each.name], subjects, each.density) for each in exact)
 
     def _subjects(self, finding: Finding) -> Ints:
         """Return the subject of each real row, for the columns that describe a subject that the search found.
@@ -99,42 +99,44 @@ class Combinations:
             subject = known if set(known.columns) <= set(self.real.column_names) else subject
         return subject.hashes(self.real, row_numbers(len(self.real)))
 
-    def _compare(self, names: list[str], subjects: Ints | None, crowding: float | None) -> Iterator[Figure]:
+    def _compare(self, names: list[str], subjects: Ints | None, density: float | None) -> Iterator[Figure]:
         """Yield the figures of one set of columns. There are none if it has too few values or identifies nobody."""
         real, synthetic = ([columns[name] for name in names] for columns in self._columns)
         is_filled, is_synthetic_filled = (_filled(columns) for columns in (real, synthetic))
         if is_filled.sum() < MIN_ROWS or not is_synthetic_filled.any():
             return
         known = RealCombinations.of(
-            hash_together([column.hashes for column in real])[is_filled],
+            combine_hashes([column.hashes for column in real])[is_filled],
             None if subjects is None else subjects[is_filled],
             # A subject's own columns are judged without the holdout, which may hold the same people.
             np.flatnonzero(is_filled) >= len(self.real) - (self.unseen_rows if subjects is None else 0),
             self.profile.policy.for_audit(),
         )
         about = " with ".join(names) if len(names) <= MAX_NAMED else f"{len(names)} columns from {names[0]}"
-        if crowding is not None:
-            known = replace(known, chance=max(known.chance, crowding))
+        if density is not None:
+            known = replace(known, chance=max(known.chance, density))
         matches = known.match(*_with_decoys(synthetic, is_synthetic_filled))
         if matches is None:
             return
         yield known.share_of_synthetic(about, matches)
         # An honest batch that is large enough has every date and every amount. So for a single such column, the share
         # of the real values that come out says nothing.
-        if crowding is None and (figure := known.share_of_real(about, matches)):
+        if density is None and (figure := known.share_of_real(about, matches)):
             yield figure
 
     @cached_property
     def _names(self) -> list[str]:
         """The table's own columns that are not public."""
         others = {*self.profile.from_parents, *self.profile.joined_columns, *self.profile.policy.public}
-        return [name for name in self.profile.plans if name not in others and name in self.synthetic.column_names]
+        return [name for name in self.profile.encoders if name not in others and name in self.synthetic.column_names]
 
     @cached_property
     def _search(self) -> SubjectSearch:
         """A new search for subjects in the real rows. It runs even if the config declares another subject, or none."""
         names = [
-            name for name in self.profile.plans if name not in self.profile.from_parents | self.profile.joined_columns
+            name
+            for name in self.profile.encoders
+            if name not in self.profile.from_parents | self.profile.joined_columns
         ]
         rows = self.real.select(names)[: round(DiscoverySample.share(len(self.real), len(names)) * len(self.real))]
         discovery_sample = {name: rows[name].combine_chunks() for name in names}
@@ -195,7 +197,7 @@ class RealCombinations:
         """Return the figure for the share of the synthetic rows that equal a rare real combination."""
         rows = len(matches.hashes)
         # A synthetic person who matches does so in all of their rows, so those are not independent draws.
-        return self._figure(about, len(matches.hits) / rows, matches.chance, rows / rows_each(matches.hashes))
+        return self._figure(about, len(matches.hits) / rows, matches.chance, rows / rows_per_subject(matches.hashes))
 
     def share_of_real(self, about: str, matches: Matches) -> Figure | None:
         """Return the figure for the share of the rare real combinations that some synthetic row has.
@@ -242,7 +244,7 @@ class _Column:
 
     @cached_property
     def hashes(self) -> Ints:
-        return hash_each(self.array)
+        return hash_column(self.array)
 
     @cached_property
     def is_null(self) -> Flags:
@@ -275,7 +277,9 @@ def _with_decoys(columns: list[_Column], chosen: Flags) -> list[Ints]:
     if len(columns) > 1:
         donors += [np.random.default_rng(derive(NAME)).permutation(order), near]
     return [
-        hash_together([each[rows if column is finest else order] for column, each in zip(columns, hashes, strict=True)])
+        combine_hashes(
+            [each[rows if column is finest else order] for column, each in zip(columns, hashes, strict=True)]
+        )
         for rows in donors
     ]
 

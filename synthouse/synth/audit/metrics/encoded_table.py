@@ -13,7 +13,7 @@ import pyarrow as pa
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_rows
-from synthouse.synth.audit.metrics.noise import rows_each
+from synthouse.synth.audit.metrics.noise import rows_per_subject
 from synthouse.synth.columns import Categorical, Numeric
 from synthouse.synth.privacy.subjects import row_numbers
 from synthouse.synth.profiling.profile import Profile
@@ -36,7 +36,7 @@ class Axis:
     @staticmethod
     def all_of(profile: Profile) -> list["Axis"]:
         """Return the axes of a profile's columns, except constant and made-up ones, which say nothing about a row."""
-        encoders = profile.plans.values()
+        encoders = profile.encoders.values()
         return [
             Axis(encoder)
             for encoder in encoders
@@ -68,7 +68,7 @@ class Axis:
         code has no cap.
         """
         if isinstance(self.encoder, Numeric):
-            numbers = self.encoder.measure(array).clip(*self._bounds)
+            numbers = self.encoder.to_numbers(array).clip(*self._bounds)
             sides = (np.searchsorted(self._quantiles, numbers, side) for side in ("left", "right"))
             # Both sides are searched, so that a value that fills several quantiles has a code of its own.
             return numbers, np.where(np.isnan(numbers), QUANTILES, sum(sides) // 2)
@@ -142,7 +142,7 @@ class EncodedTable:
         same = (self.codes[:, order[1:][is_same]] == self.codes[:, order[:-1][is_same]]).mean(1)
         by_chance = np.array([np.sum((np.bincount(codes) / len(self)) ** 2) for codes in self.codes])
         likeness = ((same - by_chance) / np.maximum(1 - by_chance, 1e-9)).clip(0, 1)
-        return np.asarray(1 + (rows_each(self.subjects) - 1) * likeness)
+        return np.asarray(1 + (rows_per_subject(self.subjects) - 1) * likeness)
 
     @property
     def names(self) -> list[str]:

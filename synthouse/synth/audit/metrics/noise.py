@@ -14,7 +14,7 @@ def unmeasured(*names: str, why: str = "too few rows") -> list[Figure]:
     return [Figure(name=name, about=why) for name in names]
 
 
-def rows_each(subjects: Ints) -> float:
+def rows_per_subject(subjects: Ints) -> float:
     """Return how many rows the subject of an average row has, given each row's subject."""
     sizes = np.unique(subjects, return_counts=True)[1]
     return float(sizes @ sizes / len(subjects)) if len(subjects) else 1

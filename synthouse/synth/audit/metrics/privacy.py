@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_each, hash_values
+from synthouse.synth.arrow.hashing import hash_column, hash_values
 from synthouse.synth.audit.metrics.encoded_table import AuditTables, EncodedTable
 from synthouse.synth.audit.metrics.neighbours import DuplicateGroups, Neighbourhood, Space
-from synthouse.synth.audit.metrics.noise import MIN_ROWS, auc_by_subject, rate_against, rows_each, unmeasured
+from synthouse.synth.audit.metrics.noise import MIN_ROWS, auc_by_subject, rate_against, rows_per_subject, unmeasured
 from synthouse.synth.audit.metrics.results import Chart, Figure
 from synthouse.synth.privacy.policy import Policy
 
@@ -66,7 +66,7 @@ class Privacy:
         trained_on, held_out = hits(known.real, truth.real), hits(known.holdout, truth.holdout)
         design_effect = 1.0
         if self._is_cut_by_subject:
-            design_effect = max(rows_each(table.subjects[:TARGETS]) for table in (truth.real, truth.holdout))
+            design_effect = max(rows_per_subject(table.subjects[:TARGETS]) for table in (truth.real, truth.holdout))
         return rate_against("attribute_inference", name, *trained_on, *held_out, design_effect)
 
     def distances(self) -> tuple[list[Figure], Chart]:
@@ -220,8 +220,11 @@ def made_up_values(name: str, policy: Policy, real: pa.Table, holdout: pa.Table,
     """
     generated = hash_values(values.to_plain(synthetic[name]).drop_null())
     real, holdout = (rows.filter(~values.nulls(values.to_plain(rows[name]))) for rows in (real, holdout))
-    groups = DuplicateGroups(np.r_[hash_each(real[name]), hash_each(holdout[name])])
-    real_subjects, holdout_subjects = policy.subjects_of(real, "real"), policy.subjects_of(holdout, "holdout")
+    groups = DuplicateGroups(np.r_[hash_column(real[name]), hash_column(holdout[name])])
+    real_subjects, holdout_subjects = (
+        policy.main_subject_hashes(real, "real"),
+        policy.main_subject_hashes(holdout, "holdout"),
+    )
     if is_cut_by_subject(real_subjects, holdout_subjects):
         is_single = groups.count(np.r_[real_subjects, holdout_subjects]) == 1
     else:  # only a value that one row has was as likely to fall on either side

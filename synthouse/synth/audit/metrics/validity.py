@@ -12,7 +12,7 @@ from synthouse.synth.arrays import Flags
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_values
 from synthouse.synth.arrow.nesting import nullable_structs
-from synthouse.synth.audit.metrics.noise import rate_against, rows_each
+from synthouse.synth.audit.metrics.noise import rate_against, rows_per_subject
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.columns import Categorical, Key, Numeric
 from synthouse.synth.columns.base import PROTECTED
@@ -42,7 +42,9 @@ class Violations:
                 rejected[check] |= wrong
             counts.update({(check, ANY): int(np.count_nonzero(wrong)) for check, wrong in rejected.items()})
             if (wrong := np.logical_or.reduce(list(rejected.values()))).any():
-                design_effect = max(design_effect, rows_each(profile.policy.subjects_of(batch.filter(wrong))))
+                design_effect = max(
+                    design_effect, rows_per_subject(profile.policy.main_subject_hashes(batch.filter(wrong)))
+                )
         return Violations(len(rows), counts, design_effect)
 
     def merge(self, other: "Violations") -> "Violations":
@@ -74,9 +76,11 @@ def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, 
     """Yield each check's name, the column or rule that it is about, and the flags of the rows that break it."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     set_by_rule = (
-        {name for rule in profile.rules for name in rule.answers_for} | profile.from_parents | profile.joined_columns
+        {name for rule in profile.rules for name in rule.unchecked_columns}
+        | profile.from_parents
+        | profile.joined_columns
     )
-    for name, encoder in profile.plans.items():
+    for name, encoder in profile.encoders.items():
         if isinstance(encoder, Numeric) and name not in set_by_rule:
             yield "ranges", name, ~encoder.admits(columns[name])
         elif isinstance(encoder, Categorical) and name not in set_by_rule:

@@ -36,14 +36,14 @@ class Autoregressive(Engine):
     def __init__(self, task: EngineTask, recipe: Recipe, heads: list[Head]) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
-        shapes = zip(recipe.given_features, task.conditioning.values(), strict=True)
+        shapes = zip(recipe.conditioning_features, task.conditioning.values(), strict=True)
         # For each conditioning column, the features of its bands: [features, bands].
-        self.given = nn.ParameterList(nn.Parameter(torch.zeros(shape), requires_grad=False) for shape in shapes)
+        self.conditioning = nn.ParameterList(nn.Parameter(torch.zeros(shape), requires_grad=False) for shape in shapes)
         self.heads = heads
         self.columns = nn.ModuleList(self.heads)  # registers the heads, so that their tensors are stored
         positions = {column.name: index for index, column in enumerate(task.columns)}
         self.positions = [positions[head.column] for head in recipe.heads]  # each head's column in `task.columns`
-        self.feature_count = 1 + sum(recipe.given_features) + sum(head.features for head in recipe.heads)
+        self.feature_count = 1 + sum(recipe.conditioning_features) + sum(head.features for head in recipe.heads)
         self.widest = max([self.feature_count, *(head.tokens for head in recipe.heads)])
 
     @property
@@ -87,11 +87,11 @@ class Autoregressive(Engine):
         heads = [Head.of(tokens, *network) for (tokens, _), network in zip(columns, networks, strict=True)]
 
         widths = [features.shape[1] for features in band_tables]
-        recipe = Recipe(schedule=schedule, given_features=widths, heads=[head.shape for head in heads])
+        recipe = Recipe(schedule=schedule, conditioning_features=widths, heads=[head.shape for head in heads])
         engine = cls(task, recipe, heads)
-        for table, features in zip(engine.given, band_tables, strict=True):
+        for table, features in zip(engine.conditioning, band_tables, strict=True):
             table.copy_(torch.from_numpy(features.T))
-        out_of_time = losses[-1]["step"] < schedule.most_steps and not all(block.has_settled for block in blocks)
+        out_of_time = losses[-1]["step"] < schedule.max_steps and not all(block.has_settled for block in blocks)
         return engine, budget.to_log(len(conditioning), losses, out_of_time)
 
     def calibrate(self, conditioning: Ints, seed: int) -> None:
@@ -136,7 +136,7 @@ class Autoregressive(Engine):
         """
         features, known = torch.empty(self.feature_count, len(bands), device=self.device), 1
         features[0] = 1
-        for table, column in zip(self.given, bands.T, strict=True):
+        for table, column in zip(self.conditioning, bands.T, strict=True):
             known = _append(features, known, table, column)
         return features, known
 

@@ -29,7 +29,7 @@ class Schedule(Record):
     widest_layer: int
     validation_rows: int
     batch_size: int
-    most_steps: int
+    max_steps: int
     learning_rate: float
     shrinkage: float  # how far the group lasso pulls each input's weights towards zero in one step
 
@@ -47,7 +47,7 @@ class Schedule(Record):
             widest_layer=16 * min(max(round(columns * rows**0.25 / 60), 3), 8),
             validation_rows=validation_rows,
             batch_size=batch_size,
-            most_steps=math.ceil(settings.epochs * rows / batch_size) if settings.epochs else MAX_STEPS,
+            max_steps=math.ceil(settings.epochs * rows / batch_size) if settings.epochs else MAX_STEPS,
             learning_rate=learning_rate,
             # Adam follows a chance correlation in the sample at about learning_rate * sqrt(batch_size / rows).
             shrinkage=SHRINKAGE * learning_rate * (batch_size / rows) ** 0.5,
@@ -64,5 +64,5 @@ class Recipe(Record):
     """What the model card stores of this engine: enough to rebuild it before its weights are loaded."""
 
     schedule: Schedule
-    given_features: list[int]  # each conditioning column's number of features
+    conditioning_features: list[int]  # each conditioning column's number of features
     heads: list[HeadShape]  # in the order of drawing

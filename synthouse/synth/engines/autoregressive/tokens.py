@@ -107,7 +107,7 @@ class Tokens:
         runs = _runs(column)
         _, first, self.of_piece = np.unique(slots * len(slots) + runs, return_index=True, return_inverse=True)
         totals = np.bincount(self.of_piece, shares).astype(float)
-        self.slots, self.starts = column.place(first, np.zeros(len(first)))
+        self.slots, self.starts = column.to_codes(first, np.zeros(len(first)))
         self.widths = totals / column.slot_shares[self.slots]
         numbers = np.bincount(self.of_piece, shares / totals[self.of_piece] * column.numbers).astype(float)
         numbers[self.slots == column.pool] = np.nan
@@ -121,7 +121,7 @@ class Tokens:
 
     def find(self, codes: Codes) -> Ints:
         """Return the token of each of these codes."""
-        return self.of_piece[self.column.locate(codes)[0]]
+        return self.of_piece[self.column.to_pieces(codes)[0]]
 
     def _member_features(self, values: Ints, numbers: Floats) -> Floats:
         """Return the features [T, any] of one member of a combination of columns (see `columns.joint`).

@@ -47,13 +47,13 @@ def train(blocks: list[Block], schedule: Schedule, deadline: float, on_progress:
         losses = {"validation": sum(block.loss for block in blocks)}
         history.append({"step": done, **losses})
         steps = {block: step for block, step in steps.items() if not block.has_settled}
-        if not steps or done == schedule.most_steps or (done and time.monotonic() > deadline):
+        if not steps or done == schedule.max_steps or (done and time.monotonic() > deadline):
             on_progress(max(done, 1), max(done, 1), losses)
             return history
-        on_progress(done, schedule.most_steps, losses)
+        on_progress(done, schedule.max_steps, losses)
         # Validate often enough to catch a small table's best step, and seldom enough to cost little of the time.
         interval = max(2, 4 * schedule.validation_rows // schedule.batch_size, done // 10)
-        for _ in range(min(interval, schedule.most_steps - done)):
+        for _ in range(min(interval, schedule.max_steps - done)):
             for step in steps.values():
                 step()
             done += 1

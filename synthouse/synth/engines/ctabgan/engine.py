@@ -40,7 +40,7 @@ class CtabGan(Engine):
         super().__init__()
         self.task, self.recipe = task, recipe
         self.layout = layout = Layout(task)
-        self.given_features = ConditioningFeatures(layout)
+        self.conditioning_features = ConditioningFeatures(layout)
         self.conditions = TrueFrequencies(layout.slot_count, sum(layout.conditioning_widths))
         self.generator = build_generator(recipe, layout)
         self.ranked_widths = [layout.widths[index] for index in layout.with_alpha]
@@ -67,9 +67,9 @@ class CtabGan(Engine):
             engine = cls(task, recipe)
             data = Data(*engine.layout.tensors(codes), torch.from_numpy(conditioning))
             engine.conditions.fit(
-                data.slots, engine.given_features(data.conditioning), torch.from_numpy(weights).float()
+                data.slots, engine.conditioning_features(data.conditioning), torch.from_numpy(weights).float()
             )
-            trainer = Trainer(engine.generator, engine.given_features, engine.layout, recipe, data, device)
+            trainer = Trainer(engine.generator, engine.conditioning_features, engine.layout, recipe, data, device)
             if trainer.classifier and recipe.pretrain_classifier:
                 steps, deadline = math.ceil(CLASSIFIER_SHARE * recipe.steps), budget.deadline(CLASSIFIER_SHARE)
                 run_steps(as_cuda_graph(trainer.classifier_step, device), {}, steps, deadline, lambda *_: None)
@@ -118,7 +118,7 @@ class CtabGan(Engine):
 
         generator = FoldedMlp(self.generator, slots) if self.recipe.backbone == "mlp" else as_trained
         for block in torch.from_numpy(conditioning).to(self.device).split(block_rows(self.device, widest)):
-            features = self.given_features(block)
+            features = self.conditioning_features(block)
             conditions = self.conditions.draw(features, rng).flatten()
             noise = torch.randn(len(block), NOISE, generator=rng, device=self.device)
             yield generator(noise, conditions, features).T.contiguous()

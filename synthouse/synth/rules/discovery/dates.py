@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.local_time import on_wall
+from synthouse.synth.arrow.local_time import to_wall_time
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.dates import ALL_PARTS, LEAP_YEAR, PARTS, Calendar, DateParts, day_exists
 from synthouse.synth.rules.discovery.dependencies import MIN_EVIDENCE_ROWS
@@ -43,7 +43,7 @@ def find_date_parts(columns: Columns, timestamps: list[str]) -> Iterator[DatePar
         zone = getattr(array.type, "tz", None)
         zone = (zone and find_local_zone(array, others)) or zone
         rows = np.flatnonzero(~values.nulls(array))[:SCREENING_ROWS]
-        wall = on_wall(array.take(rows), zone)
+        wall = to_wall_time(array.take(rows), zone)
         parts = ALL_PARTS if pa.types.is_timestamp(array.type) else PARTS
         # Match columns to parts by their texts in these few rows. Of parts with equal texts, the first counts.
         by_texts = {_as_texts(read(wall)): part for part, (read, _) in reversed(parts.items())}
@@ -67,7 +67,7 @@ def find_date_parts(columns: Columns, timestamps: list[str]) -> Iterator[DatePar
 
 def _as_texts(array: pa.Array) -> tuple[str | None, ...]:
     """Return the values as texts, or an empty tuple if their type cannot hold a part of a date."""
-    is_plain = values.is_text(array.type) or array.type == pa.date32() or values.largest_whole(array.type)
+    is_plain = values.is_text(array.type) or array.type == pa.date32() or values.max_exact_integer(array.type)
     return tuple(array.cast(pa.string()).to_pylist()) if is_plain and not pa.types.is_decimal(array.type) else ()
 
 
@@ -80,7 +80,7 @@ def find_local_zone(instants: pa.Array, others: Columns) -> str | None:
     instants = instants.take(rows)
     own = pc.hour(instants).to_numpy()
     for array in others.values():
-        hours = values.on_line(array.take(rows)) if values.largest_whole(array.type) else np.zeros(0)
+        hours = values.to_comparable(array.take(rows)) if values.max_exact_integer(array.type) else np.zeros(0)
         if not (len(np.unique(hours)) > 3 and np.isin(hours, range(24)).all()):
             continue
         offsets = np.unique((hours - own) % 24)
@@ -94,7 +94,7 @@ def find_local_zone(instants: pa.Array, others: Columns) -> str | None:
 def _has_hours(hours: np.ndarray, instants: pa.Array, zone: str) -> bool:
     """Return whether these instants have exactly these hours in this zone."""
     try:
-        return np.array_equal(pc.hour(on_wall(instants, zone)), hours)
+        return np.array_equal(pc.hour(to_wall_time(instants, zone)), hours)
     except pa.ArrowInvalid:  # Python may know a zone that the system does not
         return False
 
@@ -105,7 +105,9 @@ def find_calendars(columns: Columns) -> Iterator[Calendar]:
     Their values must lie in the right ranges and always make a day that exists. Besides that, their names must say so,
     or shuffled rows must often make a day that does not exist.
     """
-    numbers = {name: values.on_line(array) for name, array in columns.items() if values.largest_whole(array.type)}
+    numbers = {
+        name: values.to_comparable(array) for name, array in columns.items() if values.max_exact_integer(array.type)
+    }
 
     def within(low: int, high: int) -> list[str]:
         return [name for name, each in numbers.items() if np.isin(each[~np.isnan(each)], range(low, high + 1)).all()]

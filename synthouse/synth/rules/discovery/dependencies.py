@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.rules.combinations import measure_dependency
-from synthouse.synth.summaries.discovery_sample import together
+from synthouse.synth.summaries.discovery_sample import factorize_pairs
 
 MIN_SAMPLE_STRENGTH = 0.977  # in the sample; the whole table must then reach `combinations.MIN_STRENGTH`
 MIN_PURITY = 0.9  # the mean strength over the keys, so that a few huge groups cannot carry a dependency
@@ -60,12 +60,12 @@ def find_dependencies(codes: dict[str, Ints]) -> Iterator[Dependency]:
     for one, two in islice(_pairs(keys), MAX_COLUMN_PAIRS):
         if {(one, two), (two, one)} & found:
             continue
-        head = together(codes[one][:PAIR_SCREENING_ROWS], codes[two][:PAIR_SCREENING_ROWS])
+        head = factorize_pairs(codes[one][:PAIR_SCREENING_ROWS], codes[two][:PAIR_SCREENING_ROWS])
         rates, pairs = _disagreement(head, matrix)
         for other in _screen(rates, np.minimum(np.minimum(alone[one], alone[two]), by_chance), pairs):
             if {(one, names[other]), (two, names[other])} & found:
                 continue
-            both = together(codes[one], codes[two])
+            both = factorize_pairs(codes[one], codes[two])
             strength = _confirmed_strength(both, codes[names[other]])
             if strength and (strength >= NEARLY_EXACT or both.max() < MANY_KEY_VALUES):
                 yield Dependency((one, two, names[other]), strength=strength)

@@ -14,7 +14,7 @@ import numpy as np
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.rules.combinations import Combinations
 from synthouse.synth.rules.discovery.dependencies import Dependency
-from synthouse.synth.summaries.discovery_sample import together
+from synthouse.synth.summaries.discovery_sample import factorize_pairs
 
 FEW_COMBINATIONS = 128  # a merged group may always have this many combinations
 MAX_GROWTH = 1.5  # beyond that, it may have this many times the combinations of its largest part
@@ -51,7 +51,9 @@ class Group:
     def __or__(self, other: "Group") -> "Group":
         by_value = self.by_value | other.by_value
         by_null = (self.by_null | other.by_null) - by_value
-        return Group(by_value, by_null, together(self.codes, other.codes), self.dependencies + other.dependencies)
+        return Group(
+            by_value, by_null, factorize_pairs(self.codes, other.codes), self.dependencies + other.dependencies
+        )
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Grouping:
         """Return a new group of these columns, without adding it to `groups`."""
         flagged = frozenset(by_null)
         terms = (self.nulls[name] if name in flagged else self.codes[name] for name in columns)
-        return Group(frozenset(columns) - flagged, flagged, reduce(together, terms))
+        return Group(frozenset(columns) - flagged, flagged, reduce(factorize_pairs, terms))
 
     def add(self, dependencies: Iterable[Dependency]) -> None:
         """Add each dependency to the groups, unless that would cost too much cover.
@@ -109,14 +111,14 @@ class Grouping:
         for group in self.groups:
             is_proven = group.declared or group.is_one_hot
             has_claims = not is_proven and not group.by_null
-            claims = [(list(each.columns[:-1]), each.columns[-1]) for each in group.dependencies if each.strength]
+            dependencies = [(list(each.columns[:-1]), each.columns[-1]) for each in group.dependencies if each.strength]
             alone = min((self.covers.get(name, 1) for name in group.by_value), default=1)
             yield Combinations(
                 columns=[name for name in order if name in group.columns],
                 by_null=[name for name in order if name in group.by_null],
                 known=[name for name in order if name in group.columns & earlier],
-                claims=claims if has_claims else [],
-                least_cover=0 if is_proven else self._required_cover(group) * alone,
+                dependencies=dependencies if has_claims else [],
+                min_cover=0 if is_proven else self._required_cover(group) * alone,
                 declared=group.declared,
                 is_one_hot=group.is_one_hot,
             )

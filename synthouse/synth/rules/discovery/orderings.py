@@ -31,7 +31,7 @@ def find_orderings(columns: Columns) -> list[tuple[str, str]]:
     """Return the (low, high) pairs of columns that are in order, without the pairs that follow from two others."""
     families: dict[str, dict[str, Floats]] = defaultdict(dict)
     for name, array in columns.items():
-        families[family(array.type)][name] = values.on_line(array)
+        families[family(array.type)][name] = values.to_comparable(array)
     above: dict[str, set[str]] = defaultdict(set)
     for kind, numbers in families.items():
         for low, high in _ordered_pairs(numbers, kind != "numbers"):
@@ -72,11 +72,11 @@ def find_gap_base(name: str, bases: list[str], columns: Columns, encoders: Encod
     if values.plain_type(array.type) not in (pa.int64(), pa.float64()):
         return None
     limit = MAX_TIME_GAP_SPREAD if values.is_time(array.type) else MAX_NUMBER_GAP_SPREAD
-    own = values.on_line(array)
+    own = values.to_comparable(array)
     ordinary = encoders[name].ordinary(array)
     for base in (base for base in bases if columns[base].type == array.type):
         rows = ordinary & encoders[base].ordinary(columns[base])
-        gaps = own[rows] - values.on_line(columns[base])[rows]
+        gaps = own[rows] - values.to_comparable(columns[base])[rows]
         if len(gaps) >= MIN_GAP_ROWS and _spread(gaps) < limit * _spread(own[rows]):
             limit = _spread(gaps) / _spread(own[rows])
             best = base, float(np.median(np.abs(gaps)))

@@ -37,7 +37,7 @@ from synthouse.synth.rules.discovery.grouping import FEW_COMBINATIONS, MAX_DEPEN
 from synthouse.synth.rules.discovery.orderings import family, find_gap_base, find_orderings
 from synthouse.synth.rules.orderings import Gap, Ordering
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.summaries.discovery_sample import numbered
+from synthouse.synth.summaries.discovery_sample import factorize
 
 MIN_COMBINABLE_COVER = 0.9  # a numeric column can be in a combination if this share of its values may be stored
 SECONDS_A_DAY = 86_400
@@ -78,7 +78,7 @@ class _Search:
 
     @cached_property
     def encoders(self) -> Encoders:
-        return {name: profile.plan for name, profile in self.profiles.items()}
+        return {name: profile.encoder for name, profile in self.profiles.items()}
 
     @cached_property
     def drawn(self) -> Columns:
@@ -148,22 +148,22 @@ class _Search:
         one_hot = list(find_one_hot_groups(self._binary()))
         in_one_hot = {name for group in one_hot for name in group}
         codes = {
-            name: numbered(array)
+            name: factorize(array)
             for name, array in self.own(self.varying).items()
             if name not in in_one_hot and self._is_combinable(name)
         }
         nullable = self.without_parts(self.own(self.drawn) if self.settings.finds_rules else {})
         nulls = {name: values.nulls(array) for name, array in nullable.items() if self.encoders[name].can_drop_nulls}
         preset = {
-            name: numbered(self.sample[name]) for names in (*self.settings.combinations, in_one_hot) for name in names
+            name: factorize(self.sample[name]) for names in (*self.settings.combinations, in_one_hot) for name in names
         }
-        subjects = self.policy.owners(RowBatch(pa.record_batch(self.sample)))
+        subjects = self.policy.row_subjects(RowBatch(pa.record_batch(self.sample)))
         grouping = Grouping(
             codes=codes | preset,
             nulls={name: flags.astype(int) for name, flags in nulls.items()},
-            covers={name: each.cover for name, each in self.profiles.items() if isinstance(each.plan, Categorical)},
+            covers={name: each.cover for name, each in self.profiles.items() if isinstance(each.encoder, Categorical)},
             fixed=frozenset(self.settings.known_before_rules),
-            likely_allowed=partial(self.policy.likely_allows, owners=subjects, share=self.share),
+            likely_allowed=partial(self.policy.likely_allows, row_subjects=subjects, share=self.share),
             groups=[],
         )
         grouping.groups += [replace(grouping.group(names), declared=True) for names in self.settings.combinations]
@@ -197,7 +197,7 @@ class _Search:
 
         def sort_key(name: str) -> tuple[bool, bool, float]:
             """Put fixed columns first, then timestamps with known parts, and sort by the median within each."""
-            numbers = values.on_line(self.sample[name])
+            numbers = values.to_comparable(self.sample[name])
             finite = numbers[np.isfinite(numbers)]
             return (
                 name not in fixed,
@@ -214,8 +214,8 @@ class _Search:
                 bases = [base for base in earlier if base in ordered or values.is_time(quantities[name].type)]
                 yield from self._patterns(name, bases, parts.get(name))
             for rule in own:
-                is_bound = not set(rule.reads).isdisjoint(self.settings.from_parents)
-                yield rule.replace(moves=None if name in fixed else name, is_bound=is_bound)
+                has_parent_bound = not set(rule.reads).isdisjoint(self.settings.from_parents)
+                yield rule.replace(moves=None if name in fixed else name, has_parent_bound=has_parent_bound)
             if name in parts and parts[name].parts:
                 yield parts[name]
             earlier.append(name)
@@ -256,7 +256,7 @@ class _Search:
     def _is_combinable(self, name: str) -> bool:
         """Return whether a column's values repeat enough to be stored in combinations."""
         profile, type = self.profiles[name], self.sample[name].type
-        if isinstance(profile.plan, Categorical):
+        if isinstance(profile.encoder, Categorical):
             return True
         is_fine_timestamp = pa.types.is_timestamp(type) and profile.distinct > FEW_COMBINATIONS
         if is_fine_timestamp or name in self.settings.known_before_rules:
@@ -298,6 +298,6 @@ class _Search:
         numbers = {
             name: values.to_numbers(values.to_plain(array))
             for name, array in self.own(self.searched).items()
-            if self.profiles[name].distinct <= 2 and (array.type == pa.bool_() or values.largest_whole(array.type))
+            if self.profiles[name].distinct <= 2 and (array.type == pa.bool_() or values.max_exact_integer(array.type))
         }
         return {name: each == 1 for name, each in numbers.items() if np.isin(each, (0, 1)).all() and not each.all()}

@@ -28,7 +28,7 @@ class TextFormat(NamedTuple):
     separator: str = " "  # between the date and the time
 
 
-def spell(array: pa.Array, separator: str) -> pa.Array:
+def format_text(array: pa.Array, separator: str) -> pa.Array:
     """Format dates, timestamps or decimals as text, with `separator` between the date and the time."""
     return pc.replace_substring(array.cast(pa.large_string()), " ", separator)
 
@@ -36,8 +36,8 @@ def spell(array: pa.Array, separator: str) -> pa.Array:
 def parse(texts: pa.Array) -> tuple[TextFormat, pa.Array] | None:
     """Parse a text column as dates, timestamps or decimals, and return its format and the parsed values.
 
-    Return None unless every value has the format of the first, and `spell` would restore it character for character.
-    The column must have at least one non-null value.
+    Return None unless every value has the format of the first, and `format_text` would restore it character for
+    character. The column must have at least one non-null value.
     """
     first = next(iter(texts.drop_null())).as_py()
     if found := TIMESTAMP.fullmatch(first):
@@ -52,7 +52,11 @@ def parse(texts: pa.Array) -> tuple[TextFormat, pa.Array] | None:
         parsed = texts.cast(text_format.type)
     except pa.ArrowInvalid:
         return None
-    return (text_format, parsed) if spell(parsed, text_format.separator).equals(texts.cast(pa.large_string())) else None
+    return (
+        (text_format, parsed)
+        if format_text(parsed, text_format.separator).equals(texts.cast(pa.large_string()))
+        else None
+    )
 
 
 @dataclass(frozen=True)
