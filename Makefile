@@ -4,20 +4,30 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
-FIRST_HALF := tests/dags tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py
+QUICK_FIRST_HALF := tests/synth/engines tests/synth/sampling tests/synth/test_api.py
+FIRST_HALF := tests/pipeline/airflow tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py
 FIRST_SERVICES := $(patsubst %,tests/services/test_%.py,scheduler drift_rates backfill nights)
 PORT ?= 8080
 
-.PHONY: demo airflow test test-first-half test-second-half test-services first-services other-services lint
+.PHONY: demo airflow check check-first-half check-second-half test test-first-half test-second-half test-services first-services other-services lint
 
 demo: .venv/.product
 	$(BIN)/synthouse demo
 
 airflow: .venv/.development
-	@exec $(BIN)/python tools/local_airflow.py --port $(PORT)
+	@exec $(BIN)/python tools/local_airflow.py --port $(PORT) $(if $(DAGS),--dags '$(DAGS)')
 
-# Two fixed halves, a core each. Hypothesis draws on the modules imported so far, so tests
+# Each suite runs as two fixed halves, one for each core. Hypothesis draws on the modules imported so far, so tests
 # that moved between processes would not get the same examples from the same seed.
+check: .venv/.development
+	@$(SIDE_BY_SIDE) check-first-half check-second-half lint
+
+check-first-half: .venv/.development
+	$(PYTEST) -m 'not jvm' $(QUICK_FIRST_HALF)
+
+check-second-half: .venv/.development
+	$(PYTEST) -m 'not jvm' $(addprefix --ignore=,$(QUICK_FIRST_HALF) tests/services)
+
 test: .venv/.development
 	@$(SIDE_BY_SIDE) test-first-half test-second-half
 

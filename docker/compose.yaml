@@ -1,4 +1,4 @@
-# Airflow, PostgreSQL and a Spark cluster on one machine. `make docker/.env` draws the secrets; see docs/cluster.md.
+# Airflow, PostgreSQL and a Spark cluster on one machine. `make docker/.env` draws the secrets; see docs/how-to/cluster.md.
 name: synthouse
 
 x-image: &image

@@ -18,6 +18,12 @@ os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["SPARK_SUBMIT_OPTS"] = os.environ["SPARK_DAEMON_JAVA_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
+def pytest_itemcollected(item):
+    """Marks the tests that need Java, which `make check` leaves out."""
+    if "java" in item.fixturenames:
+        item.add_marker("jvm")
+
+
 @pytest.fixture(scope="session")
 def java(tmp_path_factory):
     require_java(tmp_path_factory.mktemp("java"))

@@ -1,4 +1,4 @@
-"""`make airflow`: a real Airflow on this machine, with the demo's DAG, until Ctrl-C.
+"""`make airflow`: runs a real Airflow on this machine until Ctrl-C, with the demo's DAG or a folder of your own.
 
 `airflow standalone` would not do: its log servers listen on every interface, and its children outlive it.
 """
@@ -29,6 +29,9 @@ GRACE_SECONDS = 20
 def main(
     checkout: Annotated[Path, typer.Option(help="The folder that has dags/.")] = Path(),
     port: int = 8080,
+    dags: Annotated[
+        Path | None, typer.Option(help="A DAG folder to run instead of the demo's.", exists=True, file_okay=False)
+    ] = None,
 ) -> None:
     checkout, address = checkout.resolve(), f"http://127.0.0.1:{port}"
     home = checkout / ".synthouse" / "airflow"
@@ -37,8 +40,9 @@ def main(
         signal.signal(ending, lambda *_: sys.exit(0))
     with exit_on_error():
         require_java(home)
-        set_up_demo(checkout / "synthouse-demo")
-        os.environ.update(_settings(home, checkout / "dags", port))
+        if dags is None:
+            set_up_demo(checkout / "synthouse-demo")
+        os.environ.update(_settings(home, (dags or checkout / "dags").resolve(), port))
         try:
             print("Starting Airflow, which takes a minute.", flush=True)
             if _start(["db", "migrate"], home).wait():
@@ -47,7 +51,7 @@ def main(
             while not _is_healthy(address):
                 _watch(services, home)
             print(f"Airflow is at {address}. The password of admin is in {home / 'passwords.json'}.", flush=True)
-            print("Unpause synthouse_flights to run it. Ctrl-C stops everything.", flush=True)
+            print(f"Unpause {'a DAG' if dags else 'synthouse_flights'} to run it. Ctrl-C stops everything.", flush=True)
             while True:
                 _watch(services, home)
         finally:
