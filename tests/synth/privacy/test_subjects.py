@@ -78,7 +78,7 @@ def test_subjects_are_counted_across_batches_and_only_once():
     def part(people):
         numbers = np.r_[np.tile([1.0, 2.0], 3), np.random.default_rng(people[0]).random(9000)]
         return ColumnSummary.of(
-            pa.array(numbers), owners=RowSubjects(np.resize(np.uint64(people), (1, len(numbers))), 5)
+            pa.array(numbers), row_subjects=RowSubjects(np.resize(np.uint64(people), (1, len(numbers))), 5)
         )
 
     summary = reduce(ColumnSummary.merge, (part([10 + batch, 7]) for batch in range(12)))
