@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet
+# Two test processes share the cores. If torch's idle threads spun instead of sleeping, training would take five times
+# as long.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --quiet
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
 QUICK_FIRST_HALF := tests/synth/engines tests/synth/sampling tests/synth/test_api.py
 FIRST_HALF := tests/pipeline/airflow tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py
 FIRST_SERVICES := $(patsubst %,tests/services/test_%.py,scheduler drift_rates backfill nights)
 PORT ?= 8080
 
-.PHONY: demo airflow check check-first-half check-second-half test test-first-half test-second-half test-services first-services other-services lint
+.PHONY: install demo airflow check check-first-half check-second-half test test-first-half test-second-half test-services first-services other-services lint
+
+install: .venv/.development
 
 demo: .venv/.product
 	$(BIN)/synthouse demo

@@ -23,7 +23,7 @@ def read(file: str) -> pd.DataFrame:
 
 
 def write_lake(folder: Path) -> None:
-    folder.mkdir()
+    folder.mkdir(parents=True)
     for name in "airlines", "airports", "planes":
         read(f"{name}.csv")[COLUMNS[name]].to_parquet(folder / f"{name}.parquet", index=False)
     flights = read("flights.csv.zip").query("month == 1 and day <= 21")
