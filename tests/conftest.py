@@ -4,7 +4,9 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
 
+from synthouse.jobs.cli import app
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
@@ -35,6 +37,19 @@ def spark(java, tmp_path_factory):
     session = start_spark(SparkConfig(master="local[2]"), tmp_path_factory.mktemp("spark") / "spark.log")
     yield session
     session.stop()
+
+
+@pytest.fixture
+def synthouse(tmp_path, monkeypatch, java):
+    """Calls the command line in this process, and checks its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, code=0):
+        result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return call
 
 
 @pytest.fixture

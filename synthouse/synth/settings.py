@@ -24,7 +24,7 @@ Provider = Literal[
 ]
 Sql = Annotated[str, Field(min_length=1, max_length=100_000)]
 
-MADE_UP = ("key", "surrogate", "fake")  # the kinds whose values are generated from nothing, and never learned
+MADE_UP = ("key", "surrogate", "fake")  # the kinds whose values are generated from nothing
 LEFT_OUT = ("blank", "drop")  # the kinds that get no values
 NULL_CLASS = "null"  # the name of the class of null values in `rebalance.shares`
 SHARE_TOLERANCE = 1e-6  # the rounding error that is allowed when shares are added up

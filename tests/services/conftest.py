@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.jobs.conftest import synthouse  # noqa: F401
 from tests.services.processes import spark_connect
 
 
