@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # as long.
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --quiet
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
-QUICK_FIRST_HALF := tests/synth/engines tests/synth/sampling tests/synth/test_api.py
+QUICK_FIRST_HALF := tests/synth/engines tests/synth/sampling tests/synth/rules tests/synth/privacy tests/synth/test_api.py
 FIRST_HALF := tests/pipeline/airflow tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py
 FIRST_SERVICES := $(patsubst %,tests/services/test_%.py,scheduler drift_rates backfill nights)
 PORT ?= 8080
@@ -27,10 +27,10 @@ check: .venv/.development
 	@$(SIDE_BY_SIDE) check-first-half check-second-half lint
 
 check-first-half: .venv/.development
-	$(PYTEST) -m 'not jvm' $(QUICK_FIRST_HALF)
+	$(PYTEST) -m 'not jvm and not slow' $(QUICK_FIRST_HALF)
 
 check-second-half: .venv/.development
-	$(PYTEST) -m 'not jvm' $(addprefix --ignore=,$(QUICK_FIRST_HALF) tests/services)
+	$(PYTEST) -m 'not jvm and not slow' $(addprefix --ignore=,$(QUICK_FIRST_HALF) tests/services)
 
 test: .venv/.development
 	@$(SIDE_BY_SIDE) test-first-half test-second-half

@@ -4,9 +4,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.docs.pages import CHECKOUT, blocks_of
 
 
+@pytest.mark.slow
 def test_the_examples_apply_and_pass_their_own_tests_and_ruff(tmp_path):
     for folder in "synthouse", "tests":
         shutil.copytree(CHECKOUT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("formats"))

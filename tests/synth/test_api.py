@@ -14,7 +14,7 @@ from tests.tables import QUICK, customers, share
 REAL = customers(20_000)
 
 
-@pytest.fixture(scope="module", params=["autoregressive", "ctabgan"])
+@pytest.fixture(scope="module", params=["autoregressive", pytest.param("ctabgan", marks=pytest.mark.slow)])
 def engine(request):
     return request.param
 

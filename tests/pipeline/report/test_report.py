@@ -66,6 +66,7 @@ def test_the_verdict_comes_first_and_names_and_values_stay_text(show):
     assert all(path.bounding_box()["width"] > 100 for path in page.locator(".chart path").all())
 
 
+@pytest.mark.slow
 def test_two_hundred_columns_stay_small(show, tmp_path):
     rng = np.random.default_rng(0)
     page = show(pa.table({f"c{n}": column for n, column in enumerate(rng.normal(size=(200, 1500)).cumsum(0))}), 800)

@@ -40,6 +40,7 @@ def test_nesting_undoes_flattening(table):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(table=tables(rows=150))
 def test_any_schema_comes_out_of_a_saved_model_as_it_went_in(table, tmp_path):
@@ -152,6 +153,7 @@ def test_thirty_rows_of_nearly_constant_and_empty_columns():
     assert 16 <= min(rows["x"]) < max(rows["x"]) <= 625
 
 
+@pytest.mark.slow
 def test_five_hundred_columns():
     rng = np.random.default_rng(0)
     table = pa.table({f"c{index}": rng.integers(3, size=200) for index in range(499)})
@@ -166,6 +168,7 @@ def test_too_many_columns_are_refused_at_once():
         synthesize({f"c{index}": [1] for index in range(MAX_COLUMNS + 1)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "epochs"), [("autoregressive", 12), ("ctabgan", 25)])
 def test_300_000_categories_leave_the_frequent_ones_their_relations(engine, epochs):
     rng = np.random.default_rng(0)

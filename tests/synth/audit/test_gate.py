@@ -65,6 +65,7 @@ def test_real_identifiers_on_fresh_rows_are_refused(fresh):
     assert failed(auditor.judge(leaked)) == {"made_up_values", "real_combinations"}
 
 
+@pytest.mark.slow
 def test_the_errors_are_as_wide_as_the_noise():
     """Over many honest tables, an excess in units of its error has a spread of at most about one."""
     scores, off = {}, {"detector": {"level": "off"}}

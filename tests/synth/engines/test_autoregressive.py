@@ -96,6 +96,7 @@ def test_each_column_stops_when_it_has_no_more_to_learn():
     assert steps[order[1]] > 3 * steps["noise"]
 
 
+@pytest.mark.slow
 def test_a_wide_table_reads_a_bounded_number_of_inputs_and_finds_far_relations():
     rng = np.random.default_rng(0)
     columns = {f"noise {index}": rng.choice(list("abcdefghijklmnopqrst"), 2000) for index in range(40)}

@@ -65,6 +65,7 @@ def test_the_students_have_matching_codes_real_birthdays_and_the_right_signs(mod
     )
 
 
+@pytest.mark.slow
 def test_flights_need_no_declared_rule():
     real = read_flights()[::5]
     fake, real = synthesize(real, 30_000, partition_by=["month"], sample={"rows": 5000}), real.to_pandas()

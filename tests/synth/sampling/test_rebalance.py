@@ -40,6 +40,7 @@ def model():
     return Synthesizer.fit(payments(), label="fraud", constraints=["settled >= paid"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"engine": "ctabgan", "epochs": 25}], ids=["autoregressive", "ctabgan"])
 def test_the_count_is_exact_and_the_other_columns_follow_the_class(keys, tmp_path):
     Synthesizer.fit(payments(), rebalance=FRAUD, model=keys).save(tmp_path)
@@ -141,12 +142,14 @@ def test_htte_adds_rows_in_its_intervals_that_keep_rules_keys_and_special_values
     assert frauds["amount"].std() > 42
 
 
+@pytest.mark.slow
 def test_htte_searches_its_parameters_and_repeats_itself(model):
     one, other = (model.sample(1000, rebalance=FRAUD | {"method": "htte"}) for _ in range(2))
     assert one.equals(other)
     assert one.groupby("fraud")["amount"].median().tolist() == pytest.approx([100, 300], abs=25)
 
 
+@pytest.mark.slow
 def test_the_audit_passes_an_intended_shift_and_flags_an_overwritten_label_or_wrong_shares():
     auditor = Auditor(pa.table(payments(30_000).drop(columns="id")), label="fraud", rebalance=FRAUD)
     shift = ClassShift.of(auditor.profile, auditor.strata, auditor.settings.rebalance)

@@ -77,9 +77,13 @@ def test_a_time_that_the_date_lacks_is_rejected():
     assert ValidOnDate(timeline=timeline, days=winter).holds(columns).all()
 
 
-@given(st.dates(datetime.date(2000, 1, 1), datetime.date(2040, 1, 1)))
-def test_rows_come_back_from_the_reference_date_as_they_were(date):
-    timeline, _ = timeline_of(with_dates(days("2026-01-30", 4)))
+@pytest.fixture(scope="module")
+def timeline():
+    return timeline_of(with_dates(days("2026-01-30", 4)))[0]
+
+
+@given(date=st.dates(datetime.date(2000, 1, 1), datetime.date(2040, 1, 1)))
+def test_rows_come_back_from_the_reference_date_as_they_were(timeline, date):
     rows = pa.concat_batches(with_dates([date]).to_batches())
     at_reference_date = timeline.at_reference_date(rows, day_number(date))
     assert [set(at_reference_date[name].to_pylist()) for name in ("ds", "month", "weekday")] == [
