@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,11 +31,32 @@ def tell(context):
         print(context["task"].task_id, context["exception"], file=file)
 globals().update(build_dags(here / "more", on_failure=tell))
 """
+OWN_DAGS = """# An Airflow DAG file
+from pathlib import Path
+from synthouse.pipeline.dag import build_dags
+
+globals().update(build_dags(Path(__file__).parent))
+"""
+
+
+@contextmanager
+def started_airflow(home, *options):
+    """Yields a client that is logged in to the REST API, and the process."""
+    port = free_port()
+    command = [sys.executable, CHECKOUT / "tools/local_airflow.py", "--port", port, *options]
+    with running(command, home / "output") as process:
+        wait_for(lambda: "Airflow is at" in (home / "output").read_text() or process.poll() is not None)
+        assert process.poll() is None, (home / "output").read_text()
+        password = json.loads((home / ".synthouse/airflow/passwords.json").read_text())["admin"]
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v2", trust_env=False, timeout=120) as api:
+            login = api.post(f"http://127.0.0.1:{port}/auth/token", json={"username": "admin", "password": password})
+            api.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
+            yield api, process
 
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, connect_server):
-    home, port = tmp_path_factory.mktemp("checkout"), free_port()
+    home = tmp_path_factory.mktemp("checkout")
     shutil.copytree(CHECKOUT / "dags", home / "dags")
     (home / "synthouse-demo").mkdir()
     flights = read_flights().take(list(range(0, 336_776, 80)))
@@ -58,16 +80,9 @@ def airflow(tmp_path_factory, connect_server):
     for name, config in configs.items():
         (home / f"dags/more/{name}.yaml").write_text(yaml.safe_dump(config | {"workdir": "../../work"}))
 
-    command = [sys.executable, CHECKOUT / "tools/local_airflow.py", "--port", port]
-    with running(command, home / "output") as process:
-        wait_for(lambda: "Airflow is at" in (home / "output").read_text() or process.poll() is not None)
-        assert process.poll() is None, (home / "output").read_text()
-        password = json.loads((home / ".synthouse/airflow/passwords.json").read_text())["admin"]
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v2", trust_env=False, timeout=120) as api:
-            login = api.post(f"http://127.0.0.1:{port}/auth/token", json={"username": "admin", "password": password})
-            api.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
-            wait_for(lambda: all(api.get(f"dags/{dag}").is_success for dag in (DEMO, *configs)), every=2)
-            yield SimpleNamespace(api=api, home=home, process=process, flights=flights, target=target)
+    with started_airflow(home) as (api, process):
+        wait_for(lambda: all(api.get(f"dags/{dag}").is_success for dag in (DEMO, *configs)), every=2)
+        yield SimpleNamespace(api=api, home=home, process=process, flights=flights, target=target)
 
 
 def runs_of(airflow, dag):
@@ -158,3 +173,13 @@ def test_it_listens_on_loopback_alone_and_stops_whole(airflow):
     assert airflow.process.wait(120) == 0
     assert len(started) > 4
     assert alive(started) == []
+
+
+def test_it_runs_a_folder_of_the_users_own_dags_instead_of_the_demo(java, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/own_dag.py").write_text(OWN_DAGS)
+    (tmp_path / "own/shop.yaml").write_text("tables: {orders: {source: lake, target: twin}}")
+    with started_airflow(tmp_path, "--dags", "own") as (api, _):
+        wait_for(lambda: api.get("dags/shop").is_success, every=2)
+        assert [dag["dag_id"] for dag in api.get("dags").json()["dags"]] == ["shop"]
+    assert not (tmp_path / "synthouse-demo").exists()

@@ -111,7 +111,7 @@ def _settings(source: Dataset) -> TableSettings:
 def _decisions(settings: TableSettings, profile: Profile, proposal: Proposal) -> str:
     lines = [
         f"{as_yaml(column)}: {{references: {as_yaml(f'{parent}.{key}')}}}"
-        + (f"  # {percent(orphans)} are not there" if orphans else "")
+        + (f"  # {percent(orphans)} have no such parent" if orphans else "")
         for column, (parent, key, orphans) in proposal.references.items()
     ]
     lines += [

@@ -52,8 +52,9 @@ def test_a_task_learns_which_gpu_spark_assigned(java, tmp_path):
     conf["spark.worker.resourcesFile"] = str(tmp_path / "gpus.json")
     program = f"""
 from pathlib import Path
-from synthouse.pipeline.config import SparkConfig
-from synthouse.pipeline.spark import assigned_gpus, gather, start_spark
+from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.spark.session import start_spark
+from synthouse.pipeline.spark.tasks import assigned_gpus, gather
 spark = start_spark(SparkConfig(master="local-cluster[1,1,1024]", conf={conf}), Path("spark.log"))
 print(gather(spark, range(2), lambda _: assigned_gpus()))
 spark.stop()
