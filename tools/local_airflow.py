@@ -51,7 +51,7 @@ def main(
             while not _is_healthy(address):
                 _watch(services, home)
             print(f"Airflow is at {address}. The password of admin is in {home / 'passwords.json'}.", flush=True)
-            print(f"Unpause {'a DAG' if dags else 'synthouse_flights'} to run it. Ctrl-C stops everything.", flush=True)
+            print(f"Trigger {'a DAG' if dags else 'synthouse_flights'} to run it. Ctrl-C stops everything.", flush=True)
             while True:
                 _watch(services, home)
         finally:

@@ -26,7 +26,8 @@ def build_dags(folder: str | Path, on_failure: Callback | None = None) -> dict[s
 
             globals().update(build_dags(Path(__file__).parent / "configs"))
     """
-    return _build_all(Path(folder), on_failure)[0]
+    dags, _ = _build_all(Path(folder), on_failure)
+    return dags
 
 
 def check_configs(folder: str | Path) -> None:
@@ -34,7 +35,8 @@ def check_configs(folder: str | Path) -> None:
 
     Call it from a DAG file of its own: Airflow stops scheduling every DAG of a file that has an import error.
     """
-    if faults := _build_all(Path(folder), None)[1]:
+    _, faults = _build_all(Path(folder), None)
+    if faults:
         raise InputError("\n".join(faults))
 
 

@@ -350,7 +350,7 @@ class TableSettings(ConfigSection):
         return []
 
     @property
-    def main_reference(self) -> str | None:
+    def main_foreign_key(self) -> str | None:
         """The foreign key column that refers to the main parent, which is the parent that rows are generated for."""
         return None
 
@@ -359,8 +359,8 @@ class TableSettings(ConfigSection):
         """The name of the first column that is declared with `kind: key`, if there is one."""
         return next((name for name, column in self.columns.items() if column.kind == "key"), None)
 
-    def is_join_column(self, name: str) -> bool:
-        """Return whether the column describes a join, as a foreign key does. Its numbers are then not quantities."""
+    def is_link_column(self, name: str) -> bool:
+        """Return whether the column is a foreign key or counts a row's siblings. Its numbers are not quantities."""
         return self.column(name).references is not None
 
     def column(self, name: str) -> ColumnSettings:

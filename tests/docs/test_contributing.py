@@ -18,7 +18,7 @@ def test_the_examples_apply_and_pass_their_own_tests_and_ruff(tmp_path):
     for block in blocks:
         block.save(tmp_path)
 
-    tests = [block.title for block in blocks if block.title.startswith("tests/")]
+    tests = [block.title for block in blocks if block.title.startswith("tests/") and block.language == "python"]
     assert len(tests) == 4
     for command in ["pytest", "--quiet", *tests], ["ruff", "check"], ["ruff", "format", "--diff"]:
         result = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True)

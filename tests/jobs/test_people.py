@@ -30,7 +30,7 @@ def test_nobody_is_in_anything_that_a_run_leaves(synthouse, tmp_path, table, par
     assert not any(value in text for name in secrets for value in real[name].unique())
     assert real_share(real, fake, "geboren", together) <= chance
     assert 'polis. If its values are public, keep them with columns: {"polis": {public: true}}' in result.stdout
-    assert "5 subjects of" in result.stdout
+    assert "5 subjects (identified by" in result.stdout
 
 
 def test_a_run_that_was_told_of_no_subject_is_refused_if_people_come_out(synthouse, shop, tmp_path):
@@ -51,7 +51,7 @@ def test_the_audit_command_refuses_a_few_real_people_and_passes_strangers(syntho
     assert "passed" in synthouse("audit", "real", "fresh", "--holdout", "held", "--subject", "rekening").stdout
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["verdict"]["outcome"] == "passed"
-    assert "subjects of rekening" in report["facts"]["This report"]
+    assert "identified by rekening" in report["facts"]["This report"]
     assert "Did you mean 'polis'" in synthouse("audit", "real", "fresh", "--subject", "polls", code=2).stderr
 
 

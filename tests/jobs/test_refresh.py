@@ -79,7 +79,7 @@ def test_a_refused_model_never_becomes_current_and_a_rollback_takes_a_model_back
 def test_a_model_whose_batch_failed_the_gate_is_not_reused_even_if_it_was_published(refresh):
     lenient = {"strict": True, "enforce": False}
     assert refresh(1, customers(200), audit=lenient)["verdict"]["outcome"] == "refused"
-    assert refresh(2, audit=lenient)["why"] == "there is no current model"
+    assert refresh(2, audit=lenient)["why"] == "no earlier model could be reused"
 
 
 def test_a_changed_schema_does_not_publish_itself(refresh, synthouse, shop, root):

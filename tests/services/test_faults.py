@@ -95,7 +95,7 @@ def test_a_run_is_killed_in_each_stage_in_turn(synthouse, synthouse_process, sho
         assert not (folder / f"{stage}.done").exists()
         wait_for(lambda: not alive(started))  # noqa: B023
         assert contents(root) == before
-    assert "not past generate" in synthouse("status", config).stdout
+    assert "unfinished, generate done" in synthouse("status", config).stdout
     synthouse("run", config, "--date", DATE)
     assert published(root) == published(tmp_path / "undisturbed")
     assert not list(tmp_path.glob("out/.*/staging/*"))

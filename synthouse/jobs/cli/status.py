@@ -77,7 +77,8 @@ def _state(run: Run) -> str:
         return f"failed in {failure.stage}"
     if run.stages.is_finished("publish"):
         return "replaced"
-    return f"not past {next(reversed(run.stages.seconds()), 'its beginning')}"
+    finished = list(run.stages.seconds())
+    return f"unfinished, {finished[-1]} done" if finished else "unfinished, no stage done"
 
 
 def _model(run: Run) -> str:

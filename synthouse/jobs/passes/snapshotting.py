@@ -1,4 +1,7 @@
-"""Writes a DataFrame to Parquet files with pyarrow, and hashes its rows on the way."""
+"""Writes the extract stage's *snapshot*: a Parquet copy of a source that is a catalog's or a database's table.
+
+The rows are hashed on the way, so that a later run can tell whether the source has changed.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -15,20 +18,19 @@ from synthouse.synth.storage.paths import StoragePath, file_sizes
 
 GROUP_ROWS, GROUP_BYTES = 250_000, 2**27
 HASH = "[hash]"
-TIME_FORMATS, TO_MICROSECONDS = ("timestampFormat", "timestampNTZFormat"), "yyyy-MM-dd HH:mm:ss.SSSSSS"
+# By default, `to_json` would cut timestamps to milliseconds.
+JSON_OPTIONS = dict.fromkeys(("timestampFormat", "timestampNTZFormat"), "yyyy-MM-dd HH:mm:ss.SSSSSS")
 
 
 def write_snapshot(rows: DataFrame, folder: StoragePath) -> str:
     """Write the rows to a folder, and return a digest of them and of their types that ignores their order."""
     # Rows are hashed as JSON, because Spark's own hash skips nulls and refuses maps.
-    as_json = functions.to_json(
-        functions.struct(*map(quoted_column, rows.columns)), dict.fromkeys(TIME_FORMATS, TO_MICROSECONDS)
-    )
+    as_json = functions.to_json(functions.struct(*map(quoted_column, rows.columns)), JSON_OPTIONS)
     hashed = rows.withColumn(HASH, functions.xxhash64(as_json))
-    written = hashed.mapInArrow(partial(_write_task, folder), "path string, hashes long").toArrow()
+    written = hashed.mapInArrow(partial(_write_task, folder), "path string, hash_sum long").toArrow()
     for name in file_sizes(folder).keys() - set(written["path"].to_pylist()):  # failed tasks leave such files
         (folder / name).unlink()
-    return hashlib.sha256(f"{rows.schema.json()} {written['hashes'].to_numpy().sum()}".encode()).hexdigest()
+    return hashlib.sha256(f"{rows.schema.json()} {written['hash_sum'].to_numpy().sum()}".encode()).hexdigest()
 
 
 def _write_task(folder: StoragePath, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -46,7 +48,7 @@ def _write_task(folder: StoragePath, batches: Iterable[pa.RecordBatch]) -> Itera
         yield from [pa.concat_batches(pending)] if any(map(len, pending)) else []
 
     for file in write_chunk(grouped(), folder, [], TaskContext.get().partitionId()):  # type: ignore[union-attr]
-        yield pa.record_batch({"path": [file.path], "hashes": [np.sum(sums)]})
+        yield pa.record_batch({"path": [file.path], "hash_sum": [np.sum(sums)]})
 
 
 def _in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from synthouse.pipeline.config.table import JdbcConfig, TableConfig, WindowConfig
 from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.window.date_column import ISO, PACKED
+from synthouse.synth.window.date_column import ISO, YYYYMMDD
 
 FETCH_ROWS = 10_000  # without it, PostgreSQL's driver holds a whole result in memory
 LOOK_BACK_MARGIN = datetime.timedelta(2)  # covers any time zone; the run later picks the exact rows
@@ -75,8 +75,8 @@ def _in_look_back(rows: DataFrame, window: WindowConfig, date: datetime.date) ->
         return column.between(*(functions.lit(day.strftime(date_format)).cast(type) for day in days))
 
     if isinstance(type, types.StringType):
-        return between(ISO) | between(PACKED)
-    return between(ISO if isinstance(type, TIME_TYPES) else PACKED)
+        return between(ISO) | between(YYYYMMDD)
+    return between(ISO if isinstance(type, TIME_TYPES) else YYYYMMDD)
 
 
 def quoted_column(name: str) -> Column:

@@ -78,7 +78,7 @@ def _resolved(name: str, tables: Tables, referred: list[str], scale: float | Non
             columns[key] = column_settings.model_copy(update={"kind": "key"})
         else:
             raise InputError(f"tables.{name}.columns.{key}: it is the table's key, so it takes nothing but kind: key.")
-    sized = {} if main or table.has_size else {"scale": scale}
+    sized = {} if main or table.sets_own_size else {"scale": scale}
     return table.with_settings(f"tables.{name}", columns=columns, primary_key=primary_key, **sized)
 
 

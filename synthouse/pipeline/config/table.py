@@ -11,7 +11,7 @@ from synthouse.synth.audit.drift import DriftSettings
 from synthouse.synth.audit.gate import AuditSettings
 from synthouse.synth.errors import suggest
 from synthouse.synth.settings import LEFT_OUT, ColumnSettings, ConfigSection, TableSettings
-from synthouse.synth.storage.paths import StoredPath
+from synthouse.synth.storage.paths import PathField
 
 MAX_ROWS = 10**15
 SQL_NAME = r"""([\w$]+|"[\w $-]+"|`[\w $-]+`)"""
@@ -62,10 +62,10 @@ class JdbcConfig(ConfigSection):
 
 
 class TableConfig(TableSettings):
-    source: StoredPath = Path()  # for a `table`, the folder in the workdir that holds its snapshots
+    source: PathField = Path()  # for a `table`, the folder in the workdir that holds its snapshots
     table: str | None = None
     jdbc: JdbcConfig | None = None
-    target: StoredPath
+    target: PathField
     target_format: Literal["parquet", "delta"] = "parquet"
     is_copied: bool = Field(False, alias="copy")
     primary_key: list[str] = Field(default_factory=list)
@@ -162,7 +162,7 @@ class TableConfig(TableSettings):
         return next((name for name, column in self.columns.items() if column.main), None)
 
     @property
-    def has_size(self) -> bool:
+    def sets_own_size(self) -> bool:
         return bool(self.rows or self.scale)
 
     def for_extract(self) -> str:

@@ -15,7 +15,7 @@ from synthouse.pipeline.config.yaml_file import read_yaml
 from synthouse.pipeline.schema.graph import SchemaGraph, TableGroup
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.settings import ConfigSection, Locale
-from synthouse.synth.storage.paths import StoragePath, StoredPath
+from synthouse.synth.storage.paths import PathField, StoragePath
 
 
 def safe_name(text: str) -> str:
@@ -27,7 +27,7 @@ class Config(ConfigSection):
     """Get one from `load_config` or `Config.of`, after which `tables` lists parents before their children."""
 
     name: str
-    workdir: StoredPath = Path(".synthouse")
+    workdir: PathField = Path(".synthouse")
     seed: int = 0
     scale: PositiveFloat | None = None
     locale: Locale | None = None  # the default for every table

@@ -19,7 +19,7 @@ from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.errors import InputError
 from synthouse.synth.storage.documents import ArrowField, Document, Record
-from synthouse.synth.storage.paths import ObjectPath, StoragePath, StoredPath, file_info, open_input
+from synthouse.synth.storage.paths import ObjectPath, PathField, StoragePath, file_info, open_input
 from synthouse.synth.window.date_column import DateColumn
 
 ROWS_PER_SPLIT = 1_000_000
@@ -90,7 +90,7 @@ def _check_unchanged(path: StoragePath, file: DatasetFile) -> None:
 class Dataset(Document):
     kind = "dataset"
 
-    root: StoredPath
+    root: PathField
     fields: list[ArrowField]
     partition_by: list[str]
     files: list[DatasetFile]

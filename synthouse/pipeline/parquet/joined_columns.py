@@ -10,13 +10,13 @@ from pyarrow import feather
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.storage.documents import Record
-from synthouse.synth.storage.paths import StoredPath, open_input
+from synthouse.synth.storage.paths import PathField, open_input
 
 
 class JoinedColumns(Record):
     """An Arrow file with a row for each row of one split, in the same order."""
 
-    path: StoredPath
+    path: PathField
     added: list[str]  # the columns that come from parents
     masked: list[str]  # the foreign keys, under whose names the file flags the orphans
 

@@ -45,7 +45,7 @@ def choose_model(run: Run, profile: Profile) -> ModelChoice:
         objections.append(objection)
     if objections and retrain == "never":
         raise InputError(f"retrain is never, but {objections[0]}. Run once with retrain: on_drift.")
-    return ModelChoice(model=None, reason=objections[0] if objections else "there is no current model")
+    return ModelChoice(model=None, reason=objections[0] if objections else "no earlier model could be reused")
 
 
 def _in_use(run: Run) -> Iterator[Manifest]:

@@ -13,13 +13,13 @@ from synthouse.pipeline.stages import GENERATING_STAGES
 from synthouse.pipeline.tables.bound_table import BoundTable
 from synthouse.synth.model.card import ModelCard
 from synthouse.synth.storage.documents import Document
-from synthouse.synth.storage.paths import StoragePath, StoredPath
+from synthouse.synth.storage.paths import PathField, StoragePath
 
 
 class ModelChoice(Document):
     """The profile stage's decision to reuse a model or to train one."""
 
-    model: StoredPath | None  # None to train one
+    model: PathField | None  # None to train one
     reason: str
 
 

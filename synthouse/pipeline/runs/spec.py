@@ -7,7 +7,7 @@ from synthouse.pipeline.config.table import TableConfig
 from synthouse.synth.relational.link import Reference
 from synthouse.synth.seeds import derive
 from synthouse.synth.storage.documents import ArrowField, Document
-from synthouse.synth.storage.paths import StoredPath
+from synthouse.synth.storage.paths import PathField
 
 
 class RunSpec(Document):
@@ -18,22 +18,23 @@ class RunSpec(Document):
     date: datetime.date
     seed: int
     config_hash: str
-    settings: TableConfig
+    settings: TableConfig  # the table's section of the config
     source_rows: int  # for a windowed table, those of the date and its look-back
-    source_fields: list[ArrowField] | None = None
+    source_fields: list[ArrowField] | None = None  # the source's columns, less any that `on_schema_change` ignores
     date_rows: int | None = None  # for a windowed table, the source's rows on the date itself
     date_folder: str | None = None  # for a windowed table, the date's partition in the target
-    model: StoredPath | None = None  # for `synthouse generate`, which has a model and no source
+    model: PathField | None = None  # for `synthouse generate`, which has a model and no source
     warnings: list[str] = []  # noqa: RUF012
     retention: RetentionConfig = RetentionConfig()
-    overwrite: bool
+    overwrite: bool  # whether the run may replace a target that holds files which synthouse did not write
     replaces: str | None  # the batch that was published when the run began
     references: list[Reference] = []  # noqa: RUF012
     parents: dict[str, str] = {}  # the id of each parent table's run  # noqa: RUF012
-    tied_parents: list[str] = []  # see `TablePlan.is_tied_to`  # noqa: RUF012
+    # The parents whose next batch would leave this run's rows with keys that no longer join.
+    tied_parents: list[str] = []  # noqa: RUF012
     parent_scale: float = 1  # the `scale` of the main parent's run
     append_only: bool = False
-    published_rows: int = 0  # for an append-only table, the rows that this run's are added to
+    published_rows: int = 0  # for an append-only table, the rows that were published before this run
 
     @property
     def main_reference(self) -> Reference | None:
@@ -41,8 +42,12 @@ class RunSpec(Document):
 
     @property
     def follows_parent(self) -> bool:
-        """Whether the batch's size is known only once the number of children of each parent row has been drawn."""
-        return self.main_reference is not None and not (self.main_reference.is_daily or self.settings.has_size)
+        """Whether the batch's size is known only once the number of children of each parent row has been drawn.
+
+        That is so under a main parent, unless the config sets `rows` or `scale`, or the table is windowed and its
+        parent is not. Such a windowed batch takes its size from the source's rows on its date.
+        """
+        return self.main_reference is not None and not (self.main_reference.is_daily or self.settings.sets_own_size)
 
     @property
     def expected_rows(self) -> int:
@@ -51,7 +56,10 @@ class RunSpec(Document):
 
     @property
     def rows_to_generate(self) -> int:
-        """How many rows the batch should have. It is an estimate if the table follows its parent."""
+        """How many rows the batch should have. It is an estimate if the table follows its parent.
+
+        It is at least 1, because an append-only table may already hold all the rows that are expected of it.
+        """
         return max(1, self.expected_rows - self.published_rows)
 
     @property

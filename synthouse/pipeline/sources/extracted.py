@@ -10,13 +10,13 @@ from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.sources.base import Source
 from synthouse.synth.errors import InputError
 from synthouse.synth.storage.documents import Document
-from synthouse.synth.storage.paths import StoragePath, StoredPath, file_info, file_sizes, remove_tree
+from synthouse.synth.storage.paths import PathField, StoragePath, file_info, file_sizes, remove_tree
 
 SNAPSHOT = "snapshot.json"
 
 
 class Snapshot(Document):
-    folder: StoredPath
+    folder: PathField
     digest: str  # a hash of the rows that does not depend on their order
 
 

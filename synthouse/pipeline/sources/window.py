@@ -1,4 +1,4 @@
-"""Finds the part of a source that the run of a windowed table reads: its date, and the look-back before it."""
+"""Finds the part of a source that a windowed table's run reads: the look-back, whose last day is the run's date."""
 
 import datetime
 import statistics
@@ -16,7 +16,7 @@ from synthouse.pipeline.parquet.footers import list_files, merge_footers, read_f
 from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, Skipped, suggest
 from synthouse.synth.storage.paths import StoragePath
-from synthouse.synth.window.date_column import ISO, PACKED, DateColumn, day_number, may_hold_dates
+from synthouse.synth.window.date_column import ISO, YYYYMMDD, DateColumn, day_number, may_hold_dates
 
 UNUSUAL_VOLUME = 2  # a date with this many times more or fewer rows than usual gets a warning
 MIN_RECENT_DAYS = 3
@@ -54,13 +54,16 @@ class Window:
 
 
 def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.date) -> StoragePath | None:
-    """Return the path of the date's ready marker if the config names one and it does not exist yet."""
+    """Return the path of the date's ready marker if the config names one and it does not exist yet.
+
+    A marker with `strftime` codes is a path under the source. Any other is a file in the date's partition folder.
+    """
     if window.ready_marker is None:
         return None
     if "%" in window.ready_marker:
         paths = [source / date.strftime(window.ready_marker)]
     else:
-        folders = (hive.folder_for({window.column: date.strftime(date_format)}) for date_format in (ISO, PACKED))
+        folders = (hive.folder_for({window.column: date.strftime(date_format)}) for date_format in (ISO, YYYYMMDD))
         paths = [source / folder / window.ready_marker for folder in folders]
     return None if any(path.exists() for path in paths) else paths[0]
 
@@ -156,13 +159,13 @@ def _days_in_groups(
     position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
     groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
     for group, counts in enumerate(groups):
-        known, low, high = metadata.row_group(group).column(position).statistics, None, None
-        if known is not None and known.has_min_max and known.has_null_count:
+        stats, low, high = metadata.row_group(group).column(position).statistics, None, None
+        if stats is not None and stats.has_min_max and stats.has_null_count:
             low, high = date_column.days(
-                pa.array([known.min, known.max]).cast(values.value_type(field.type))
+                pa.array([stats.min, stats.max]).cast(values.value_type(field.type))
             ).to_pylist()
         if low is not None and high is not None and (low == high or high < days[0] or low > days[-1]):
-            counts[low] = file.row_groups[group] - known.null_count
+            counts[low] = file.row_groups[group] - stats.null_count
             continue
         for rows in Split(root, [(file, [group])]).read(pa.schema([field])):
             found = date_column.days(rows.batch[0].drop_null())
@@ -181,4 +184,4 @@ def _date_format(source: Dataset, date_column: DateColumn) -> str | None:
     example = next(filter(len, batches), pa.array([""]))[:1]
     if date_column.days(example).null_count:
         raise _no_dates(date_column.column, source.root)
-    return {len("2026-03-01"): ISO, len("20260301"): PACKED}.get(len(example.cast(pa.string())[0].as_py()))
+    return {len("2026-03-01"): ISO, len("20260301"): YYYYMMDD}.get(len(example.cast(pa.string())[0].as_py()))

@@ -93,7 +93,7 @@ class TablePlan:
         return []
 
     def describe_size(self, source_rows: int) -> str:
-        if self.table.main_column and not self.table.has_size:
+        if self.table.main_column and not self.table.sets_own_size:
             return "rows for each parent,"
         return f"{self.table.output_rows(source_rows):,} rows"
 

@@ -9,7 +9,7 @@ from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.storage.documents import ArrowField, Document
 from synthouse.synth.storage.migrations import FIRST_SAFE_FORMAT
-from synthouse.synth.storage.paths import StoredPath
+from synthouse.synth.storage.paths import PathField
 
 MANIFEST = "_manifest.json"
 SCHEMA_FILE = "_common_metadata"  # Parquet's place for a table's whole schema, partition columns included
@@ -40,7 +40,7 @@ class Manifest(Document):
     rows: int
     seed: int | None = _only_before_format_4()
     config_hash: str | None = _only_before_format_4()
-    model: StoredPath | None  # None for a copy
+    model: PathField | None  # None for a copy
     trained: bool = True  # whether this run trained the model
     why: str = ""  # why the model was trained or reused
     model_format: int | None = None  # None for a copy, and before format 4

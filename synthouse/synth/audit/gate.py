@@ -14,7 +14,7 @@ from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.errors import suggest
 from synthouse.synth.settings import ConfigSection
 from synthouse.synth.storage.documents import Document, Record
-from synthouse.synth.storage.paths import StoredPath
+from synthouse.synth.storage.paths import PathField
 
 FALSE_ALARMS = 0.01  # the share of honest tables in which noise alone carries any figure past its margin
 Level = Literal["error", "warning", "off"]
@@ -132,7 +132,7 @@ class Verdict(Document):
     checks: list[Check]
     outcome: Outcome = "passed"
     enforced: bool = True
-    report: StoredPath | None = None
+    report: PathField | None = None
 
     @property
     def blocks(self) -> bool:

@@ -1,8 +1,8 @@
 """The encoders, which turn a column's values into codes for an engine and back.
 
 Start with `base`, which defines the contract and its terms. `decide` chooses an encoder for each column, and `profile`
-stores it with the column's counts. The other files hold one kind each: `categorical` and `numeric` for values that are
-learned, `key` and `fake` (both built on `made_up`) for values that are not, and `joint` for a combination of columns.
+stores it with the column's counts. `made_up` is the base of the kinds whose values are not learned, and `joint` encodes
+a combination of columns. Each other file holds one kind.
 """
 
 from typing import Annotated

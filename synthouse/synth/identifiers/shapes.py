@@ -38,15 +38,16 @@ class KeyRange(NamedTuple):
         numbers_per_entity = min(self.stop - self.start, MAX_RANGE_SIZE) // max(entity_count, 1)
         return min(MAX_DAYS, (1 << numbers_per_entity.bit_length()) >> 1)
 
-    def numbers_for(self, entities: Ints, days: int, day: int, seed: int) -> Ints:
+    def numbers_for(self, entities: Ints, block_size: int, day: int, seed: int) -> Ints:
         """Return each entity's number in this range, for the batch of `day`.
 
-        The range is cut into blocks of `days` numbers. A seeded permutation gives each entity a block, and the day
-        selects one number in the block.
+        The range is cut into blocks. A seeded permutation gives each entity a block, and the day selects one number in
+        the block. So batches share no number for `block_size` consecutive days.
         """
-        blocks = permute(entities, min(self.stop - self.start, MAX_RANGE_SIZE) // days, seed).astype(np.uint64)
-        offsets = (mix(blocks + np.uint64(self.start // days), 0) + np.uint64(day % days)) % np.uint64(days)
-        return np.uint64(self.start) + blocks * np.uint64(days) + offsets
+        blocks = permute(entities, min(self.stop - self.start, MAX_RANGE_SIZE) // block_size, seed).astype(np.uint64)
+        first_offsets = mix(blocks + np.uint64(self.start // block_size), 0)
+        offsets = (first_offsets + np.uint64(day % block_size)) % np.uint64(block_size)
+        return np.uint64(self.start) + blocks * np.uint64(block_size) + offsets
 
 
 class Shape(Record):
@@ -64,11 +65,16 @@ class Shape(Record):
     extra_digits_at: int = 0  # the position at which a text identifier gets extra digits if the shape is too small
     unused: tuple[int, int] | None = None  # the widest gap in the shape that holds no real identifier, as (start, stop)
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.limit is not None
+
     def key_range(self, entity_count: int) -> KeyRange | None:
         """Return the key range for a batch of `entity_count` entities, or None if the column's type is too narrow.
 
         Uniqueness matters most, then keeping the shape, and then avoiding real identifiers. The ranges that avoid real
-        identifiers are tried first, and then all ranges. Among each, one that holds two days' batches is preferred.
+        identifiers are tried first, and then all ranges. In both rounds a range with room for two batches wins over
+        one with room for one, so that today's keys differ from yesterday's.
         """
         if self.counts_from is not None and self.limit and self.counts_from + entity_count <= self.limit:
             return KeyRange(self.counts_from, self.counts_from + entity_count)
@@ -78,9 +84,10 @@ class Shape(Record):
         return None
 
     def windowed_key_range(self, entity_count: int) -> KeyRange | None:
-        """Return a windowed table's key range, with `WINDOW_KEY_DAYS` numbers an entity, or None if none fits.
+        """Return a windowed table's key range, or None if none fits.
 
-        Its blocks begin at multiples of their size, so a number determines its day whichever range it was taken from.
+        It has a block of `WINDOW_KEY_DAYS` numbers for each entity. The blocks begin at multiples of their size, so a
+        number determines its day whichever range it was taken from.
         """
         ranges = [*self._ranges_without_real_ids, *self._ranges()]
         aligned = (each._replace(start=each.start + -each.start % WINDOW_KEY_DAYS) for each in ranges)
@@ -94,7 +101,8 @@ class Shape(Record):
         if self.counts_from is not None:
             return pa.array(entities + self.counts_from)
         above, whole, *wider = self._ranges()
-        if self.limit:
+        if self.is_numeric:
+            # The last range is every positive number. Only those below the shape are not in an earlier range.
             wider[-1] = KeyRange(1, min(whole.start, above.start))
         parts, positions = [], []
         passed = 0  # how many entities the earlier ranges hold
@@ -151,5 +159,5 @@ class Shape(Record):
                 yield KeyRange(0, 9 * start, extra_digits)
             else:
                 yield KeyRange(start, min(10 * start, self.limit + 1))
-        if self.limit:
+        if self.limit is not None:
             yield KeyRange(1, self.limit + 1)

@@ -145,7 +145,7 @@ class Policy(Record):
 
     @property
     def threshold(self) -> str:
-        """The threshold in words for a message, such as "privacy.min_count (5) subjects of customer_id"."""
+        """The threshold in words for a message, such as "privacy.min_count (5) rows"."""
         return f"privacy.min_count ({self.min_count}) {self._counted}"
 
     def describe(self) -> str:
@@ -164,8 +164,9 @@ class Policy(Record):
 
     @property
     def _counted(self) -> str:
-        """What the threshold counts, in words: "rows", or for example "subjects of customer_id"."""
-        return f"subjects of {' or of '.join(each.name for each in self.subjects)}" if self.subjects else "rows"
+        """What the threshold counts, in words: "rows", or for example "subjects (identified by customer_id)"."""
+        names = " or by ".join(each.name for each in self.subjects)
+        return f"subjects (identified by {names})" if names else "rows"
 
 
 NO_PROTECTION = Policy(min_count=1)  # for synthetic rows, and for results that are never stored

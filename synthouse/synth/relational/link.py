@@ -45,7 +45,7 @@ class Reference(Record):
     parent_fields: list[ArrowField]  # the parent's columns that may become attributes
     sql_columns: list[str] = []  # the offered columns that the child's SQL names  # noqa: RUF012
     line: str | None = None  # the child's column that numbers the children of one parent
-    is_daily: bool = False  # the child is windowed, and the parent is not
+    is_daily: bool = False  # children are counted per date, because the child is windowed and the parent is not
 
     @property
     def sql_fields(self) -> list[pa.Field]:

@@ -21,7 +21,7 @@ class ChildSettings(TableSettings):
         return [name for link in self.links for name in link.from_parents]
 
     @property
-    def main_reference(self) -> str | None:
+    def main_foreign_key(self) -> str | None:
         main = main_link(self.links)
         return main.reference.column if main else None
 
@@ -37,15 +37,16 @@ class ChildSettings(TableSettings):
     def known_before_rules(self) -> list[str]:
         return self.from_parents + ([] if main_link(self.links) else self.keeps_real_values)
 
-    def is_join_column(self, name: str) -> bool:
-        return name == SIBLINGS or super().is_join_column(name)
+    def is_link_column(self, name: str) -> bool:
+        return name == SIBLINGS or super().is_link_column(name)
 
 
 def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
     """Return the settings with these links added, or unchanged if there are none.
 
     A foreign key becomes a surrogate, whose real values are never stored, or a category if its parent is a lookup
-    table. Under a main parent, the rows' subject is the parent's unless the config sets one.
+    table. For a parent that is neither the main one nor a lookup, the engine also learns from which cell of similar
+    parents a row takes its own. Under a main parent, the rows' subject is the parent's unless the config sets one.
     """
     if not links:
         return settings

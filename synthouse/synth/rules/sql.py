@@ -52,7 +52,7 @@ class Expression:
 
     text: str  # as the user wrote it
     sql: str  # with the columns renamed
-    reads: list[str]  # the column of each reference, from left to right
+    reads: list[str]  # the columns that it names, from left to right and with repeats
     unknown: list[str]  # the names that match no column, or several
     comparison: tuple[str, str, bool] | None  # (low, high, strict), if the expression only compares two columns
 
@@ -83,7 +83,8 @@ class Expression:
                 node["column_names"] = [f"§{len(reads)}"]
                 reads.append(matches[0])
         comparison = None
-        if root["type"] in COMPARISONS and len(set(reads)) == 2 == len(list(_nodes(root))) - 1:
+        has_only_two_columns = len(set(reads)) == 2 and len(list(_nodes(root))) == 3  # the operator is the third node
+        if root["type"] in COMPARISONS and has_only_two_columns:
             rising, strict = COMPARISONS[root["type"]]
             comparison = (reads[0], reads[1], strict) if rising else (reads[1], reads[0], strict)
         root["alias"] = ""
@@ -96,6 +97,7 @@ class Expression:
 
         no_rows = {name: pa.nulls(0, schema.field(name).type) for name in self.reads}
         try:
+            # DuckDB's TRY refuses random and aggregate functions, so this also checks that there are none.
             found = self._select(f"TRY({self.sql})", no_rows, 0).type
             if type is not None:
                 self._select(self._cast_to(type), no_rows, 0)

@@ -73,6 +73,7 @@ class ObjectPath:
         return (entry for entry in self.iterdir() if fnmatchcase(entry.name, pattern))
 
     def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
+        """Create the folder and its parents. The arguments only match `Path`'s, and a folder that exists is fine."""
         system, path = filesystem_of(self)
         system.create_dir(path)
 
@@ -85,6 +86,7 @@ class ObjectPath:
             file.write(content)
 
     def unlink(self, missing_ok: bool = False) -> None:
+        """Delete the file. The argument only matches `Path`'s, and a missing file is never an error."""
         system, path = filesystem_of(self)
         with suppress(FileNotFoundError):
             system.delete_file(path)
@@ -110,9 +112,8 @@ def parse_path(text: Any) -> StoragePath:
     return ObjectPath(f"{'s3' if scheme == 's3a' else scheme}://{bucket}", PurePosixPath("/", key.lstrip("/")))
 
 
-StoredPath = Annotated[
-    StoragePath, PlainValidator(parse_path), PlainSerializer(str)
-]  # for the fields of pydantic models
+# The type of a path in a pydantic model, where it is read and written as text.
+PathField = Annotated[StoragePath, PlainValidator(parse_path), PlainSerializer(str)]
 
 
 @cache

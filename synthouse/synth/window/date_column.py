@@ -12,7 +12,7 @@ from synthouse.synth.arrow.local_time import days_and_times, from_wall_time, to_
 from synthouse.synth.storage.documents import Record
 
 EPOCH = datetime.date(1970, 1, 1)
-ISO, PACKED = "%Y-%m-%d", "%Y%m%d"
+ISO, YYYYMMDD = "%Y-%m-%d", "%Y%m%d"
 DATE_TEXT = r"^(\d{4}-\d\d-\d\d([T ].*)?|\d{8})$"  # either format; an ISO date may be followed by a time
 # A date outside these years, or the epoch itself, is a placeholder for "never" or "unknown", and is not moved.
 FIRST_YEAR, LAST_YEAR = 1901, 2098
@@ -60,9 +60,9 @@ def wall_times(array: pa.Array, zone: str | None) -> pa.Array:
     texts = array.cast(pa.string()).dictionary_encode()
     digits = pc.replace_substring(pc.utf8_slice_codeunits(texts.dictionary, 0, 10), "-", "")
     digits = pc.if_else(pc.match_substring_regex(texts.dictionary, DATE_TEXT), digits, None)
-    dates = pc.strptime(digits, PACKED, "s", error_is_null=True)
+    dates = pc.strptime(digits, YYYYMMDD, "s", error_is_null=True)
     # Arrow parses 30 February as a day of March, so a date counts only if it formats back to the same digits.
-    return pc.if_else(pc.equal(pc.strftime(dates, PACKED), digits), dates, None).cast(pa.date32()).take(texts.indices)
+    return pc.if_else(pc.equal(pc.strftime(dates, YYYYMMDD), digits), dates, None).cast(pa.date32()).take(texts.indices)
 
 
 def shifted(array: pa.Array, days: Ints | int, zone: str | None) -> pa.Array:

@@ -131,8 +131,8 @@ class Block:
 
 
 def _freedom(domain: Domain) -> np.ndarray:
-    """Return how far each token's logit may depart from the smooth curves: fully if it is distinct or common."""
-    return np.where(domain.distinct, 1, (5 * domain.shares).clip(MIN_FREEDOM, 1))
+    """Return how far each logit may depart from the smooth curves: fully if its token has an indicator or is common."""
+    return np.where(domain.has_indicator, 1, (5 * domain.shares).clip(MIN_FREEDOM, 1))
 
 
 def _log_shares(tokens: np.ndarray, domain: Domain) -> np.ndarray:

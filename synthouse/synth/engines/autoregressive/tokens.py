@@ -1,7 +1,7 @@
 """Cuts a column into *tokens*, the discrete values that its network chooses among, and gives them features.
 
-A token is a run of neighbouring pieces within one slot (`columns.base` defines both), such as one category or a few
-quantile bins. Shapes: T tokens.
+A token is a group of neighbouring pieces within one slot (`columns.base` defines both), such as one category or a few
+quantile bins. In the dimensions of the arrays below, T is the number of tokens.
 """
 
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from scipy.special import ndtri
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.columns.base import Codes, Column
 
-BINS = 64  # about how many runs the pieces are joined into
+NUMERIC_TOKENS = 64  # about how many tokens a column's quantile bins are joined into
 MAX_SINGLE_PIECES = 128  # up to this many pieces, none are joined
-DISTINCT_SHARE = 0.05  # a value with more than this share of the rows is distinct; see `Domain`
-INPUT_COSINES = 8
-OUTPUT_COSINES = 22
+INDICATOR_SHARE = 0.05  # a value with more than this share of the rows gets an indicator feature
+INPUT_COSINES = 8  # how many cosines of its rank describe a value to the columns after it
+OUTPUT_COSINES = 22  # how many cosines of the rank a network combines into its own column's logits
 MAX_INDICATORS = 24  # one-hot features of one column
 MAX_MEMBERS = 48  # columns of a combination that get features of their own
-INDICATOR_SIZE = 1.5
+INDICATOR_SIZE = 1.5  # the value of an indicator that is on
 ENOUGH_ROWS = 20_000  # a smaller sample gets larger conditioning features
-MAX_GAIN = 6.0
+MAX_GAIN = 6.0  # the most by which conditioning features are enlarged
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Domain:
 
     shares: Floats  # each value's share of the rows
     numbers: Floats  # NaN for a value that is not ordered among the others
-    distinct: Flags  # the values that need not behave as their neighbours do, and so get an indicator
+    has_indicator: Flags  # the values that get a feature of their own, as they need not behave like their neighbours
 
     def inputs(self) -> Floats:
         """Return the centred features [T, any] through which later columns read each value."""
@@ -66,10 +66,10 @@ class Domain:
         return curves
 
     def _indicators(self) -> Floats:
-        """Return one-hot features for the commonest distinct values. The rarer ones get random signs in those."""
-        values = np.flatnonzero(self.distinct)
+        """Return one-hot features for the commonest values that have an indicator. Rarer ones get random signs."""
+        values = np.flatnonzero(self.has_indicator)
         values = values[np.argsort(-self.shares[values], kind="stable")]
-        if len(values) == len(self.shares) <= 2:
+        if len(values) == len(self.shares) <= 2:  # one indicator is enough to tell two values apart
             values = values[1:]
         width = min(len(values), MAX_INDICATORS)
         indicators = np.zeros((len(self.shares), width))
@@ -104,15 +104,15 @@ class Tokens:
     def __init__(self, column: Column) -> None:
         self.column = column
         slots, shares = np.array(column.slots), np.array(column.shares)
-        runs = _runs(column)
-        _, first, self.of_piece = np.unique(slots * len(slots) + runs, return_index=True, return_inverse=True)
+        groups = _groups(column)
+        _, first, self.of_piece = np.unique(slots * len(slots) + groups, return_index=True, return_inverse=True)
         totals = np.bincount(self.of_piece, shares).astype(float)
         self.slots, self.starts = column.to_codes(first, np.zeros(len(first)))
         self.widths = totals / column.slot_shares[self.slots]
         numbers = np.bincount(self.of_piece, shares / totals[self.of_piece] * column.numbers).astype(float)
-        numbers[self.slots == column.pool] = np.nan
-        distinct = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > DISTINCT_SHARE)
-        self.domain = Domain(totals, numbers, distinct)
+        numbers[self.slots == column.pool] = np.nan  # the pool holds the rare categories, which have no order
+        has_indicator = ~column.ranked[self.slots] | ~np.isfinite(numbers) | (totals > INDICATOR_SHARE)
+        self.domain = Domain(totals, numbers, has_indicator)
         members = [self._member_features(*member) for member in column.members[:MAX_MEMBERS]]
         self.features = np.hstack([self.domain.inputs(), *members])
 
@@ -131,27 +131,27 @@ class Tokens:
         shares = np.array(self.column.shares)
         value_shares = np.bincount(values, shares).astype(float)
         is_narrow = len(value_shares) <= MAX_INDICATORS
-        distinct = np.full(len(value_shares), is_narrow) | (value_shares > DISTINCT_SHARE)
-        features = Domain(value_shares, numbers, distinct).inputs()
+        has_indicator = np.full(len(value_shares), is_narrow) | (value_shares > INDICATOR_SHARE)
+        features = Domain(value_shares, numbers, has_indicator).inputs()
         weights = shares / self.domain.shares[self.of_piece]
         averaged = csr_array((weights, (self.of_piece, values))) @ features
         return averaged * (self.slots != self.column.pool)[:, None]
 
 
-def _runs(column: Column) -> Ints:
-    """Number the runs of neighbouring pieces. The pieces of one run and one slot make a token.
+def _groups(column: Column) -> Ints:
+    """Number the groups of neighbouring pieces. The pieces of one group and one slot make a token.
 
-    The pieces of the pool, the slot whose ranks say nothing about a value, are all in one run.
+    The pieces of the pool, the slot whose ranks say nothing about a value, are all in one group.
     """
     slots, shares = np.array(column.slots), np.array(column.shares)
     is_pooled = slots == column.pool
     joinable = np.flatnonzero(column.ranked[slots] & ~is_pooled)
-    runs = np.arange(len(slots))
+    groups = np.arange(len(slots))
     if len(joinable) > MAX_SINGLE_PIECES:
         shares = shares[joinable] / shares[joinable].sum()
         middles = (shares.cumsum() - shares / 2).clip(0, 1)
-        # The bins lie halfway between even quantiles and the arcsine distribution's, which are finer in the tails.
-        bins = np.floor(BINS * (middles + np.arccos(1 - 2 * middles) / np.pi) / 2)
-        alone = shares > 1 / BINS
-        runs[joinable] = np.r_[0, ((np.diff(bins) > 0) | alone[1:] | alone[:-1]).cumsum()]
-    return np.where(is_pooled, 0, runs)
+        # The cuts lie halfway between even quantiles and the arcsine distribution's, which are finer in the tails.
+        intervals = np.floor(NUMERIC_TOKENS * (middles + np.arccos(1 - 2 * middles) / np.pi) / 2)
+        alone = shares > 1 / NUMERIC_TOKENS
+        groups[joinable] = np.r_[0, ((np.diff(intervals) > 0) | alone[1:] | alone[:-1]).cumsum()]
+    return np.where(is_pooled, 0, groups)

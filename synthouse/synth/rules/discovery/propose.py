@@ -250,7 +250,7 @@ class _Search:
 
     def _is_quantity(self, name: str) -> bool:
         """Return whether a column holds numbers or times that measure something, unlike an identifier."""
-        is_identifier = self.settings.is_join_column(name) or isinstance(self.encoders[name], MadeUp)
+        is_identifier = self.settings.is_link_column(name) or isinstance(self.encoders[name], MadeUp)
         return values.is_number(self.sample[name].type) and not is_identifier
 
     def _is_combinable(self, name: str) -> bool:
