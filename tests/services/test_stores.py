@@ -16,6 +16,7 @@ from deltalake import DeltaTable
 from synthouse.jobs.extract_stage import extract
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.sources.extracted import ExtractedSource
 from synthouse.pipeline.spark.session import connect, disconnect
 from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow
@@ -111,8 +112,10 @@ def test_a_look_back_in_a_database_is_read_in_ranges_of_its_own_keys(spark_serve
         keys = {"table": "visits", "jdbc": {"url": database.url, "partitions": 3}, "source": tmp_path, "target": "out"}
         table = TableConfig.parse(keys | {"window": {"column": "day", "lookback_days": 4}}, "")
         spark = connect(SparkConfig(remote=spark_server))
-        extract(spark, table, datetime.date(2026, 4, 1))
-        disconnect(spark)
+        try:
+            extract(spark, ExtractedSource(table), datetime.date(2026, 4, 1))
+        finally:  # a session that outlives its server keeps Python from exiting
+            disconnect(spark)
     sizes = [pq.read_metadata(file).num_rows for file in tmp_path.rglob("*.parquet")]
     assert sizes == pytest.approx([300] * 3, abs=5)  # the look-back and its margins are nine days
 
