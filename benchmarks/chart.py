@@ -13,7 +13,6 @@ from benchmarks import quality
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 CONTENDERS = {
     "autoregressive": ("synthouse", "#1f5fbf"),
-    "ctabgan": ("synthouse, engine: ctabgan", "#8db4ea"),
     "TabularARGN": ("MOSTLY AI TabularARGN", "#e08a1e"),
     "ctgan": ("SDV's ctgan", "#9a9a9a"),
 }
@@ -36,12 +35,12 @@ def main(picture: Path) -> None:
     for panel, (measure, (title, unit, best)) in zip(panels, PANELS.items(), strict=True):
         means = results.pivot_table(measure, "Table", "Generator").loc[tables]
         for place, (contender, (name, colour)) in enumerate(CONTENDERS.items()):
-            positions = np.arange(len(tables)) + 0.21 * (place - 1.5)
-            bars = panel.bar(positions, means[contender] - best, 0.2, bottom=best, color=colour, label=name)
-            panel.bar_label(bars, [f"{mean:.{2 if best else 1}f}" for mean in means[contender]], fontsize=6.5)
+            positions = np.arange(len(tables)) + 0.27 * (place - 1)
+            bars = panel.bar(positions, means[contender] - best, 0.26, bottom=best, color=colour, label=name)
+            panel.bar_label(bars, [f"{mean:.{2 if best else 1}f}" for mean in means[contender]], fontsize=8)
         panel.set(title=title, ylabel=unit, xticks=range(len(tables)), xticklabels=tables)
         panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(picture, dpi=110)
 
 
