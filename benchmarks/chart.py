@@ -16,6 +16,7 @@ CONTENDERS = {
     "TabularARGN": ("MOSTLY AI TabularARGN", "#e08a1e"),
     "ctgan": ("SDV's ctgan", "#9a9a9a"),
 }
+BAR_STEP = 0.81 / len(CONTENDERS)  # leaves a gap between one table's bars and the next's
 PANELS = {
     "detect": ("Can boosted trees tell it from real rows?", "AUC (0.5: they cannot)", 0.5),
     "pairs": ("How far off are two-column tables?", "total variation distance, %", 0),
@@ -35,12 +36,14 @@ def main(picture: Path) -> None:
     for panel, (measure, (title, unit, best)) in zip(panels, PANELS.items(), strict=True):
         means = results.pivot_table(measure, "Table", "Generator").loc[tables]
         for place, (contender, (name, colour)) in enumerate(CONTENDERS.items()):
-            positions = np.arange(len(tables)) + 0.27 * (place - 1)
-            bars = panel.bar(positions, means[contender] - best, 0.26, bottom=best, color=colour, label=name)
+            positions = np.arange(len(tables)) + BAR_STEP * (place - (len(CONTENDERS) - 1) / 2)
+            bars = panel.bar(positions, means[contender] - best, BAR_STEP - 0.01, bottom=best, color=colour, label=name)
             panel.bar_label(bars, [f"{mean:.{2 if best else 1}f}" for mean in means[contender]], fontsize=8)
         panel.set(title=title, ylabel=unit, xticks=range(len(tables)), xticklabels=tables)
         panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(CONTENDERS), frameon=False
+    )
     figure.savefig(picture, dpi=110)
 
 
