@@ -43,7 +43,7 @@ def _open_over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig, d
         raise InputError(
             f"jdbc.split_by: {jdbc.split_by!r} is no whole number or date. {suggest(str(jdbc.split_by), splittable)}"
         )
-    preferred = jdbc.split_by, table.key_column, table.main_column
+    preferred = jdbc.split_by, table.key_column, *(table.main_key.columns if table.main_key else ())
     column = next((name for name in (*preferred, *splittable) if name in splittable), None)
     if column is None or jdbc.partitions == 1:
         return whole

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.config.table import ForeignKey, TableConfig
 from synthouse.pipeline.schema.graph import SchemaGraph
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.settings import ColumnSettings
@@ -14,64 +14,81 @@ Tables = Mapping[str, TableConfig]
 def check_references(tables: Tables) -> None:
     """Raise `InputError` for a foreign key that names an unknown table, or that the two tables' settings rule out."""
     for name, table in tables.items():
-        for column, (parent, _) in table.references.items():
-            if fault := _why_no_reference(name, column, parent, tables):
-                raise InputError(f"tables.{name}.columns.{column}.references: {fault}.")
+        for key in table.references:
+            if fault := _why_no_reference(name, key, tables):
+                raise InputError(f"{table.path_of(name, key)}: {fault}.")
+
+
+def referred_columns(key: ForeignKey, tables: Tables) -> list[str]:
+    """Return the parent's columns that a foreign key refers to."""
+    return [key.parent_column] if key.parent_column else tables[key.table].primary_key
 
 
 def resolve_keys(tables: Tables, graph: SchemaGraph, scale: float | None) -> dict[str, TableConfig]:
     """Return the tables, parents first, with what the config only implies written out.
 
-    That is `kind: key` on each column that is referred to, `main: true` on one foreign key of each child, and the
-    config's `scale` on each table that neither has a size of its own nor follows a parent.
+    That is `kind: key` on each single column that is referred to, `main: true` on one foreign key of each child, and
+    the config's `scale` on each table that neither has a size of its own nor follows a parent.
     """
     referred: dict[str, list[str]] = defaultdict(list)
     for table in tables.values():
-        for parent, key in table.references.values():
-            referred[parent].append(key)
-    return {name: _resolved(name, tables, referred[name], scale) for name in graph.order}
+        for key in table.references:
+            if len(key.columns) == 1:
+                referred[key.table] += referred_columns(key, tables)
+    return {name: _resolved(name, tables, graph, referred[name], scale) for name in graph.order}
 
 
-def _why_no_reference(name: str, column: str, parent_name: str, tables: Tables) -> str | None:
-    if parent_name == name:
-        return "a self-reference is not supported. Give the column kind: surrogate, blank or drop instead"
-    if parent_name not in tables:
-        return f"the config has no table {parent_name!r}. {suggest(parent_name, tables).rstrip('.')}"
-    table, parent, column_settings = tables[name], tables[parent_name], tables[name].column(column)
-    if column_settings != ColumnSettings(
-        references=column_settings.references, main=column_settings.main, sensitive=column_settings.sensitive
-    ):
-        return "its values are the parent's keys, so the column takes no other key but main and sensitive"
+def _why_no_reference(name: str, key: ForeignKey, tables: Tables) -> str | None:
+    if key.table not in tables:
+        return f"the config has no table {key.table!r}. {suggest(key.table, tables).rstrip('.')}"
+    table, parent, referred = tables[name], tables[key.table], referred_columns(key, tables)
+    if not referred:
+        return f"{key.table} has no primary_key to refer to. Give it one"
+    if len(referred) != len(key.columns):
+        return f"({', '.join(key.columns)}) cannot refer to {key.table} ({', '.join(referred)}): the lengths differ"
+    if sum(set(other.columns) == set(key.columns) and other.table == key.table for other in table.references) > 1:
+        return "the table has this foreign key twice"
+    for column in map(table.column, key.columns):
+        if column != ColumnSettings(references=column.references, main=column.main, sensitive=column.sensitive):
+            return "its values are the parent's keys, so the column takes no other key but main and sensitive"
+    if table.window and table.window.column in key.columns and not _is_of_the_same_date(key, table, parent, referred):
+        return f"{table.window.column!r} is window.column, so it can refer only to the window.column of {key.table}"
+    if key.table == name and key.main:
+        return "a table cannot be its own main parent"
+    if key.table == name and not table.is_copied and not table.own_columns(key, referred):
+        return "a self-reference needs a column that is in no other key"
     if table.is_copied and not parent.is_copied:
-        return f"a copy keeps its real keys, which the generated {parent_name} does not have"
-    if column_settings.main and parent.is_copied:
-        return f"{parent_name} is a copy, and a main parent is a generated one"
+        return f"a copy keeps its real keys, which the generated {key.table} does not have"
+    if key.main and parent.is_copied:
+        return f"{key.table} is a copy, and a main parent is a generated one"
     if parent.window and not table.window:
-        return f"{parent_name} is made one date at a time, so {name} needs a window too"
+        return f"{key.table} is made one date at a time, so {name} needs a window too"
     if parent.window and table.window and parent.window.lag_days != table.window.lag_days:
-        return f"{name} and {parent_name} are made for the same date, so they need the same window.lag_days"
+        return f"{name} and {key.table} are made for the same date, so they need the same window.lag_days"
     return None
 
 
-def _resolved(name: str, tables: Tables, referred: list[str], scale: float | None) -> TableConfig:
+def _is_of_the_same_date(key: ForeignKey, table: TableConfig, parent: TableConfig, referred: list[str]) -> bool:
+    """Return whether a foreign key pairs the two tables' window columns, which hold the same date in a run."""
+    pairs = dict(zip(key.columns, referred, strict=True))
+    return bool(table.window and parent.window and pairs[table.window.column] == parent.window.column)
+
+
+def _resolved(name: str, tables: Tables, graph: SchemaGraph, referred: list[str], scale: float | None) -> TableConfig:
     table = tables[name]
     if table.is_copied:
         return table
-    marked = [column for column, column_settings in table.columns.items() if column_settings.main]
-    if len(marked) > 1:
-        raise InputError(f"tables.{name}: only one column can be main, and {' and '.join(marked)} are.")
-    generated = [column for column, (parent, _) in table.references.items() if not tables[parent].is_copied]
-    main = next(iter(marked or [column for column in table.primary_key if column in generated] or generated), None)
+    main = _main_key(name, tables, graph)
     columns, primary_key = dict(table.columns), table.primary_key
-    if main:
-        columns[main] = columns[main].model_copy(update={"main": True})
-    if len(primary_key) > 1:
-        primary_key = _composite_key(name, table, main)
-    single_key = primary_key if len(primary_key) == 1 else []
-    for key in dict.fromkeys(referred + single_key):
+    foreign_keys = [key.model_copy(update={"main": key == main}) for key in table.foreign_keys]
+    if main and main not in table.foreign_keys:
+        columns[main.columns[0]] = columns[main.columns[0]].model_copy(update={"main": True})
+    unique, foreign = list(table.unique), {column for key in table.references for column in key.columns}
+    for key in dict.fromkeys(referred + (primary_key if len(primary_key) == 1 else [])):
         column_settings = table.column(key)
-        if key == main:  # a one-to-one table, with at most one row for each parent
+        if key in foreign:  # a one-to-one table, with at most one row for each parent
             primary_key = primary_key or [key]
+            unique += [] if [key] in (primary_key, *unique) else [[key]]
         elif column_settings in (
             ColumnSettings(kind=kind, sensitive=column_settings.sensitive) for kind in (None, "key")
         ):
@@ -79,17 +96,22 @@ def _resolved(name: str, tables: Tables, referred: list[str], scale: float | Non
         else:
             raise InputError(f"tables.{name}.columns.{key}: it is the table's key, so it takes nothing but kind: key.")
     sized = {} if main or table.sets_own_size else {"scale": scale}
-    return table.with_settings(f"tables.{name}", columns=columns, primary_key=primary_key, **sized)
+    keys = {"primary_key": primary_key, "foreign_keys": foreign_keys, "unique": unique}
+    return table.with_settings(f"tables.{name}", columns=columns, **keys, **sized)
 
 
-def _composite_key(name: str, table: TableConfig, main: str | None) -> list[str]:
-    """Return a composite key as [main foreign key, line number], which is the only form that is supported."""
-    lines = [column for column in table.primary_key if column != main]
-    if main is None or len(table.primary_key) != 2 or len(lines) != 1 or lines[0] in table.references:
-        raise InputError(
-            f"tables.{name}.primary_key: the composite key ({', '.join(table.primary_key)}) is not supported. "
-            "Only a generated parent's key with a line number is."
-        )
-    if table.column(lines[0]) != ColumnSettings():
-        raise InputError(f"tables.{name}.columns.{lines[0]}: it numbers the lines, so it takes no keys.")
-    return [main, *lines]
+def _main_key(name: str, tables: Tables, graph: SchemaGraph) -> ForeignKey | None:
+    """Return the foreign key to the main parent: the marked one, or else one in the primary key, or else the first."""
+    table = tables[name]
+    marked = [key for key in table.references if key.main]
+    if len(marked) > 1:
+        raise InputError(f"tables.{name}: only one foreign key can be main, and {' and '.join(map(str, marked))} are.")
+    possible = [
+        key
+        for key in table.references
+        if key.table in graph.parents[name] and not (tables[key.table].is_copied or key.is_ruled_out_as_main)
+    ]
+    # A foreign key within a wider one, such as a tenant's id within an order's key, follows from that one.
+    possible = [key for key in possible if not any(set(key.columns) < set(other.columns) for other in possible)]
+    in_primary_key = [key for column in table.primary_key for key in possible if column == key.columns[-1]]
+    return next(iter(marked or in_primary_key or possible), None)

@@ -2,22 +2,62 @@
 
 import re
 import zoneinfo
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from synthouse.synth.audit.drift import DriftSettings
 from synthouse.synth.audit.gate import AuditSettings
 from synthouse.synth.errors import suggest
-from synthouse.synth.settings import LEFT_OUT, ColumnSettings, ConfigSection, TableSettings
+from synthouse.synth.settings import LEFT_OUT, ColumnSettings, ConfigSection, Sql, TableSettings
 from synthouse.synth.storage.paths import PathField
 
 MAX_ROWS = 10**15
 SQL_NAME = r"""([\w$]+|"[\w $-]+"|`[\w $-]+`)"""
 SECRET_IN_URL = r"(password|pwd|secret|token|key)\w*\s*=|//[^/;?]*:[^/;?]*@|:\w+/[^@/]+@"
 KEYS_OF_A_COPY = {"source", "table", "jdbc", "target", "target_format", "is_copied", "partition_by", "columns"}
-KEYS_OF_A_COPY |= {"primary_key", "on_schema_change", "audit"}
+KEYS_OF_A_COPY |= {"primary_key", "foreign_keys", "unique", "order_by", "where", "on_schema_change", "audit"}
+
+
+def _check_distinct(names: list[str]) -> list[str]:
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{repeated[0]!r} is listed twice")
+    return names
+
+
+# A list of columns. One column may be given without the brackets.
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    AfterValidator(_check_distinct),
+]
+
+
+class ForeignKey(ConfigSection):
+    """One entry of `foreign_keys`. `columns.NAME.references` is a short form of it."""
+
+    columns: Annotated[Names, Field(min_length=1)]
+    references: str  # TABLE for its primary key, or TABLE.COLUMN
+    main: bool = False
+
+    def __str__(self) -> str:
+        return ", ".join(self.columns)
+
+    @property
+    def table(self) -> str:
+        return self.references.partition(".")[0]
+
+    @property
+    def parent_column(self) -> str:
+        """The column that it refers to, or "" if it refers to the parent's primary key."""
+        return self.references.partition(".")[2]
+
+    @property
+    def is_ruled_out_as_main(self) -> bool:
+        """Whether the config says `main: false`, as opposed to leaving it open."""
+        return "main" in self.model_fields_set and not self.main
 
 
 class WindowConfig(ConfigSection):
@@ -68,7 +108,11 @@ class TableConfig(TableSettings):
     target: PathField
     target_format: Literal["parquet", "delta"] = "parquet"
     is_copied: bool = Field(False, alias="copy")
-    primary_key: list[str] = Field(default_factory=list)
+    primary_key: Names = Field(default_factory=list)
+    foreign_keys: list[ForeignKey] = Field(default_factory=list)
+    unique: list[Annotated[Names, Field(min_length=1)]] = Field(default_factory=list)
+    order_by: Names = Field(default_factory=list)
+    where: Sql | None = None
     rows: Annotated[int, Field(gt=0, le=MAX_ROWS)] | None = None
     scale: PositiveFloat | None = None
     rows_per_file: PositiveInt | None = None
@@ -85,11 +129,6 @@ class TableConfig(TableSettings):
         if not re.fullmatch(rf"{SQL_NAME}(\.{SQL_NAME})*", name):
             raise ValueError("give a table's or a view's name, such as sales.orders")
         return name
-
-    @field_validator("primary_key", mode="before")
-    @classmethod
-    def _may_be_one_name(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -137,8 +176,11 @@ class TableConfig(TableSettings):
     @model_validator(mode="after")
     def _child_has_no_strata(self) -> Self:
         asked = {"rebalance": self.rebalance, "sample.stratify_by": self.sample.stratify_by, "preset": self.model.paper}
-        if self.main_column and (key := next(filter(asked.get, asked), None)):
-            raise ValueError(f"rows are made for the parent that {self.main_column!r} refers to, so {key} cannot apply")
+        if self.main_key and (key := next(filter(asked.get, asked), None)):
+            raise ValueError(
+                f"rows are made for each row of {self.main_key.table}, so {key} cannot apply. "
+                "Set it on the root table, or give the foreign key main: false"
+            )
         return self
 
     @property
@@ -147,19 +189,39 @@ class TableConfig(TableSettings):
         return self.table or str(self.source)
 
     @property
-    def references(self) -> dict[str, tuple[str, str]]:
-        """For each foreign key column, the parent table and the column that it refers to."""
-        named = {name: column.references.partition(".") for name, column in self.columns.items() if column.references}
-        return {name: (parent, key) for name, (parent, _, key) in named.items()}
+    def references(self) -> list[ForeignKey]:
+        """All foreign keys, in whichever form the config gives them."""
+        short = [
+            ForeignKey(columns=[name], **column.model_dump(include={"references", "main"}, exclude_unset=True))
+            for name, column in self.columns.items()
+            if column.references
+        ]
+        return short + self.foreign_keys
 
     @property
-    def parents(self) -> list[str]:
-        return list(dict.fromkeys(parent for parent, _ in self.references.values()))
-
-    @property
-    def main_column(self) -> str | None:
+    def main_key(self) -> ForeignKey | None:
         """The foreign key to the main parent, which is the parent under whose rows this table's are generated."""
-        return next((name for name, column in self.columns.items() if column.main), None)
+        return next((key for key in self.references if key.main), None)
+
+    @property
+    def unique_keys(self) -> list[list[str]]:
+        """The primary key and the entries of `unique`, without any that contains another and so adds nothing."""
+        keys = list({frozenset(key): key for key in (*self.unique, self.primary_key) if key}.values())
+        return [key for key in keys if not any(set(other) < set(key) for other in keys)]
+
+    def own_columns(self, key: ForeignKey, referred: Iterable[str]) -> list[str]:
+        """Return the columns of a foreign key that can be set last, because no other key depends on them.
+
+        `referred` are the columns of this table that any foreign key refers to.
+        """
+        shared = {name for other in self.references if other != key for name in other.columns}
+        return [name for name in key.columns if name not in {*shared, *self.primary_key, *referred, *self.partitions}]
+
+    def path_of(self, name: str, key: ForeignKey) -> str:
+        """Return where the config declares a foreign key of the table `name`, for messages."""
+        if key in self.foreign_keys:
+            return f"tables.{name}.foreign_keys.{self.foreign_keys.index(key)}"
+        return f"tables.{name}.columns.{key}.references"
 
     @property
     def sets_own_size(self) -> bool:
@@ -168,7 +230,9 @@ class TableConfig(TableSettings):
     def for_extract(self) -> str:
         """Return the settings that the extract stage needs, as JSON that is short enough for a command line."""
         keys: dict[str, Any] = dict.fromkeys(["source", "table", "jdbc", "target", "window"], True)
-        keys["columns"] = {self.key_column, self.main_column} - {None}
+        keys["columns"] = {self.key_column} - {None}
+        keys |= {"foreign_keys": True} if self.main_key in self.foreign_keys else {}
+        keys["columns"] |= set(self.main_key.columns if self.main_key else ())
         return self.model_dump_json(include=keys, exclude_none=True)
 
     def with_settings(self, origin: str = "", **keys: Any) -> "TableConfig":
@@ -178,7 +242,7 @@ class TableConfig(TableSettings):
 
     def with_overrides(self, rows: int | None, rebalance: dict[str, Any] | None = None) -> "TableConfig":
         """Apply the options of one run. They do not affect a copy, or a child, which follows its parent's size."""
-        if self.is_copied or self.main_column:
+        if self.is_copied or self.main_key:
             return self
         sized = self.with_settings(rows=rows, scale=None) if rows else self
         return sized.with_settings(rebalance=rebalance) if rebalance else sized

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, field_validator
 
+from synthouse.pipeline.config.cycles import graph_of
+from synthouse.pipeline.config.defaults import with_defaults
 from synthouse.pipeline.config.keys import check_references, resolve_keys
 from synthouse.pipeline.config.paths import check_paths
 from synthouse.pipeline.config.sections import AirflowConfig, RetentionConfig, SparkConfig
@@ -35,6 +37,7 @@ class Config(ConfigSection):
     retention: RetentionConfig = RetentionConfig()
     spark: SparkConfig = SparkConfig()
     airflow: AirflowConfig = AirflowConfig()
+    defaults: dict[str, Any] = Field(default_factory=dict)  # as it was read; `of` merges it into the tables
     tables: Annotated[dict[str, TableConfig], Field(min_length=1)]
 
     @field_validator("name", "tables")
@@ -46,11 +49,13 @@ class Config(ConfigSection):
         return named
 
     @classmethod
-    def of(cls, given: Any, folder: Path, origin: str = "") -> "Config":
+    def of(cls, given: dict[str, Any], folder: Path, origin: str = "") -> "Config":
         """Check a parsed config, make its paths absolute and resolve its keys.
 
         Relative paths start at `folder`. `origin` names the file in error messages.
         """
+        if all(isinstance(given.get(key), dict) for key in ("tables", "defaults")):
+            given = given | {"tables": with_defaults(given["tables"], given["defaults"], origin)}
         config = cls.parse(given, origin)
         workdir = _absolute(config.workdir, folder)
         tables = {}
@@ -69,13 +74,13 @@ class Config(ConfigSection):
 
     @cached_property
     def graph(self) -> SchemaGraph:
-        return SchemaGraph({name: table.parents for name, table in self.tables.items()})
+        return graph_of(self.tables)
 
     @cached_property
     def referenced_by_dates(self) -> set[str]:
         """The tables without a window whose keys the published dates of a windowed table depend on."""
         windowed = [name for name, table in self.tables.items() if table.window]
-        return set(self.graph.ancestors(*windowed)).difference(windowed)
+        return self.graph.referred_by(windowed).difference(windowed)
 
     @property
     def local_folder(self) -> Path:

@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-
-from synthouse.synth.errors import InputError
 
 # Tables that foreign keys connect, parents first. A group is run, audited and published together.
 TableGroup = tuple[str, ...]
@@ -13,10 +10,15 @@ TableGroup = tuple[str, ...]
 class SchemaGraph:
     """Answers questions about how tables refer to each other, by their names alone."""
 
-    def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
-        """`parents` gives each table the tables that it refers to. Raises `InputError` if they form a cycle."""
-        _check_acyclic(parents)
+    def __init__(
+        self, parents: Mapping[str, Sequence[str]], deferred: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        """`parents` gives each table the other tables that it refers to, and must hold no cycle.
+
+        `deferred` has the references that were taken out of `parents` to break its cycles.
+        """
         self.parents = parents
+        self.deferred = deferred or dict.fromkeys(parents, ())
         self.children: dict[str, list[str]] = {name: [] for name in parents}
         for name in parents:
             for parent in parents[name]:
@@ -28,6 +30,17 @@ class SchemaGraph:
     def ancestors(self, *names: str) -> list[str]:
         """Return the tables that any of these refers to, directly or through others, parents first."""
         return self._parents_first([parent for name in names for parent in self.parents[name]])
+
+    def referred_by(self, names: Sequence[str]) -> set[str]:
+        """Return all tables that these refer to, directly or through others, and also by deferred references."""
+        reached: set[str] = set()
+        stack = list(names)
+        while stack:
+            name = stack.pop()
+            new = {*self.parents[name], *self.deferred[name]} - reached
+            reached |= new
+            stack += new
+        return reached
 
     def _parents_first(self, names: Sequence[str]) -> list[str]:
         """Order these tables and their ancestors depth first, which keeps the config's order wherever it can.
@@ -54,13 +67,3 @@ class SchemaGraph:
                     stack += [*self.parents[reached], *self.children[reached]]
             groups[first_of[name]].append(name)
         return list(map(tuple, groups.values()))
-
-
-def _check_acyclic(parents: Mapping[str, Sequence[str]]) -> None:
-    try:
-        TopologicalSorter(parents).prepare()
-    except CycleError as error:
-        raise InputError(
-            f"These tables refer to each other in a cycle: {' -> '.join(error.args[1][::-1])}. "
-            "Cycles are not supported, so give one of the columns kind: surrogate instead of references."
-        ) from None
