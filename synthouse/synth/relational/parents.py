@@ -1,10 +1,9 @@
-"""Gives generated child rows their parents.
+"""What a generated child row gets from its parents, and how the parents' rows reach it.
 
-A row is generated for its main parent, and is conditioned on that parent's columns: its *context*. For any other parent
-the engine draws a cell (see `cells`), and the row is then assigned a parent from that cell.
+A row is generated for its main parent, and is conditioned on that parent's columns: its *context*. `assignment` gives
+it its other parents.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,11 +15,14 @@ from synthouse.synth.arrow import values
 from synthouse.synth.columns import Numeric
 from synthouse.synth.columns.base import PROTECTED, Column
 from synthouse.synth.relational.child_counts import ranks_within
+from synthouse.synth.relational.keys import HASH
 from synthouse.synth.relational.link import SIBLINGS, Link
-from synthouse.synth.rules.base import Columns, DraftRows, Rule
+from synthouse.synth.rules.base import Columns
 from synthouse.synth.seeds import permute
 
 BANDS = 32  # the quantile bands of a numeric conditioning column that comes from the main parent
+CELL, SLOTS = "[cell]", "[slots]"  # the columns that `with_slots` adds to a parent's rows
+REPEATED = "[repeated] "  # starts the name under which a draft holds the parent's value for a column that repeats it
 
 
 def band_of_each_piece(encoder: Column) -> Ints:
@@ -40,9 +42,10 @@ def conditioning_bands(columns: Columns | pa.Table, encoders: list[Column]) -> I
 
 
 def inherited_from(link: Link, parents: pa.RecordBatch) -> Columns:
-    """Return the foreign key and the inherited attributes of child rows. `parents` has a row for each child."""
-    inherited = {link.reference.in_child(field.name): parents[field.name] for field in link.inherited}
-    return inherited | {link.reference.column: parents[link.reference.key]}
+    """Return the foreign key, and the inherited and repeated columns. `parents` has a row for each child."""
+    sources = {link.reference.in_child(field.name): field.name for field in link.inherited}
+    sources |= {REPEATED + each.own[0]: each.theirs[0] for each in link.repeats}
+    return {own: parents[theirs] for own, theirs in (sources | link.reference.sets).items()}
 
 
 def context_of(link: Link, parents: pa.RecordBatch, siblings: Ints, lines: Ints) -> Columns:
@@ -51,19 +54,24 @@ def context_of(link: Link, parents: pa.RecordBatch, siblings: Ints, lines: Ints)
     Each argument has an entry for each child: its parent's row, that parent's number of children, and the child's
     position among them, from 0.
     """
-    reference = link.reference
-    context = inherited_from(link, parents) | {SIBLINGS: pa.array(siblings, mask=values.nulls(parents[reference.key]))}
-    if reference.line:
+    context = inherited_from(link, parents) | {SIBLINGS: pa.array(siblings, mask=values.nulls(parents[HASH]))}
+    if link.line and link.numbering:
         first, step = link.numbering
-        context[reference.line] = pa.array(first + step * lines)
+        context[link.line] = pa.array(first + step * lines)
     return context
+
+
+def with_slots(link: Link, parents: pa.RecordBatch, seed: int, day: int) -> pa.RecordBatch:
+    """Add each parent's cell, and its *child slots*: how many children it should get on the `day` since 1970-01-01."""
+    slots, cells = pa.array(link.child_slots(parents, seed, day)), pa.array(link.cells.find(parents))
+    return parents.append_column(SLOTS, slots).append_column(CELL, cells)
 
 
 @dataclass(frozen=True)
 class ParentRows:
     """Some rows of a parent that is not the main one, to which children can be assigned.
 
-    Each parent has a *child slot* for each child that it should get. The slots are numbered through all rows.
+    The child slots of these parents are numbered through all of them.
     """
 
     rows: pa.RecordBatch  # sorted by cell
@@ -72,18 +80,13 @@ class ParentRows:
     cell_sizes: Ints  # each cell's number of slots
 
     @staticmethod
-    def of(link: Link, parents: pa.RecordBatch, seed: int, day: int) -> "ParentRows":
-        """Draw the child slots of these parents, for a batch whose date is `day` days after 1970-01-01."""
-        slots, cells = link.child_slots(parents, seed, day), link.cells.find(parents)
+    def of(link: Link, parents: pa.RecordBatch) -> "ParentRows":
+        """Number the slots of parents that have been through `with_slots`."""
+        slots, cells = parents[SLOTS].to_numpy(), parents[CELL].to_numpy()
         order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells, slots, link.cells.count).astype(np.int64)
         # If a cell has no slot among these parents, its children may take any slot.
         starts, sizes = np.where(sizes > 0, sizes.cumsum() - sizes, 0), np.where(sizes > 0, sizes, sizes.sum())
-        return ParentRows(
-            parents.select([link.reference.key, *link.reference.sql_columns]).take(order),
-            slots[order].cumsum(),
-            starts,
-            sizes,
-        )
+        return ParentRows(parents.take(order), slots[order].cumsum(), starts, sizes)
 
     def assign(self, cells: pa.Array, share: tuple[float, float], rng: np.random.Generator) -> pa.RecordBatch:
         """Return a parent's row for each child, from the child's cell. A null cell gives a row of nulls.
@@ -91,6 +94,8 @@ class ParentRows:
         The children are spread evenly over the range `share` of each cell's shuffled slots. Each record batch has a
         range of its own, so tasks need not agree on which slots are taken.
         """
+        if not len(self.rows):
+            return self.assign_any(cells, rng)
         wanted = cells.cast(pa.int64()).fill_null(0).to_numpy()
         groups = np.where(values.nulls(cells), 0, wanted + 1)
         even = (ranks_within(groups, rng.random(len(groups))) + rng.random()) / np.bincount(groups)[groups]
@@ -98,6 +103,11 @@ class ParentRows:
         slots = ((share[0] + even * (share[1] - share[0])) % 1 * sizes).astype(np.int64)
         parent_index = np.searchsorted(self.slot_ends, self.cell_starts[wanted] + permute(slots, sizes, 0), "right")
         return self.rows.take(pa.array(parent_index, mask=values.nulls(cells)))
+
+    def assign_any(self, cells: pa.Array, rng: np.random.Generator) -> pa.RecordBatch:
+        """Return any parent for each child whose cell is not null, for children that the usual ones did not suit."""
+        parent_index = rng.integers(max(len(self.rows), 1), size=len(cells))
+        return self.rows.take(pa.array(parent_index, mask=values.nulls(cells) | (len(self.rows) == 0)))
 
 
 class Parents(Protocol):
@@ -109,28 +119,5 @@ class Parents(Protocol):
     def other_parent_rows(self, link: Link, start: int, stop: int) -> tuple[ParentRows, tuple[float, float]]:
         """Return the parents that these rows may be assigned through `link`, and their `share` for `assign`."""
 
-
-class ParentAssignment(Rule):
-    """Assigns each row its parent through a link with the role "other".
-
-    It is a rule so that it can run after the combinations, which may set the row's cell. It is never stored.
-    """
-
-    holds_once_applied = True
-
-    link: Link
-    parent_rows: Callable[[], tuple[ParentRows, tuple[float, float]]]  # calls `Parents.other_parent_rows`
-    as_modelled: Callable[[Columns], Columns]  # converts a parent's values to the child's types and reference date
-
-    @property
-    def name(self) -> str:
-        return f"{self.link.reference.column} is a key of {self.link.reference.table}"
-
-    @property
-    def reads(self) -> list[str]:
-        return [self.link.cell_column]
-
-    def apply(self, draft: DraftRows) -> None:
-        candidates, share = self.parent_rows()
-        parents = candidates.assign(draft.columns[self.link.cell_column], share, draft.rng)
-        draft.columns.update(self.as_modelled(inherited_from(self.link, parents)))
+    def parents_with(self, link: Link, columns: list[str], hashes: Ints) -> pa.RecordBatch:
+        """Return all parents whose `columns` have one of these hashes, as `with_slots` returns them."""

@@ -1,8 +1,9 @@
-"""Adapts a child table's settings to its links, for the profile and the engine."""
+"""Adapts a related table's settings to its links, for the profile and the engine."""
 
 from collections.abc import Sequence
 
 from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.relational.aggregates import has_aggregate
 from synthouse.synth.relational.link import SIBLINGS, Link, main_link
 from synthouse.synth.settings import ColumnSettings, TableSettings
 
@@ -21,9 +22,22 @@ class ChildSettings(TableSettings):
         return [name for link in self.links for name in link.from_parents]
 
     @property
-    def main_foreign_key(self) -> str | None:
+    def overwritten(self) -> list[str]:
+        return [name for link in self.links for name in link.overwritten]
+
+    @property
+    def parent_keys(self) -> list[str]:
+        return [name for link in self.links for name in link.parent_keys]
+
+    @property
+    def owners(self) -> dict[str, list[str]]:
+        found = {name: key for link in self.links for name, key in link.owners.items()}
+        return {name: key for name, key in found.items() if name not in self.keeps_real_values}
+
+    @property
+    def main_foreign_key(self) -> list[str]:
         main = main_link(self.links)
-        return main.reference.column if main else None
+        return main.reference.columns if main else []
 
     @property
     def strata_columns(self) -> list[str]:
@@ -38,26 +52,34 @@ class ChildSettings(TableSettings):
         return self.from_parents + ([] if main_link(self.links) else self.keeps_real_values)
 
     def is_link_column(self, name: str) -> bool:
-        return name == SIBLINGS or super().is_link_column(name)
+        depths = (link.cell_column for link in self.links)
+        return name in (SIBLINGS, *depths) or any(name in link.reference.columns for link in self.links)
 
 
 def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
-    """Return the settings with these links added, or unchanged if there are none.
+    """Return the settings by which a table of a config is modelled, given its links.
 
     A foreign key becomes a surrogate, whose real values are never stored, or a category if its parent is a lookup
     table. For a parent that is neither the main one nor a lookup, the engine also learns from which cell of similar
-    parents a row takes its own. Under a main parent, the rows' subject is the parent's unless the config sets one.
+    parents a row takes its own. Under a main parent that has a subject, the rows take it unless the config sets one.
+
+    A column that is derived from the table's children is modelled like any other, so that the children can depend on
+    it. It is computed when they exist.
     """
-    if not links:
-        return settings
     columns, privacy = dict(settings.columns), settings.privacy
+    for name, column in settings.columns.items():
+        if column.derive and has_aggregate(column.derive):
+            columns[name] = column.model_copy(update={"derive": None})
+    if not links:
+        return settings.model_copy(update={"columns": columns})
     for link in links:
         reference = link.reference
-        kind = "categorical" if reference.role == "lookup" else "surrogate"
-        columns[reference.column] = settings.column(reference.column).model_copy(update={"kind": kind})
-        if reference.role == "other":
-            columns[link.cell_column] = ColumnSettings(kind="categorical")
-        if reference.role == "main" and privacy.subject is None:
+        kinds = dict.fromkeys(reference.columns, "categorical") if reference.role == "lookup" else {}
+        for name, kind in (kinds | dict.fromkeys(link.parent_keys, "surrogate")).items():
+            columns[name] = settings.column(name).model_copy(update={"kind": kind})
+        if link.has_cell_column:
+            columns[link.cell_column] = ColumnSettings(kind="categorical", public=True)  # a cell holds many parents
+        if reference.role == "main" and reference.has_subject and privacy.subject is None:
             privacy = privacy.model_copy(update={"subject": SUBJECT})
     own = {name: getattr(settings, name) for name in TableSettings.model_fields}
     return ChildSettings(**own | {"columns": columns, "privacy": privacy, "links": list(links)})
