@@ -37,13 +37,14 @@ def _audit_copy(run: Run) -> Report:
 def _audit_generated(attempt: Attempt) -> Report:
     run, spec, card = attempt.run, attempt.run.spec, attempt.run.model.card()
     measured = measure_generated(attempt.spark(), run, card)
-    report = _report(run, measured, facts_of(run, card), decisions_of(card.profile))
+    report = _report(run, measured, facts_of(run, card), decisions_of(card.profile, run.batch().aggregates))
     if run.model.is_new:
         Provenance(
             table=spec.table,
             date=spec.date,
             seed=spec.seed,
             settings=run.settings,
+            left_out=spec.left_out,
             outcome=report.verdict.outcome,
             privacy=[figure for figure in measured.checked if CHECK_DEFINITIONS[figure.name].group == "privacy"],
         ).write(run.model.path / PROVENANCE)

@@ -16,19 +16,22 @@ import torch
 from synthouse.jobs.display import ProgressCallback
 from synthouse.jobs.passes.copying import copy_rows
 from synthouse.jobs.passes.relational.allocation import ChildAllocation
-from synthouse.jobs.passes.relational.generated import generated_parents
+from synthouse.jobs.passes.relational.generated import dataset_of, generated_parents
+from synthouse.jobs.passes.relational.rewriting import without_repeats
 from synthouse.jobs.stage import Attempt, run_as_script
-from synthouse.pipeline.parquet.writer import DataFile, bytes_per_row, cast_to, write_chunk
+from synthouse.pipeline.parquet.writer import DataFile, bytes_per_row, cast_to, write_chunk, write_empty
 from synthouse.pipeline.runs.producers import SourceCopy
 from synthouse.pipeline.spark.tasks import assigned_gpus, gather
 from synthouse.pipeline.targets import target_schema
 from synthouse.pipeline.targets.manifest import SCHEMA_FILE, StagedBatch
+from synthouse.synth.model.batch_plan import BatchPlan
 from synthouse.synth.model.model import Model
-from synthouse.synth.storage.paths import StoragePath, open_output
+from synthouse.synth.storage.paths import StoragePath, open_output, scratch_folder
 from synthouse.synth.window.date_column import day_number
 
 MAX_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
 TRIAL_ROWS = 20_000
+MAX_UNMEASURED_ROWS = 20_000  # a batch of up to this size is one chunk, without a trial
 # A batch is cut into this many chunks to keep the cores busy, but not into chunks of fewer values than this.
 MIN_CHUNKS = 8
 MIN_CHUNK_VALUES = 10_000_000
@@ -39,34 +42,73 @@ def generate(attempt: Attempt) -> None:
     builds_on, schema = run.builds_on(), target_schema(run.producer.schema(), run.settings)
     staged.mkdir(parents=True)
     if isinstance(run.producer, SourceCopy):
-        files = copy_rows(attempt.spark(), run, staged)
+        files, left_out = copy_rows(attempt.spark(), run, staged), 0
     else:
-        files = _draw_rows(attempt, staged, schema)
+        with scratch_folder(run.folder.private) as scratch:
+            files, left_out = _generate_rows(attempt, staged, schema, scratch)
+    if not files:
+        in_date = pa.schema(field for field in schema if field.name not in run.target.partition)
+        files = [write_empty(in_date, staged, run.settings.partitions)]
     with open_output(staged / SCHEMA_FILE) as file:
         pq.write_metadata(schema, file)
-    StagedBatch(files=files, builds_on=builds_on).write(attempt.folder / "batch.json")
+    StagedBatch(files=files, builds_on=builds_on, left_out=left_out).write(attempt.folder / "batch.json")
 
 
-def _draw_rows(attempt: Attempt, staged: StoragePath, schema: pa.Schema) -> list[DataFile]:
-    run, spec, model_folder = attempt.run, attempt.run.spec, attempt.run.model.path
-    model, day = Model.load(model_folder), spec.date.toordinal()
-    parents = generated_parents(run, model.card.profile.links)
+def _generate_rows(
+    attempt: Attempt, staged: StoragePath, schema: pa.Schema, scratch: StoragePath
+) -> tuple[list[DataFile], int]:
+    """Return the batch's files, and how many of the planned rows were left out."""
+    run, spec, spark = attempt.run, attempt.run.spec, attempt.spark()
+    model = Model.load(run.model.path)
+    profile = model.card.profile
+    parents = generated_parents(
+        spark, run, [x for x in profile.links if x.reference.role in ("main", "other")], scratch
+    )
+    is_exact = profile.is_made_up or not spec.follows_parent
     allocation = ChildAllocation.of(
-        attempt.spark(), parents, spec.rows_to_generate, not spec.follows_parent, spec.batch_seed, day_number(spec.date)
+        spark, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day_number(spec.date)
     )
     model = model.with_shares(allocation.rows, model.card.rebalance, conditions={})
+    plan = _plan(attempt, model, allocation)
+    plan.write(attempt.folder / "plan.json")
+    files = _draw_rows(attempt, model, plan, allocation, staged, schema)
+    if plan.unique and (len(plan.chunks) > 1 or spec.published_rows):
+        drawn = dataset_of(run, staged, files, profile.arrow_schema)
+        if (kept := without_repeats(spark, run, drawn, plan.unique, scratch)) is not None:
+            for file in files:
+                (staged / file.path).unlink()
+            files = kept
+    return files, plan.rows - sum(file.rows for file in files)
+
+
+def _plan(attempt: Attempt, model: Model, allocation: ChildAllocation) -> BatchPlan:
+    run, spec, model_folder, day = (
+        attempt.run,
+        attempt.run.spec,
+        attempt.run.model.path,
+        attempt.run.spec.date.toordinal(),
+    )
     mix = model.mix  # only this is sent to the tasks, which load the model themselves
 
     def measure_in_task(_: int) -> list[int]:
         return [_rows_per_file(replace(Model.load(model_folder), mix=mix), allocation, day)]
 
     rows_per_file = run.settings.rows_per_file
-    if rows_per_file is None and parents:  # a child's trial rows need its parents' rows, which the driver must not read
+    if rows_per_file is None and allocation.rows <= MAX_UNMEASURED_ROWS:
+        rows_per_file = MAX_UNMEASURED_ROWS
+    elif rows_per_file is None and (allocation.main or allocation.others):
+        # A child's trial rows need its parents' rows, which the driver must not read.
         [rows_per_file] = gather(attempt.spark(), [0], measure_in_task)
     elif rows_per_file is None:
         rows_per_file = _rows_per_file(model, allocation, day)
-    plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day).replace(published_rows=spec.published_rows)
-    plan.write(attempt.folder / "plan.json")
+    plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day, run.settings.unique_keys)
+    return plan.replace(published_rows=spec.published_rows + spec.skipped_rows)
+
+
+def _draw_rows(
+    attempt: Attempt, model: Model, plan: BatchPlan, allocation: ChildAllocation, staged: StoragePath, schema: pa.Schema
+) -> list[DataFile]:
+    run, model_folder, mix = attempt.run, attempt.run.model.path, model.mix
     progress = attempt.folder / "progress"
     progress.mkdir()
     date_columns = [name for name in run.target.partition if name in model.card.profile.encoders]
@@ -94,6 +136,8 @@ def _rows_per_file(model: Model, allocation: ChildAllocation, day: int) -> int:
     trial = next(
         model.generate(model.plan(min(allocation.rows, TRIAL_ROWS), TRIAL_ROWS, seed=0, day=day), 0, allocation)
     )
+    if not len(trial):  # every row was left out
+        return TRIAL_ROWS
     parallel_rows = max(math.ceil(allocation.rows / MIN_CHUNKS), MIN_CHUNK_VALUES // trial.num_columns)
     return max(1, min(round(MAX_FILE_BYTES / bytes_per_row(trial)), parallel_rows))
 

@@ -3,19 +3,32 @@
 It then compares the new profile with that of the current model, and decides whether to reuse that model.
 """
 
-from synthouse.jobs.passes.profiling import profile_source
+from synthouse.jobs.passes.profiling import profile_related, profile_stand_ins
 from synthouse.jobs.passes.relational.linking import LinkFitter
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.runs.model_choice import choose_model
-from synthouse.synth.relational.settings import with_links
+from synthouse.synth.errors import NothingCommon, TooSmall
+from synthouse.synth.model.training_sample import TrainingSample
+from synthouse.synth.privacy.policy import Policy
+
+# A table of up to this many times `min_count` rows is made up if a column that must keep its values has no common one.
+SMALL_TABLE = 20
 
 
 def profile(attempt: Attempt) -> None:
-    run = attempt.run
-    links, source = LinkFitter(attempt.spark(), run).fit()
-    found = profile_source(attempt.spark(), source, with_links(run.settings, links)).replace(links=links)
+    run, fitter = attempt.run, LinkFitter(attempt.spark(), attempt.run)
+    try:
+        found = profile_related(fitter)
+    except (TooSmall, NothingCommon) as error:
+        is_small = (
+            isinstance(error, TooSmall) or run.spec.source_rows <= SMALL_TABLE * Policy.of(run.settings).min_count
+        )
+        if not (is_small and run.spec.may_be_made_up):
+            raise
+        found, strata, rows = profile_stand_ins(fitter)
+        TrainingSample.of(rows, found, strata, run.spec.model_seed).save(attempt.folder)  # it holds no real row
     found = run.plan.with_stable_keys(found, run.folder.key_shapes)
-    choice = choose_model(run, found)
+    choice = choose_model(run, found).replace(is_made_up=found.is_made_up)
     found.write(attempt.folder / "profile.json")
     choice.write(attempt.folder / "choice.json")
     attempt.report(1, 1, f"{f'reusing {choice.model}' if choice.model else 'a model will be trained'}: {choice.reason}")

@@ -3,6 +3,7 @@
 import datetime
 
 from synthouse.jobs.stage import Attempt, run_as_script
+from synthouse.pipeline.runs.completion import needs_completion
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets import target_schema
 from synthouse.pipeline.targets.group_commit import VersionChange, group_commit
@@ -18,7 +19,7 @@ def publish(attempt: Attempt) -> None:
             member.target.recover()
         changes += [_version_change(member) for member in group if not member.is_published]
     for member in group:
-        member.plan.source.release(member.spec.date)
+        member.release_source()
     run.clean_up()
 
 
@@ -29,6 +30,8 @@ def _version_change(run: Run) -> VersionChange:
     for name in spec.tied_parents:
         if batch.builds_on[name] != current_batches[name]:
             raise SynthouseError(f"{name} has a new batch since {spec.table} was generated. Run again.")
+    if needs_completion(run):
+        raise SynthouseError(f"A table that {spec.table} is completed from has a new batch. Run again.")
     kept = published.files if published and spec.published_rows else []
     manifest = Manifest(
         table=spec.table,
@@ -44,7 +47,8 @@ def _version_change(run: Run) -> VersionChange:
         columns=list(target_schema(run.producer.schema(), run.settings)),
         source_fields=spec.source_fields,
         files=kept + batch.files,
-        builds_on=batch.builds_on,
+        builds_on=batch.builds_on | batch.completed_from,
+        left_out=spec.skipped_rows + batch.left_out,
         append_only=spec.append_only,
         kept_files=len(kept),
     )

@@ -42,6 +42,8 @@ def run_stage(
     with run.lock.hold():
         if name == "generate":
             reset_outdated_batch(run)
+        elif name == "complete":  # it is called only when the batch needs it
+            run.stages.reset(name)
         if run.stages.is_finished(name) or run.stages.is_finished("publish"):
             display.say(f"{title}: already done")
         elif run.producer.needs(name):

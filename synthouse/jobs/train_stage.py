@@ -3,6 +3,7 @@
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.synth.model.model import Model
 from synthouse.synth.model.training_sample import TrainingSample
+from synthouse.synth.profiling.stand_ins import stand_in_settings
 from synthouse.synth.relational.settings import with_links
 
 
@@ -12,10 +13,11 @@ def train(attempt: Attempt) -> None:
         attempt.report(done, steps, f"step {done:,} of {steps:,}; {listed}")
 
     run = attempt.run
-    sample = TrainingSample.load(run.stages.result("sample"))
     profile = run.profile()
-    model = Model.train(profile, sample, with_links(run.settings, profile.links), run.spec.model_seed, on_progress)
-    model.save(attempt.folder)
+    sample = TrainingSample.load(run.stages.result("profile" if profile.is_made_up else "sample"))
+    settings = with_links(run.settings, profile.links)
+    settings = stand_in_settings(settings) if profile.is_made_up else settings
+    Model.train(profile, sample, settings, run.spec.model_seed, on_progress).save(attempt.folder)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 from typing import Literal, get_args
 
-Stage = Literal["profile", "sample", "train", "generate", "audit", "publish"]
-SparkStage = Literal["extract", "profile", "sample", "generate", "audit"]  # extract comes before a run begins
+Stage = Literal["profile", "sample", "train", "generate", "complete", "audit", "publish"]
+# Extract and filter come before a run begins.
+SparkStage = Literal["extract", "filter", "profile", "sample", "generate", "complete", "audit"]
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 SPARK_STAGES: tuple[SparkStage, ...] = get_args(SparkStage)

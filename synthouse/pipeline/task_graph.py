@@ -2,24 +2,26 @@
 
 This is the only place that knows the order. The command line executes the graph in one process, and
 `airflow.builder` turns it into a DAG. Related tables begin together and learn side by side. They are generated parents
-first, and are published only when all of them have passed their audits:
+first, are then completed together, and are published only when all of them have passed their audits:
 
-    [extract or wait] -> begin_family -> begin -> profile -> sample -> train -> generate -> audit
-    audit of each parent -> parents_audited -> generate
+    [extract or wait] -> [filter] -> begin_family -> begin -> profile -> sample -> train -> generate -> audit
+    generate of each parent -> parents_generated -> generate
+    generate of each table -> complete -> family_completed or parents_audited -> audit
+    audit of each parent -> parents_audited
     audit of each table -> family_audited -> publish
 
 "Family" is what the ids of Airflow's tasks call a table group.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.stages import Stage
 from synthouse.pipeline.tables.plans import TablePlan, plan_table
 
-# Besides the stages, there are the steps that begin a run, and two barriers that only wait for other tasks.
-Step = Literal["extract", "wait", "begin_family", "begin", "parents_audited", "family_audited"] | Stage
+Barrier = Literal["parents_generated", "family_completed", "parents_audited", "family_audited"]  # they only wait
+Step = Literal["extract", "wait", "filter", "begin_family", "begin"] | Barrier | Stage
 
 
 class Task(NamedTuple):
@@ -28,31 +30,33 @@ class Task(NamedTuple):
 
 
 class TaskGraph:
-    def __init__(self, plans: Sequence[TablePlan]) -> None:
-        """`plans` are those of one group's tables, parents first."""
-        self.plans = {plan.name: plan for plan in plans}
+    def __init__(self, config: Config, group: Sequence[str]) -> None:
+        """`group` has the tables of one group, parents first."""
+        self.plans = {name: plan_table(config, name) for name in group}
         self.upstream: dict[Task, list[Task]] = {}  # every task, in an order in which they can run one by one
 
-        first = plans[0].name
-        prepared = [self._add(plan.name, plan.preparation) for plan in plans if plan.preparation]
+        first, parents, is_related = group[0], config.graph.parents, len(group) > 1
+        prepared = [self._add(name, plan.preparation) for name, plan in self.plans.items() if plan.preparation]
+        if any(plan.table.where for plan in self.plans.values()):
+            prepared = [self._add(first, "filter", *prepared)]
         self.begin_group = self._add(first, "begin_family", *prepared)
-        audits = [self._add_until_audit(plan) for plan in plans]
-        barrier = [self._add(first, "family_audited", *audits)] if len(plans) > 1 else []
-        for plan, audit in zip(plans, audits, strict=True):
-            self._add(plan.name, "publish", audit, *barrier)
+        generated = [self._add_until_generate(plan, parents[name]) for name, plan in self.plans.items()]
+        completed = [self._add(first, "complete", *generated)] if is_related else []
+        for name, generate in zip(group, generated, strict=True):
+            before = [Task(name, "begin"), *completed, *(Task(parent, "audit") for parent in parents[name])]
+            step: Step = "parents_audited" if parents[name] else "family_completed"
+            self._add(name, "audit", generate, *([self._add(name, step, *before)] if is_related else []))
+        barrier = [self._add(first, "family_audited", *(Task(name, "audit") for name in group))] if is_related else []
+        for name in group:
+            self._add(name, "publish", Task(name, "audit"), *barrier)
 
-    @staticmethod
-    def of(config: Config, group: Iterable[str]) -> "TaskGraph":
-        return TaskGraph([plan_table(config, name) for name in group])
-
-    def _add_until_audit(self, plan: TablePlan) -> Task:
+    def _add_until_generate(self, plan: TablePlan, parents: Sequence[str]) -> Task:
         begin = last = self._add(plan.name, "begin", self.begin_group)
         for stage in plan.stages[: plan.stages.index("generate")]:
             last = self._add(plan.name, stage, last)
-        before_generate = [last]
-        if parents := [Task(parent, "audit") for parent in plan.table.parents]:
-            before_generate.append(self._add(plan.name, "parents_audited", begin, *parents))
-        return self._add(plan.name, "audit", self._add(plan.name, "generate", *before_generate))
+        generated = [Task(parent, "generate") for parent in parents]
+        barrier = [self._add(plan.name, "parents_generated", begin, *generated)] if parents else []
+        return self._add(plan.name, "generate", last, *barrier)
 
     def _add(self, table: str, step: Step, *upstream: Task) -> Task:
         task = Task(table, step)

@@ -1,7 +1,6 @@
 """The Python API: the pipeline's stages for a table that fits in memory, without Spark."""
 
 import datetime
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from synthouse.synth.arrow.nesting import flatten
-from synthouse.synth.arrow.scan import RowBatch
+from synthouse.synth.arrow.scan import RowBatch, scan_in_memory
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.privacy.capping import RowCaps
@@ -225,13 +224,7 @@ def profile_and_sample(
         raise InputError("The table has no rows.")
     kept = table.select(selection.source_fields(selection.flat.names).names)
     stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
-
-    def scan(
-        schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
-    ) -> list[Any]:
-        """Make one pass over the table as a single batch. This implements `arrow.scan.Scan`."""
-        return [finalise(*part) for part in enumerate(summarise(RowBatch(flatten(stored, schema))))]
-
+    scan = scan_in_memory(RowBatch(stored))
     policy = find_policy(scan, selection.flat, len(table), settings)
     profiler = Profiler(selection, len(table), settings, policy)
     caps = RowCaps.find(scan, selection.flat, len(table), policy)

@@ -16,6 +16,14 @@ class InputError(SynthouseError):
     exit_code = 2
 
 
+class TooSmall(InputError):
+    """A table has so few rows or subjects that nothing may be learned from it."""
+
+
+class NothingCommon(InputError):
+    """A column, or a declared combination, must keep its values, and none is common enough to be stored."""
+
+
 class RefusedError(SynthouseError):
     """The audit refused a batch of synthetic rows."""
 

@@ -350,9 +350,27 @@ class TableSettings(ConfigSection):
         return []
 
     @property
-    def main_foreign_key(self) -> str | None:
-        """The foreign key column that refers to the main parent, which is the parent that rows are generated for."""
-        return None
+    def overwritten(self) -> list[str]:
+        """The columns that the engine draws, and that then take a parent's value in some rows."""
+        return []
+
+    @property
+    def parent_keys(self) -> list[str]:
+        """The columns that hold the identifiers of a generated parent or ancestor."""
+        return []
+
+    @property
+    def owners(self) -> dict[str, list[str]]:
+        """The columns that show a parent's values, each with the foreign key to that parent.
+
+        Such a value may be stored only if enough different parents have it.
+        """
+        return {}
+
+    @property
+    def main_foreign_key(self) -> list[str]:
+        """The columns that refer to the main parent, which is the parent that rows are generated for."""
+        return []
 
     @property
     def key_column(self) -> str | None:

@@ -9,6 +9,7 @@ import typer
 from synthouse.jobs.cli.dates import backfill, one_round, today
 from synthouse.jobs.cli.demo import set_up_demo
 from synthouse.jobs.cli.executor import run_from_model, run_rounds
+from synthouse.jobs.cli.plan import print_plan
 from synthouse.jobs.cli.rollback import roll_back
 from synthouse.jobs.cli.status import print_status
 from synthouse.jobs.display import exit_on_error, plain_console
@@ -150,6 +151,13 @@ def validate(config: ConfigPath) -> None:
             size = plan_table(parsed, name).describe_size(rows)
             print(f"{name}: {rows:,} rows in {table.source} -> {size} of {columns} columns in {table.target}")
         print("The config is valid.")
+
+
+@app.command()
+def plan(config: ConfigPath) -> None:
+    """Show the tables' references, order and sizes, and what would be made up or copied. Writes nothing."""
+    with exit_on_error():
+        print_plan(load_config(config), plain_console())
 
 
 @app.command()

@@ -10,6 +10,8 @@ from synthouse.jobs.cli.dates import GroupDates, Round
 from synthouse.jobs.cli.summary import print_summary
 from synthouse.jobs.display import Display
 from synthouse.pipeline.config.warehouse import Config
+from synthouse.pipeline.runs.completion import needs_completion
+from synthouse.pipeline.runs.filtering import request_filter
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.starting import RunOptions, begin_from_model, begin_group
 from synthouse.pipeline.spark.java import require_java
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 def run_rounds(config: Config, rounds: list[Round], options: RunOptions) -> None:
     with closing(Executor(config)) as executor:
         for groups in rounds:
-            graphs = [TaskGraph.of(config, dates) for dates in groups]
+            graphs = [TaskGraph(config, list(dates)) for dates in groups]
             # Every table is checked before any is profiled, so a typo in the last one costs no training.
             begun = [executor.begin(graph, dates, options) for graph, dates in zip(graphs, groups, strict=True)]
             for runs in begun:
@@ -35,7 +37,7 @@ def run_rounds(config: Config, rounds: list[Round], options: RunOptions) -> None
 def run_from_model(config: Config, date: datetime.date, overwrite: bool) -> None:
     run = begin_from_model(config, date, overwrite)
     with closing(Executor(config)) as executor:
-        executor.finish(TaskGraph.of(config, config.tables), {run.spec.table: run})
+        executor.finish(TaskGraph(config, list(config.tables)), {run.spec.table: run})
 
 
 class Executor:
@@ -51,9 +53,11 @@ class Executor:
 
     def begin(self, graph: TaskGraph, dates: GroupDates, options: RunOptions) -> dict[str, Run]:
         """Execute a graph up to `begin_family`, and return the runs of the tables that are not skipped."""
-        for table, step in graph.upstream[graph.begin_group]:
+        for table, step in graph.upstream:
             if step == "extract":
                 self._runner.extract(graph.plans[table], dates[table])
+            elif step == "filter" and (request := request_filter(self._config, dates)):
+                self._runner.filter(table, request)
         group = begin_group(self._config, dates, options)
         for name, reason in group.skipped.items():
             print(f"{name}: skipped. {reason}")
@@ -70,6 +74,9 @@ class Executor:
         for table, step in graph.upstream:
             if step == "begin" and table in runs:
                 self._announce(runs[table], is_pending=table in pending)
+            elif step == "complete":
+                for run in filter(needs_completion, reversed(pending.values())):
+                    self._runner.run(step, run, [])
             elif step in STAGES and table in pending:
                 self._runner.run(step, pending[table], list(runs.values()))
         for run in pending.values():

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from synthouse.jobs.audit_stage import audit
+from synthouse.jobs.complete_stage import complete
 from synthouse.jobs.display import Display
 from synthouse.jobs.extract_stage import extract
+from synthouse.jobs.filter_stage import filter_group
 from synthouse.jobs.generate_stage import generate
 from synthouse.jobs.profile_stage import profile
 from synthouse.jobs.publish_stage import publish
@@ -20,8 +22,9 @@ from synthouse.pipeline.spark.session import SparkSessions
 from synthouse.pipeline.stages import SPARK_STAGES
 from synthouse.pipeline.tables.plans import TablePlan
 from synthouse.synth.engines.base import pick_device
+from synthouse.synth.storage.paths import StoragePath
 
-STAGE_FUNCTIONS = {stage.__name__: stage for stage in (profile, sample, train, generate, audit, publish)}
+STAGE_FUNCTIONS = {stage.__name__: stage for stage in (profile, sample, train, generate, complete, audit, publish)}
 
 
 class StageRunner:
@@ -33,6 +36,11 @@ class StageRunner:
         spark = self._sessions.for_stage("extract")
         with self._display.step(f"{plan.name}: extract"):
             extract(spark, ExtractedSource(plan.table), date)
+
+    def filter(self, name: str, request: StoragePath) -> None:
+        spark = self._sessions.for_stage("filter")
+        with self._display.step(f"{name}: filter"):
+            filter_group(spark, request)
 
     def check_device(self, run: Run) -> None:
         pick_device(run.settings.model.device)

@@ -9,16 +9,18 @@ from synthouse.pipeline.report.descriptions import (
     describe_choice,
     describe_column,
     describe_rebalance,
-    describe_rule,
+    describe_rules,
     describe_training,
     describe_verdict,
     may_be_public,
     own_columns,
+    warnings_of,
 )
 from synthouse.pipeline.runs.producers import SourceCopy
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import as_yaml
+from synthouse.synth.relational.aggregates import Aggregate
 
 
 def print_summary(run: Run, with_heading: bool) -> None:
@@ -34,9 +36,9 @@ def print_summary(run: Run, with_heading: bool) -> None:
     card = run.model.card()
     added = f", {run.rows:,} of them new," if run.spec.published_rows else ""
     if run.model.is_new:
-        _print_decisions(console, card.profile)
+        _print_decisions(console, card.profile, run.batch().aggregates)
     lines = {
-        **({"Warning": " ".join(run.spec.warnings)} if run.spec.warnings else {}),
+        **({"Warning": warnings} if (warnings := warnings_of(run)) else {}),
         **({"Trained": describe_training(card.engine, card.training)} if run.model.is_new else {}),
         "Protection": card.profile.policy.describe(),
         **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),
@@ -50,7 +52,7 @@ def print_summary(run: Run, with_heading: bool) -> None:
         _say(console, label, text)
 
 
-def _print_decisions(console: Console, profile: Profile) -> None:
+def _print_decisions(console: Console, profile: Profile, aggregates: list[Aggregate]) -> None:
     columns = Table("column", "type", "modelled as", box=None, pad_edge=False)
     for column in own_columns(profile):
         columns.add_row(column.encoder.name, str(column.encoder.field.type), describe_column(column, profile))
@@ -59,8 +61,8 @@ def _print_decisions(console: Console, profile: Profile) -> None:
         if may_be_public(column, profile):
             line = f"columns: {{{as_yaml(column.encoder.name)}: {{public: true}}}}"
             _say(console, "Made up", f"{column.encoder.name}. If its values are public, keep them with {line}")
-    for rule in profile.rules:
-        _say(console, "Rule", describe_rule(rule))
+    for rule in describe_rules(profile, aggregates):
+        _say(console, "Rule", rule)
 
 
 def _say(console: Console, label: str, text: str) -> None:

@@ -1,6 +1,7 @@
 """Measures a run's staged batch for the audit: its files, every row, its joins, and its likeness to the real rows."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.inspection import count_repeats, inspect
 from synthouse.jobs.passes.relational.generated import generated_parents, published_dataset
-from synthouse.jobs.passes.relational.joining import Join
+from synthouse.jobs.passes.relational.link_joins import LinkJoin
 from synthouse.jobs.passes.scanning import read_parts
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import read_footer
@@ -20,13 +21,14 @@ from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.metrics.classes import ClassShift
 from synthouse.synth.audit.metrics.noise import unmeasured
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS
-from synthouse.synth.audit.metrics.relations import relation_figures
+from synthouse.synth.audit.metrics.relations import agreement_figures, relation_figures
 from synthouse.synth.audit.metrics.results import Figure, Measurements
 from synthouse.synth.audit.metrics.validity import Violations, unique_keys
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.card import ModelCard
 from synthouse.synth.model.training_sample import SampleRecord
+from synthouse.synth.privacy.policy import NO_PROTECTION
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.storage.paths import StoragePath, scratch_folder
 
@@ -42,16 +44,18 @@ def measure_copy(run: Run) -> Measurements:
 
 def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measurements:
     """Measure a model's batch. Without a source, as in `synthouse generate`, only its validity can be measured."""
-    profile = _checkable_profile(card)
+    profile = _checkable_profile(card, run)
     try:
         staged = _staged_dataset(run, card.profile.arrow_schema)
+        if not staged.rows:
+            return Measurements(rows={"synthetic": 0}, checked=_size_figures(run, staged) + _shortfalls(run, profile))
         with scratch_folder(run.folder.private) as scratch:
             join_figures, joined = _join_with_parents(spark, run, profile, staged, scratch)
             found = inspect(spark, joined, profile, scratch, run.spec.date)
         found = replace(found, repeats=found.repeats | _other_key_repeats(spark, run, profile, staged))
     except InputError as error:
         return _unreadable(error)
-    figures = _size_figures(run, staged) + join_figures
+    figures = _size_figures(run, staged) + _shortfalls(run, profile) + join_figures
     inherited = None if run.model.is_new else _inherited_privacy(run.model.path)
     if not run.model.needs("sample"):
         figures += found.validity(Violations(0, Counter()), exact=True)
@@ -71,27 +75,39 @@ def _unreadable(error: InputError) -> Measurements:
 
 def _size_figures(run: Run, staged: Dataset) -> list[Figure]:
     """Return the figures of the `schema` check, which a batch that could be opened has passed, and of `row_count`."""
-    wrong = abs(staged.rows - run.rows) / run.rows
+    wrong = abs(staged.rows - run.rows) / max(run.rows, 1)
     count = Figure(name="row_count", about=f"{staged.rows:,} rows of {run.rows:,}", value=wrong, excess=wrong)
     return [Figure(name="schema", value=0), count]
+
+
+def _shortfalls(run: Run, profile: Profile) -> list[Figure]:
+    """Return a figure if the rows are made up, and one if some of the planned rows were left out."""
+    figures, left_out = [], run.batch().left_out
+    if profile.is_made_up:
+        about = "the source is too small to learn from" if run.spec.source_rows else "the source is empty"
+        figures.append(Figure(name="made_up_rows", about=f"{about}, so the twin has {run.rows:,}", value=1, excess=1))
+    if left_out:
+        share = left_out / (left_out + run.rows)
+        figures.append(Figure(name="left_out_rows", about=f"{left_out:,} rows", value=share, excess=share))
+    return figures
 
 
 def _join_with_parents(
     spark: SparkSession, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
 ) -> tuple[list[Figure], Dataset]:
     """Return the figures of the join with the generated parents, and the batch with their columns joined to it."""
-    if not (parents := generated_parents(run, profile.links)):
+    if not (parents := generated_parents(spark, run, profile.links, scratch)):
         return [], staged
-    added = [column for link in profile.links for column in link.joined_columns]
-    stats, joined = Join(spark, staged, parents).with_parent_columns(added, scratch)
-    return relation_figures(profile.links, stats, staged.rows, run.spec.follows_parent), joined
+    links, joined = [link for link, _ in parents], LinkJoin.of(spark, staged, parents, NO_PROTECTION, scratch)
+    in_loops = [forest.in_loops if forest else 0 for forest in joined.forests]
+    figures = relation_figures(links, joined.stats, in_loops, staged.rows, run.spec.follows_parent)
+    figures += agreement_figures(links, joined.count_agreements(spark, links))
+    return figures, joined.with_only(staged.fields + [column for link in links for column in link.joined_columns])
 
 
 def _other_key_repeats(spark: SparkSession, run: Run, profile: Profile, staged: Dataset) -> dict[str, int]:
-    """Count the repeats that `inspect` cannot see: in a key that includes a parent's, and against published rows."""
-    keys, datasets = [], [staged]
-    if run.settings.main_column in run.settings.primary_key:
-        keys.append(run.settings.primary_key)
+    """Count the repeats that `inspect` cannot see: in keys without a fresh column, and against published rows."""
+    keys, datasets = [key for key in run.settings.unique_keys if set(key).isdisjoint(unique_keys(profile))], [staged]
     if run.spec.published_rows:
         keys += [[name] for name in unique_keys(profile) if name in staged.arrow_schema.names]
     if not keys:
@@ -118,13 +134,10 @@ def _staged_dataset(run: Run, schema: pa.Schema) -> Dataset:
         if not found.equals(in_files):
             raise InputError(f"{file.path} has other columns or types than the source")
         files.append(file)
-    staged = Dataset(root=root, fields=list(schema), partition_by=partitions, files=files, partition=date_partition)
-    if not staged.rows:
-        raise InputError("the files are empty")
-    return staged
+    return Dataset(root=root, fields=list(schema), partition_by=partitions, files=files, partition=date_partition)
 
 
-def _checkable_profile(card: ModelCard) -> Profile:
+def _checkable_profile(card: ModelCard, run: Run) -> Profile:
     """Return the model's profile without the columns and rules that cannot be checked on the written files."""
     profile = card.profile
     dropped = set(profile.encoders) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
@@ -137,7 +150,21 @@ def _checkable_profile(card: ModelCard) -> Profile:
     }
     # A row whose cell has no generated parent is given a parent from another cell.
     inexact |= {link.cell_column for link in profile.links}
+    # A rule that was found in the source held for the values that were drawn, and not for those that replaced them.
+    replaced = _completed_columns(run, profile.encoders)
+    rules = [rule for rule in profile.rules if rule.declared or replaced.isdisjoint(rule.reads)]
     return profile.replace(
+        completed=run.batch().completed,
         columns=[column for column in profile.columns if column.encoder.name not in dropped],
-        rules=[rule for rule in profile.rules if (dropped | inexact).isdisjoint(rule.reads)],
+        rules=[rule for rule in rules if (dropped | inexact).isdisjoint(rule.reads)],
     )
+
+
+def _completed_columns(run: Run, names: Iterable[str]) -> set[str]:
+    """Return which of these columns, of a table or of its ancestors, the complete stage has filled in."""
+    names = set(names)
+    found = names.intersection(run.batch().completed) if run.stages.is_marked("generate") else set()
+    for reference in run.spec.references:
+        if theirs := reference.in_parent(names):
+            found.update(map(reference.in_child, _completed_columns(run.relative(reference.table), theirs)))
+    return found

@@ -13,7 +13,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions
 
 from synthouse.jobs.passes.spark_tables import quoted_column
-from synthouse.pipeline.parquet.writer import write_chunk
+from synthouse.pipeline.parquet.writer import write_chunk, write_empty
 from synthouse.synth.storage.paths import StoragePath, file_sizes
 
 GROUP_ROWS, GROUP_BYTES = 250_000, 2**27
@@ -30,6 +30,8 @@ def write_snapshot(rows: DataFrame, folder: StoragePath) -> str:
     written = hashed.mapInArrow(partial(_write_task, folder), "path string, hash_sum long").toArrow()
     for name in file_sizes(folder).keys() - set(written["path"].to_pylist()):  # failed tasks leave such files
         (folder / name).unlink()
+    if not len(written):
+        write_empty(_in_utc(pa.RecordBatch.from_pylist([], rows.limit(0).toArrow().schema)).schema, folder, [])
     return hashlib.sha256(f"{rows.schema.json()} {written['hash_sum'].to_numpy().sum()}".encode()).hexdigest()
 
 

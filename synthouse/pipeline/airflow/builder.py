@@ -49,7 +49,7 @@ def build_dag(config: Config, on_failure: Callback | None) -> DAG:
         auto_register=False,
     ) as dag:
         for group in config.groups():
-            _GraphRenderer(config, TaskGraph.of(config, group)).render()
+            _GraphRenderer(config, TaskGraph(config, group)).render()
     dag.validate()
     return dag
 
@@ -70,6 +70,7 @@ class _GraphRenderer:
         self.config, self.graph = config, graph
         self.is_single_table = len(graph.plans) == 1
         self.operators: dict[Task, Any] = {}
+        self.guards: dict[Task, Any] = {}  # for some tasks, a quick operator that comes first and may skip them
 
     def render(self) -> None:
         groups = {name: TaskGroup(name) for name in self.graph.plans}
@@ -78,7 +79,7 @@ class _GraphRenderer:
                 operator = self.operators[node] = self._operator(node)
             for before in map(self.operators.__getitem__, upstream):
                 if before is not operator:
-                    before >> operator
+                    before >> self.guards.get(node, operator)
 
     def _operator(self, node: Task) -> Any:
         config, (name, step) = self.config, node
@@ -90,6 +91,13 @@ class _GraphRenderer:
                 return self._spark_operator(step, [literal(config.tables[name].for_extract()), date])
             case "wait":
                 return self._sensor(name)
+            case "filter":
+                requester = tasks.filter_requester(config, list(self.graph.plans))
+                request = self.guards[node] = task(task_id="needs_filter", trigger_rule="none_failed")(requester)()
+                return self._spark_operator(step, [request])
+            case "complete":
+                runs = self.guards[node] = task(trigger_rule="none_failed")(tasks.needs_completion)(group_runs)
+                return self._spark_operator(step, runs)
             case "begin_family" if self.is_single_table:  # one operator does both this step and `begin`
                 return task(task_id="begin")(tasks.table_starter(config, name))()
             case "begin_family":
@@ -108,7 +116,7 @@ class _GraphRenderer:
                 if sample := self.operators.get(Task(name, "sample")):
                     sample >> generate
                 return generate
-            case "parents_audited":
+            case "parents_generated" | "family_completed" | "parents_audited":
                 return task(task_id=step, trigger_rule="none_failed")(tasks.table_barrier)(run)
             case "family_audited":
                 return task(task_id=step, trigger_rule="none_failed")(tasks.group_barrier)()
@@ -131,7 +139,7 @@ class _GraphRenderer:
         )
         return sensor(tasks.marker_sensor(self.config, name))()
 
-    def _spark_operator(self, stage: SparkStage, arguments: list[Any], **options: Any) -> Any:
+    def _spark_operator(self, stage: SparkStage, arguments: Any, **options: Any) -> Any:
         config, options = self.config, self._options(stage) | options
         if config.spark.remote:
             return task(**options)(tasks.connect_runner(config, stage))(arguments)

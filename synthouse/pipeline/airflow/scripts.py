@@ -67,19 +67,22 @@ def as_airflow_errors() -> Iterator[None]:
 def _reporting_failure(stage: str, arguments: list[str]) -> Iterator[None]:
     """Raise the failure that the stage's process recorded. A process that was killed records none, and is retried."""
     with as_airflow_errors():
-        record = _failure_file(stage, arguments)
-        record.unlink(missing_ok=True)
+        records = _failure_files(stage, arguments)
+        for record in records:
+            record.unlink(missing_ok=True)
         try:
             yield
         except Exception as error:
-            if not record.exists():
+            failure = next((Failure.read(record) for record in records if record.exists()), None)
+            if failure is None:
                 raise
-            failure = Failure.read(record)
             raise (SynthouseError if failure.is_final else RuntimeError)(failure.message) from error
 
 
-def _failure_file(stage: str, arguments: list[str]) -> StoragePath:
+def _failure_files(stage: str, arguments: list[str]) -> list[StoragePath]:
     if stage == "extract":
         source, date = parse_extract_arguments(arguments)
-        return source.date_folder(date) / FAILURE_FILE
-    return RunFolder(parse_path(arguments[0])).failure
+        return [source.date_folder(date) / FAILURE_FILE]
+    if stage == "filter":
+        return [parse_path(arguments[0]).with_name(FAILURE_FILE)]
+    return [RunFolder(parse_path(folder)).failure for folder in (arguments if stage == "complete" else arguments[:1])]

@@ -14,6 +14,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 from synthouse.pipeline.airflow.scripts import as_airflow_errors, run_script
 from synthouse.pipeline.config.sections import CONNECT_SETTINGS
 from synthouse.pipeline.config.warehouse import Config
+from synthouse.pipeline.runs import completion
+from synthouse.pipeline.runs.filtering import request_filter
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.starting import RunOptions, begin_group
 from synthouse.pipeline.sources.window import missing_marker
@@ -45,6 +47,18 @@ def date_resolver(config: Config, name: str) -> Callable[[], str]:
         return _date_of_run(config, name).isoformat()
 
     return date
+
+
+def filter_requester(config: Config, names: list[str]) -> Callable[[], str]:
+    def needs_filter() -> str:
+        """Return the path of the filter stage's request, or skip that stage if no table has rows for its date."""
+        with as_airflow_errors():
+            request = request_filter(config, {name: _date_of_run(config, name) for name in names})
+        if request is None:
+            raise AirflowSkipException("No table has rows to filter.")
+        return str(request)
+
+    return needs_filter
 
 
 def table_starter(config: Config, name: str) -> Callable[[], str]:
@@ -98,6 +112,15 @@ def needs_training(run: str) -> None:
     if choice.model:
         raise AirflowSkipException(f"Reusing {choice.model}: {choice.reason}.")
     log.info("Training: %s.", choice.reason)
+
+
+def needs_completion(group: GroupXCom | None) -> list[str]:
+    """Return the folders of a group's runs, or skip the complete stage if it has nothing to fill in."""
+    folders = list(group["runs"].values()) if group else []
+    with as_airflow_errors():
+        if not any(completion.needs_completion(Run(parse_path(folder))) for folder in folders):
+            raise AirflowSkipException("No table has an aggregate or a deferred foreign key to fill in.")
+    return folders
 
 
 def train(run: str) -> None:

@@ -29,7 +29,7 @@ def graph_of(tables: Mapping[str, TableConfig]) -> SchemaGraph:
                 f"These tables refer to each other in a cycle: {' -> '.join(cycle)}. One of its foreign keys must be "
                 "filled in last, so it cannot be main, and needs a column that is in no other key."
             )
-        child, parent = min(edges, key=lambda edge: _reluctance(*edge, tables))
+        child, parent = min(edges, key=lambda edge: _reluctance(edge[0], edge[1], tables))
         parents[child].remove(parent)
         deferred[child].append(parent)
     return SchemaGraph(parents, deferred)
@@ -54,7 +54,10 @@ def _can_defer(child: str, parent: str, tables: Mapping[str, TableConfig]) -> bo
         for column in referred_columns(key, tables)
     ]
     keys = [key for key in table.references if key.table == parent]
-    return table.is_copied or all(not key.main and table.own_columns(key, referred) for key in keys)
+    in_other_keys = [
+        name for each in table.unique if all(set(each) != set(key.columns) for key in keys) for name in each
+    ]
+    return table.is_copied or all(not key.main and table.own_columns(key, referred + in_other_keys) for key in keys)
 
 
 def _reluctance(child: str, parent: str, tables: Mapping[str, TableConfig]) -> tuple[bool, bool, int]:

@@ -18,7 +18,9 @@ def with_defaults(tables: Raw, defaults: Raw, origin: str) -> Raw:
     TableConfig.parse(stand_in | defaults, ": ".join(filter(None, [origin, "defaults"])))
     if "target" in defaults:
         raise InputError("defaults: each table needs a target of its own.")
-    sections = {name: table for name, table in tables.items() if isinstance(table, dict)}  # the others are refused later
+    sections = {
+        name: table for name, table in tables.items() if isinstance(table, dict)
+    }  # the others are refused later
     copies = {name for name, table in sections.items() if _is_true(table.get("copy", defaults.get("copy")))}
     allowed = {name: _allowed(name, table, defaults, copies) for name, table in sections.items()}
     return tables | {name: _merged(allowed[name], table) for name, table in sections.items()}
@@ -42,14 +44,16 @@ def without_unfit_defaults(table: TableConfig, defaults: Raw, columns: Collectio
 
 def _allowed(name: str, table: Raw, defaults: Raw, copies: set[str]) -> Raw:
     """Return the defaults that this table takes."""
-    refused = [(key,) for keys in ALTERNATIVES if any(map(table.get, keys)) for key in keys]
+    refused: list[tuple[str, ...]] = [(key,) for keys in ALTERNATIVES if any(map(table.get, keys)) for key in keys]
     if not table.get("table"):
         refused.append(("jdbc",))
     elif "source" not in table:
         refused.append(("window", "ready_marker"))
     if name in copies:
         refused += [(key,) for key in defaults if key != "copy" and key not in KEYS_OF_A_COPY]
-        refused += [("columns", key) for key, each in (defaults.get("columns") or {}).items() if each != {"kind": "drop"}]
+        refused += [
+            ("columns", key) for key, each in (defaults.get("columns") or {}).items() if each != {"kind": "drop"}
+        ]
     elif _possible_main_parents(table) - copies - {name}:
         refused += KEYS_OF_A_ROOT
     for path in refused:

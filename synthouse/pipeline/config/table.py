@@ -6,7 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from synthouse.synth.audit.drift import DriftSettings
 from synthouse.synth.audit.gate import AuditSettings
@@ -249,4 +257,4 @@ class TableConfig(TableSettings):
 
     def output_rows(self, source_rows: int, parent_scale: float = 1) -> int:
         """Return how many rows the twin should have. Without `rows` or `scale`, it is scaled like its main parent."""
-        return self.rows or max(1, round(source_rows * (self.scale or parent_scale)))
+        return self.rows or max(min(1, source_rows), round(source_rows * (self.scale or parent_scale)))

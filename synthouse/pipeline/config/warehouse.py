@@ -83,6 +83,11 @@ class Config(ConfigSection):
         return self.graph.referred_by(windowed).difference(windowed)
 
     @property
+    def allows_small_tables(self) -> bool:
+        """Whether a table that is too small to learn from is made up. If it is the only table, that is an error."""
+        return len(self.tables) > 1
+
+    @property
     def local_folder(self) -> Path:
         """A folder on this machine for Spark's log and Java's launcher, even if the workdir is in an object store."""
         return self.workdir if isinstance(self.workdir, Path) else Path(".synthouse").absolute()

@@ -97,6 +97,7 @@ class Dataset(Document):
     look_back: LookBack | None = None
     partition: dict[str, str | None] = {}  # if the root is a partition folder, its values  # noqa: RUF012
     joined: list[JoinedColumns] = []  # after a join with its parents, one for each split  # noqa: RUF012
+    split_rows: int | None = None  # in place of ROWS_PER_SPLIT; it must not change once there are joined columns
 
     @property
     def arrow_schema(self) -> pa.Schema:
@@ -114,9 +115,9 @@ class Dataset(Document):
             partition_by=[name for name in self.partition_by if name in names],
         )
 
-    def splits(self, split_rows: int | None = None) -> list[Split]:
+    def splits(self) -> list[Split]:
         """Cut the dataset into splits. They depend only on the files, so results are the same on any cluster."""
-        size = max(split_rows or ROWS_PER_SPLIT, self.rows // MAX_SPLITS)
+        size = max(self.split_rows or ROWS_PER_SPLIT, self.rows // MAX_SPLITS)
         splits: list[Split] = []
         rows_left = 0
         for file in self.files:

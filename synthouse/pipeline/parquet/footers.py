@@ -18,14 +18,14 @@ from synthouse.synth.storage.paths import StoragePath, file_info, open_input
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def pin_dataset(path: StoragePath) -> Dataset:
+def pin_dataset(path: StoragePath, may_be_empty: bool = False) -> Dataset:
     """Pin the Parquet file or folder at this path. It reads footers, and no rows."""
     root, names = list_files(path)
     if not names:
         raise InputError(f"The source {path} holds no files.")
     with ThreadPoolExecutor(8) as threads:
         source = merge_footers(root, threads.map(partial(read_footer, root), names))
-    if not source.rows:
+    if not (source.rows or may_be_empty):
         raise InputError(f"The source {path} has no rows.")
     return source
 

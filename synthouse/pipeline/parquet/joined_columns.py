@@ -19,17 +19,19 @@ class JoinedColumns(Record):
     path: PathField
     added: list[str]  # the columns that come from parents
     masked: list[str]  # the foreign keys, under whose names the file flags the orphans
+    filled: list[str] = []  # those of them in which an orphan takes another row's key, and not null  # noqa: RUF012
 
     def stored_columns(self, schema: pa.Schema) -> pa.Schema:
         """Return the part of a schema that must be read from the child's own files."""
         return pa.schema([field for field in schema if field.name not in self.added])
 
+    def read(self, names: list[str]) -> pa.Table:
+        with open_input(self.path) as file:
+            return feather.read_table(file, names or (self.added + self.masked)[:1])
+
     def attach(self, batches: Iterator[RowBatch], schema: pa.Schema) -> Iterator[RowBatch]:
         """Add the joined columns to the split's batches, and hide the keys of orphans."""
-        with open_input(self.path) as file:
-            joined = feather.read_table(
-                file, [name for name in schema.names if name in (*self.added, *self.masked)] or [0]
-            )
+        joined = self.read([name for name in schema.names if name in (*self.added, *self.masked)])
         for rows in batches:
             own, joined = joined[: len(rows.batch)], joined[len(rows.batch) :]
             arrays = [self._column(field, rows.batch, own) for field in schema]
@@ -42,6 +44,6 @@ class JoinedColumns(Record):
         if field.name not in self.masked:
             return keys
         known = values.with_nulls(keys, joined[field.name].fill_null(False).to_numpy())
-        if field.nullable:
+        if field.nullable and field.name not in self.filled:
             return known
         return keys if known.null_count == len(keys) else values.fill_nulls_randomly(known, np.random.default_rng(0))

@@ -53,7 +53,7 @@ def write_chunk(
     """
     written: list[DataFile] = []
     open_files: dict[PurePosixPath, _OpenFile] = {}
-    for batch in batches:
+    for batch in filter(len, batches):
         idle = dict.fromkeys(open_files)
         for folder, rows in _by_partition(batch, partition_by):
             if folder not in open_files:
@@ -62,6 +62,12 @@ def write_chunk(
             idle.pop(folder, None)
         written += [open_files.pop(folder).close() for folder in idle]
     return written + [file.close() for file in open_files.values()]
+
+
+def write_empty(schema: pa.Schema, root: StoragePath, partition_by: list[str]) -> DataFile:
+    """Write the one file of a table without rows, from which readers get its columns."""
+    in_file = pa.schema(field for field in schema if field.name not in partition_by)
+    return _OpenFile(root, hive.folder_for(dict.fromkeys(partition_by)), 0, in_file).close()
 
 
 def _by_partition(batch: pa.RecordBatch, partition_by: list[str]) -> Iterator[tuple[PurePosixPath, pa.RecordBatch]]:

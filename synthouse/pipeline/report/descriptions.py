@@ -1,5 +1,7 @@
 """Describes profiles, models and verdicts in words, for the report, the summary of a run and `synthouse init`."""
 
+from collections.abc import Sequence
+
 from synthouse.pipeline.report.page import Decisions
 from synthouse.pipeline.runs.producers import RunModel
 from synthouse.pipeline.runs.provenance import Provenance
@@ -11,8 +13,11 @@ from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.model.card import ModelCard
 from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.relational.aggregates import Aggregate
+from synthouse.synth.relational.agreements import Agreement
+from synthouse.synth.relational.discovery import repeat_name
 from synthouse.synth.relational.link import Link
-from synthouse.synth.rules.base import Rule, percent
+from synthouse.synth.rules.base import percent
 from synthouse.synth.settings import RebalanceSettings
 from synthouse.synth.window.timeline import REFERENCE_DATE
 
@@ -30,23 +35,45 @@ def describe_link(link: Link) -> str:
         "main": f"rows are made for each, given its {names}" if names else "rows are made for each",
         "other": f"chosen by its {names}" if link.cells.forks else "chosen",
         "lookup": "as a category",
+        "self": "as a forest of the source's depth and breadth",
+        "deferred": "filled in last",
     }
+    matches = "".join(f"; {_describe_agreement(link, each)}" for each in link.matches if each not in reference.required)
     fate = "become null" if reference.may_be_null else "are left out" if reference.role == "main" else "get a parent"
     orphans = f"; the source's orphans ({percent(link.orphan_share)}) {fate}" if link.orphan_share else ""
-    return f"key of {reference.table}, {how[reference.role]}{orphans}"
+    return f"key of {reference.table}, {how[reference.role]}{matches}{orphans}"
+
+
+def _describe_agreement(link: Link, agreement: Agreement) -> str:
+    theirs = ", ".join(map(link.reference.in_child, agreement.theirs))
+    return f"{', '.join(agreement.own)} = {theirs}" + (
+        "" if agreement.is_certain else f" in {percent(agreement.share)}"
+    )
+
+
+def describe_rules(profile: Profile, aggregates: Sequence[Aggregate]) -> list[str]:
+    """Return a line for each rule within a row, for each column that repeats a parent's, and for each aggregate."""
+    lines = [f"{rule.name} ({rule.describe()})" for rule in profile.rules]
+    for link in profile.links:
+        for repeat in link.repeats:
+            share = "" if repeat.is_certain else f"; in {percent(repeat.share)} of the rows"
+            lines.append(f"{repeat_name(link.reference, repeat)} (found{share})")
+    return lines + [f"{each.name} ({'declared' if each.declared else 'found'})" for each in aggregates]
 
 
 def describe_column(column: ColumnProfile, profile: Profile) -> str:
     encoder, timeline = column.encoder, profile.timeline
     for link in profile.links:
-        if encoder.name in (link.reference.column, link.reference.line):
-            return "line number" if encoder.name == link.reference.line else describe_link(link)
+        if encoder.name in (*link.reference.sets, link.line):
+            return "line number" if encoder.name == link.line else describe_link(link)
     if timeline and encoder.name in timeline.parts:
         return f"{timeline.parts[encoder.name].name} of {timeline.parts[encoder.name].of}"
     if timeline and encoder.name == timeline.date_column.column and timeline.date_column.format:
         return "the batch's date"
     if encoder.name not in profile.drawn:
         return "by rule"
+    if profile.is_made_up and not isinstance(encoder, MadeUp):
+        return "as in the source" if encoder.name in profile.policy.public else "made up"
     if isinstance(encoder, MadeUp):
         return encoder.describe() + ("" if encoder.reason == "declared" else f"; recognised by {encoder.reason}")
     notes = {
@@ -61,20 +88,30 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
 def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
     """Whether a column is made up only as a precaution, so that the user may want to declare it public."""
     encoder = column.encoder
-    return isinstance(encoder, MadeUp) and encoder.reason != "declared" and encoder.name in profile.drawn
+    is_precaution = isinstance(encoder, MadeUp) and encoder.reason != "declared"
+    return is_precaution and encoder.name in profile.drawn and not profile.is_made_up
 
 
-def describe_rule(rule: Rule) -> str:
-    return f"{rule.name} ({rule.describe()})"
+def warnings_of(run: Run) -> str:
+    """Return all that a user should know about a generated batch besides its verdict, or ""."""
+    made_up = (
+        f"The source has {run.spec.source_rows:,} rows, which is too few rows or subjects to learn from without "
+        "revealing them, so the twin's rows are made up. If the table is public, give it copy: true."
+    )
+    if not run.spec.source_rows:
+        made_up = "The source has no rows" + (
+            ", so the twin's rows are made up." if run.rows else ", so the twin has none."
+        )
+    return " ".join([*run.spec.warnings, *([made_up] if run.model.choice().is_made_up else [])])
 
 
-def decisions_of(profile: Profile) -> Decisions:
+def decisions_of(profile: Profile, aggregates: Sequence[Aggregate] = ()) -> Decisions:
     return Decisions(
         columns=[
             (each.encoder.name, str(each.encoder.field.type), describe_column(each, profile))
             for each in own_columns(profile)
         ],
-        rules=list(map(describe_rule, profile.rules)),
+        rules=describe_rules(profile, aggregates),
     )
 
 
@@ -91,7 +128,7 @@ def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
     origin = "the model alone" if spec.model else f"a source of {spec.source_rows:,}"
     facts = {
         "Batch": f"{run.rows:,} rows for {spec.date}, from {origin}",
-        "Warning": " ".join(spec.warnings),
+        "Warning": warnings_of(run),
         "Window": window
         and f"{window.lookback_days} days of {window.column}, shown as if each row were of {REFERENCE_DATE}",
         "Model": f"{describe_choice(run.model)}: {describe_training(card.engine, card.training)}",

@@ -5,7 +5,6 @@ rollback restores the earlier model, and a backfill does not change the models o
 """
 
 from collections.abc import Iterator
-from itertools import zip_longest
 from typing import Any
 
 from synthouse.pipeline.config.table import TableConfig
@@ -19,6 +18,7 @@ from synthouse.synth.columns import Key
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.card import ModelCard
 from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.relational.link import Link
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.paths import StoragePath
 
@@ -71,12 +71,40 @@ def _why_unusable(model: StoragePath, run: Run, profile: Profile) -> str | None:
         return f"the config has changed in {', '.join(changed)}"
     if found := differences(card.profile.arrow_schema, profile.arrow_schema):
         return f"the schema has changed: {'; '.join(found)}"
-    for old, new in zip_longest(card.profile.links, profile.links):
-        if not (old and new and (old.reference, old.keys_digest) == (new.reference, new.keys_digest)):
-            return f"the columns or the keys of {(new or old).reference.table} have changed"
+    if card.profile.is_made_up != profile.is_made_up:
+        return "the table has become too small to learn from, or is no longer"
+    old, new = ({link.reference.identity: link for link in each.links} for each in (card.profile, profile))
+    for key in old | new:
+        if not (key in old and key in new and _can_serve(old[key], new[key])):
+            return f"the columns or the keys of {key[0]} have changed"
     if _append_only_keys(card.profile) != _append_only_keys(profile):
         return "the table has become append-only, or is no longer"
     return None
+
+
+def _can_serve(old: Link, new: Link) -> bool:
+    """Return whether a model's link still gives valid keys, and finds all the parent's columns that it reads."""
+    then, now = old.reference, new.reference
+    roles = [each.role.replace("lookup", "other") for each in (then, now)]  # that choice depends on the rows
+    same = {"key", "may_be_null", "is_daily", "shared", "required", "alias"}
+    return (
+        roles[0] == roles[1]
+        and then.model_dump(include=same) == now.model_dump(include=same)
+        and old.line in (None, now.line)
+        and (then.role != "lookup" or old.keys_digest == new.keys_digest)
+        and all(each in now.parent_fields + now.other_fields for each in then.fields_named(old.parent_columns))
+    )
+
+
+def _found_across_tables(profile: Profile) -> set[tuple[object, ...]]:
+    """Return what was found to tie a table to its parents, apart from figures that vary from day to day."""
+    found: set[tuple[object, ...]] = set()
+    for link in profile.links:
+        reference = link.reference
+        facts = [reference.has_subject, reference.is_unique, *(each.name for each in link.aggregates)]
+        facts += [f"{each.own} {each.theirs}" for each in link.agreements if each.is_certain]
+        found.update((reference.identity, fact) for fact in facts)
+    return found
 
 
 def _append_only_keys(profile: Profile) -> set[str]:
@@ -89,7 +117,11 @@ def _model_settings(table: TableConfig, seed: int) -> dict[str, Any]:
         include=set(TableSettings.model_fields), exclude={"model": {"device", "threads"}}, exclude_defaults=True
     )
     window = table.window and (table.window.column, table.window.timezone)
-    return {key: value for key, value in settings.items() if value} | {"seed": seed, "window": window}
+    return {key: value for key, value in settings.items() if value} | {
+        "seed": seed,
+        "window": window,
+        "where": table.where,
+    }
 
 
 def _why_stale(model: StoragePath, run: Run, profile: Profile) -> str | None:
@@ -97,5 +129,10 @@ def _why_stale(model: StoragePath, run: Run, profile: Profile) -> str | None:
     settings, provenance = run.settings, Provenance.read(model / PROVENANCE)
     if (age := (run.spec.date - provenance.date).days) > settings.max_model_age_days:
         return f"the current model is {age} days old, and max_model_age_days is {settings.max_model_age_days}"
-    drift = find_drift(ModelCard.of(model).profile, profile, settings, settings.drift)
+    if provenance.left_out != run.spec.left_out:
+        return "where leaves out other rows than when the current model was trained"
+    trained_on = ModelCard.of(model).profile
+    if _found_across_tables(trained_on) != _found_across_tables(profile):
+        return "the table is tied to its parents in other ways than the current model knows"
+    drift = find_drift(trained_on, profile, settings, settings.drift)
     return drift and f"drift: {drift}"

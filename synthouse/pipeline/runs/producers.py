@@ -21,6 +21,7 @@ class ModelChoice(Document):
 
     model: PathField | None  # None to train one
     reason: str
+    is_made_up: bool = False  # the table is too small to learn from, so it has no sample
 
 
 class Lineage(NamedTuple):
@@ -86,6 +87,8 @@ class RunModel(Producer):
         return ModelCard.of(self.path)
 
     def needs(self, stage: str) -> bool:
+        if stage == "sample":
+            return not self.choice().is_made_up
         return stage != "train" or self.is_new
 
     def schema(self) -> pa.Schema:

@@ -18,6 +18,7 @@ class Provenance(Document):
     date: datetime.date
     seed: int
     settings: TableConfig
+    left_out: str | None = None  # as in `RunSpec`
     outcome: Outcome
     privacy: list[Figure]  # later batches inherit these, because the training rows are deleted
 

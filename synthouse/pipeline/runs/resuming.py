@@ -1,9 +1,11 @@
 """Sets up a run's folder, and decides which stages of an earlier try of the same run can be kept."""
 
 import sys
+from contextlib import suppress
 
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.runs.failures import writing_to
+from synthouse.pipeline.runs.folder import RunFolder
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
 from synthouse.pipeline.stages import STAGES
@@ -12,8 +14,19 @@ from synthouse.synth.storage.migrations import FIRST_SAFE_FORMAT
 from synthouse.synth.storage.paths import StoragePath
 
 
+def create(workdir: StoragePath, spec: RunSpec) -> None:
+    """Write the spec of a run that is new, or whose relatives are. Any other keeps its spec for `create_or_resume`."""
+    folder = RunFolder.of(workdir, spec.table, spec.id)
+    with writing_to(workdir), suppress(InputError):  # a damaged spec is replaced by `create_or_resume`
+        folder.path.mkdir(parents=True, exist_ok=True)
+        if not folder.spec.exists():
+            spec.write(folder.spec)
+        elif (earlier := RunSpec.read(folder.spec)).relatives != spec.relatives:
+            earlier.replace(relatives=spec.relatives).write(folder.spec)
+
+
 def create_or_resume(workdir: StoragePath, spec: RunSpec, datasets: dict[str, Dataset]) -> Run:
-    """Write the spec and the pinned sources to the run's folder. `datasets` are the table's and its ancestors'."""
+    """Write the spec and the pinned sources to the run's folder. `datasets` are its own and those that it needs."""
     run = Run.of(workdir, spec)
     with writing_to(workdir):
         run.folder.path.mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,11 @@ import datetime
 from contextlib import suppress
 
 from synthouse.pipeline.config.warehouse import Config
+from synthouse.pipeline.runs.filtering import filtered_folder
 from synthouse.pipeline.runs.folder import RunFolder
 from synthouse.pipeline.runs.run import list_runs
 from synthouse.pipeline.sources import source_of
+from synthouse.pipeline.sources.extracted import remove_folders_older
 from synthouse.pipeline.targets import target_of
 from synthouse.pipeline.targets.group_commit import finish_group_commit
 from synthouse.synth.errors import SynthouseError
@@ -25,6 +27,7 @@ def delete_expired(config: Config, name: str) -> list[StoragePath]:
     keep_rows_since = now - datetime.timedelta(hours=retention.sample_hours)
     finish_group_commit(config.workdir)  # first, because it needs staged batches that might be deleted below
     source_of(config.tables[name]).release_older(keep_rows_since)
+    remove_folders_older(filtered_folder(config.workdir, name), keep_rows_since)
     runs = list_runs(config.workdir, name)
     for run in runs:
         if run.folder.private.exists() and run.folder.last_active < keep_rows_since and not run.lock.is_held:

@@ -1,9 +1,10 @@
-"""`Run` is a stage's view of its run: the spec, the folder, the state of the stages, the target and the parents."""
+"""`Run` is a stage's view of its run: the spec, the folder, the state of the stages, the target and its relatives."""
 
 from contextlib import suppress
 from functools import cached_property
 
 from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.runs.filtering import filtered_folder
 from synthouse.pipeline.runs.folder import RunFolder
 from synthouse.pipeline.runs.lock import RunLock
 from synthouse.pipeline.runs.producers import GivenModel, Producer, RunModel, SourceCopy
@@ -39,39 +40,50 @@ class Run:
         return Run(RunFolder.of(workdir, spec.table, spec.id).path, spec)
 
     @cached_property
-    def parents(self) -> dict[str, "Run"]:
-        """The runs of the tables that this one refers to. An old run's parents may have expired, and are left out."""
-        folders = {name: RunFolder.of(self.folder.workdir, name, run_id) for name, run_id in self.spec.parents.items()}
+    def relatives(self) -> dict[str, "Run"]:
+        """The runs of the tables that this one refers to, and of its children. Those that expired are left out."""
+        ids = self.spec.parents | self.spec.relatives
+        folders = {name: RunFolder.of(self.folder.workdir, name, run_id) for name, run_id in ids.items()}
         return {name: Run(folder.path) for name, folder in folders.items() if folder.spec.exists()}
 
-    def parent(self, table: str) -> "Run":
-        if table not in self.parents:
-            raise SynthouseError(f"The run of its parent {table} has expired. Run again from the first task.")
-        return self.parents[table]
+    def relative(self, table: str) -> "Run":
+        if table == self.spec.table:
+            return self
+        if table not in self.relatives:
+            raise SynthouseError(
+                f"The run of {table}, which {self.spec.table} needs, has expired. Run again from the first task."
+            )
+        return self.relatives[table]
 
     @property
     def is_published(self) -> bool:
-        """Whether the target holds this run's batch, and that batch still joins with its published ancestors."""
+        """Whether the target holds this run's batch, and that batch still fits the published tables that it is tied to.
+
+        Those are its ancestors, and the tables from which it was completed.
+        """
         pending, seen = [self], {self.spec.table}
         while pending:
             run = pending.pop()
             manifest = run.target.manifest()
             if manifest is None or not run.target.holds_run(run.spec.id):
                 return False
-            for name in run.parents.keys() & run.spec.tied_parents:
-                if run.parents[name].target.batch() != manifest.builds_on.get(name):
+            completed_from = run.spec.relatives.keys() & manifest.builds_on.keys() & run.relatives.keys()
+            completed_from = {name for name in completed_from if not run.relatives[name].spec.append_only}
+            for name in run.relatives.keys() & {*run.spec.tied_parents, *completed_from}:
+                if run.relatives[name].target.batch() != manifest.builds_on.get(name):
                     return False
                 if name not in seen:
                     seen.add(name)
-                    pending.append(run.parents[name])
+                    pending.append(run.relatives[name])
         return True
 
     def builds_on(self) -> dict[str, str | None]:
         """Return the batches that a batch generated now would depend on, as in `StagedBatch.builds_on`."""
         own = {self.spec.table: self.spec.replaces} if self.spec.published_rows else {}
-        return own | {name: self.parent(name)._batch_name() for name in self.spec.parents}
+        return own | {name: self.relative(name).batch_name() for name in self.spec.parents}
 
-    def _batch_name(self) -> str | None:
+    def batch_name(self) -> str | None:
+        """Return the name of this run's published or staged batch, or None if it has neither."""
         if self.is_published:
             return self.target.batch()
         return self.stages.staged_batch().name if self.stages.is_finished("generate") else None
@@ -79,12 +91,12 @@ class Run:
     @property
     def rows(self) -> int:
         """The number of rows in the batch. Before the generate stage, it may be an estimate."""
-        if (self.spec.follows_parent or self.spec.append_only) and self.stages.is_marked("generate"):
-            return BatchPlan.read(self.stages.result("generate") / "plan.json").rows
+        if self.stages.is_marked("generate") and (plan := self.stages.result("generate") / "plan.json").exists():
+            return BatchPlan.read(plan).rows - self.batch().left_out
         return self.spec.rows_to_generate
 
     def dataset(self, table: str | None = None) -> Dataset:
-        """Return the source as it was pinned when the run began, or the source of one of the table's ancestors."""
+        """Return the source as it was pinned when the run began, or that of a table that this one refers to."""
         return Dataset.read(self.folder.dataset(None if table == self.spec.table else table))
 
     def profile(self) -> Profile:
@@ -94,8 +106,21 @@ class Run:
     def batch(self) -> StagedBatch:
         return StagedBatch.read(self.stages.result("generate") / "batch.json")
 
+    def replace_batch(self, batch: StagedBatch) -> None:
+        """Make other files in the staging folder the run's batch, and delete those that they replace."""
+        replaced = {file.path for file in self.batch().files} - {file.path for file in batch.files}
+        self.stages.reset("audit")
+        batch.write(self.stages.result("generate") / "batch.json")
+        for path in replaced:
+            (self.stages.staged_batch() / path).unlink(missing_ok=True)
+
     def verdict(self) -> Verdict:
         return Verdict.read(self.stages.result("audit") / "verdict.json")
+
+    def release_source(self) -> None:
+        """Delete the copies of the source that the extract and filter stages made."""
+        self.plan.source.release(self.spec.date)
+        remove_tree(filtered_folder(self.folder.workdir, self.spec.table, self.spec.date))
 
     def clean_up(self) -> None:
         """Delete the real rows and any staged batch, once the run has published or has expired."""

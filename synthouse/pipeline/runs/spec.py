@@ -4,7 +4,8 @@ import datetime
 
 from synthouse.pipeline.config.sections import RetentionConfig
 from synthouse.pipeline.config.table import TableConfig
-from synthouse.synth.relational.link import Reference
+from synthouse.synth.relational.aggregates import Aggregate
+from synthouse.synth.relational.reference import Reference
 from synthouse.synth.seeds import derive
 from synthouse.synth.storage.documents import ArrowField, Document
 from synthouse.synth.storage.paths import PathField
@@ -32,9 +33,15 @@ class RunSpec(Document):
     parents: dict[str, str] = {}  # the id of each parent table's run  # noqa: RUF012
     # The parents whose next batch would leave this run's rows with keys that no longer join.
     tied_parents: list[str] = []  # noqa: RUF012
+    # The ids of the runs of its children, and of the tables that it refers to without depending on their batches.
+    relatives: dict[str, str] = {}  # noqa: RUF012
+    aggregates: list[Aggregate] = []  # the declared ones, in the order of evaluation  # noqa: RUF012
+    may_be_made_up: bool = False  # if the table is too small to learn from
+    left_out: str | None = None  # a salted hash of the rows that a `where` left out, unless its table is windowed
     parent_scale: float = 1  # the `scale` of the main parent's run
     append_only: bool = False
     published_rows: int = 0  # for an append-only table, the rows that were published before this run
+    skipped_rows: int = 0  # and the rows that those runs left out, whose keys stay unused
 
     @property
     def main_reference(self) -> Reference | None:
@@ -58,14 +65,14 @@ class RunSpec(Document):
     def rows_to_generate(self) -> int:
         """How many rows the batch should have. It is an estimate if the table follows its parent.
 
-        It is at least 1, because an append-only table may already hold all the rows that are expected of it.
+        An append-only table gets one even if it already holds all the rows that are expected of it.
         """
-        return max(1, self.expected_rows - self.published_rows)
+        return max(min(1, self.expected_rows), self.expected_rows - self.published_rows - self.skipped_rows)
 
     @property
     def scale(self) -> float:
         """The twin's rows for each row of the source."""
-        return self.expected_rows / (self.date_rows or self.source_rows)
+        return self.expected_rows / (self.date_rows or self.source_rows) if self.source_rows else 1
 
     @property
     def model_seed(self) -> int:

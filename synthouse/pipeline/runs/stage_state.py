@@ -69,7 +69,7 @@ class StageState:
     def attempt(self, stage: str) -> Iterator[StoragePath]:
         """Yield a new folder. It becomes the stage's result if the block succeeds, and is deleted otherwise."""
         if stage == "generate":
-            self.reset("audit")  # that verdict was about other files
+            self.reset("complete", "audit")  # they were about other files
             self.delete_staged_batches()  # the batch of a killed attempt may be what filled the disk
         attempt, started = self.folder.attempts(stage) / uuid.uuid4().hex[:12], time.monotonic()
         try:

@@ -1,30 +1,34 @@
 """Begins runs: pins each table's source, checks it against the config and the target, and writes the run's spec."""
 
 import datetime
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
+from synthouse.pipeline.runs.filtering import RESULT, FilteredRows, filtered_folder, where_digest
 from synthouse.pipeline.runs.ids import config_hash, salted
 from synthouse.pipeline.runs.provenance import Provenance
-from synthouse.pipeline.runs.resuming import create_or_resume
+from synthouse.pipeline.runs.resuming import create, create_or_resume
 from synthouse.pipeline.runs.retention import delete_expired
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
 from synthouse.pipeline.runs.upgrade_warnings import older_model_warning, upgrade_warnings
 from synthouse.pipeline.schema.changes import differences
 from synthouse.pipeline.sources import source_of
-from synthouse.pipeline.tables.binding import bind_table
+from synthouse.pipeline.sources.window import no_rows_error
+from synthouse.pipeline.tables.binding import bind_tables, lacking
 from synthouse.pipeline.tables.bound_table import BoundTable
 from synthouse.pipeline.tables.evolution import allowed_fields
-from synthouse.pipeline.tables.plans import TablePlan, date_folder_of, plan_of
+from synthouse.pipeline.tables.plans import PinnedInput, TablePlan, date_folder_of, plan_of
+from synthouse.pipeline.tables.row_filters import filtering_tables
 from synthouse.pipeline.targets import Target, target_of, target_schema
 from synthouse.synth.errors import InputError, Skipped
 from synthouse.synth.model.card import ModelCard
 from synthouse.synth.storage.digests import digest
+from synthouse.synth.storage.paths import remove_tree
 
 
 @dataclass(frozen=True)
@@ -40,75 +44,120 @@ class RunOptions:
 class GroupRuns:
     """The runs of a group of tables, parents first."""
 
-    runs: dict[str, Run] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)  # why each of the other tables has no run
+    runs: dict[str, Run]
+    skipped: dict[str, str]  # why each of the other tables has no run
 
 
 def begin_group(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
     """Create or resume a run for each table of a group. `dates` lists the tables, parents first."""
-    starter = _GroupStarter(config, options)
-    for name, date in dates.items():
-        starter.begin(name, date)
-    if all(run.is_published for run in starter.group.runs.values()):
+    group = _GroupStarter(config, dates, options).begin()
+    if all(run.is_published for run in group.runs.values()):
         for name, date in dates.items():
             source_of(config.tables[name]).release(date)
-    return starter.group
+            remove_tree(filtered_folder(config.workdir, name, date))
+    return group
 
 
 class _GroupStarter:
-    def __init__(self, config: Config, options: RunOptions) -> None:
-        self.config, self.options = config, options
-        self.group = GroupRuns()
-        self._bound: dict[str, BoundTable] = {}
+    def __init__(self, config: Config, dates: dict[str, datetime.date], options: RunOptions) -> None:
+        self.config, self.dates, self.options = config, dates, options
+        self._plans: dict[str, TablePlan] = {}
+        self._inputs: dict[str, PinnedInput] = {}
+        self._targets: dict[str, Target] = {}
+        self._filtered: dict[str, FilteredRows] = {}
+        self._specs: dict[str, RunSpec] = {}
 
-    def begin(self, name: str, date: datetime.date) -> None:
-        delete_expired(self.config, name)
-        table = self.config.tables[name].with_overrides(self.options.rows, self.options.rebalance)
-        try:
-            if absent := self.group.skipped.keys() & set(table.parents):
-                raise Skipped(f"Its parent {min(absent)} is skipped.")
-            spec = self._spec(plan_of(name, table, name in self.config.referenced_by_dates), date)
-        except Skipped as reason:
-            self.group.skipped[name] = str(reason)
-            return
-        datasets = {each: self._bound[each].dataset for each in (name, *self.config.graph.ancestors(name))}
-        self.group.runs[name] = create_or_resume(self.config.workdir, spec, datasets)
+    def begin(self) -> GroupRuns:
+        config, graph, skipped = self.config, self.config.graph, dict[str, str]()
+        for name in self.dates:
+            delete_expired(config, name)
+            try:
+                if absent := skipped.keys() & set(graph.parents[name]):
+                    raise Skipped(f"Its parent {min(absent)} is skipped.")
+                self._pin(name)
+            except Skipped as reason:
+                skipped[name] = str(reason)
+        skipped |= {
+            name: f"It needs {other}, which is skipped." for name, other in lacking(config, self._inputs).items()
+        }
+        names = [name for name in self.dates if name not in skipped]
+        bound = bind_tables(config, {name: self._plans[name].table for name in names}, self._inputs)
+        for name in names:
+            self._specs[name] = self._spec(name, bound[name])
+        specs = {name: self._with_relatives(spec) for name, spec in self._specs.items()}
+        for spec in specs.values():  # whether a run is published can depend on the runs after it
+            create(config.workdir, spec)
+        runs = {}
+        for name, spec in specs.items():
+            datasets = {each: bound[each].dataset for each in (name, *graph.referred_by([name]))}
+            runs[name] = create_or_resume(config.workdir, spec, datasets)
+        return GroupRuns(runs, skipped)
 
-    def _spec(self, plan: TablePlan, date: datetime.date) -> RunSpec:
-        pinned = plan.pin(date)
-        target = _writable_target(plan.table, date_folder_of(pinned.date_column, date), self.options.overwrite)
-        fields = allowed_fields(target.source_fields(date), pinned.fields, plan.table)
-        bound = self._bound[plan.name] = bind_table(plan.name, plan.table, pinned, fields, self._bound)
-        parents = {reference.table: self.group.runs[reference.table] for reference in bound.references}
-        main = next((parents[each.table] for each in bound.references if each.role == "main"), None)
+    def _pin(self, name: str) -> None:
+        config, date = self.config, self.dates[name]
+        table = config.tables[name].with_overrides(self.options.rows, self.options.rebalance)
+        plan = self._plans[name] = plan_of(name, table, name in config.referenced_by_dates)
+        pinned = plan.pin(date, config.allows_small_tables)
+        if filtering_tables(config, name):
+            kept = self._filtered[name] = FilteredRows.read(filtered_folder(config.workdir, name, date) / RESULT)
+            pinned = replace(pinned, dataset=kept.dataset, date_rows=kept.date_rows)
+            if table.window and not kept.date_rows:
+                raise no_rows_error(table.window, f"No row of {name} is left for {date} once where is applied")
+            if table.where and not kept.dataset.rows and filtering_tables(config, name) == [name]:
+                raise InputError(f"tables.{name}.where: no row of the source meets it.")
+        target = _writable_target(table, date_folder_of(pinned.date_column, date), self.options.overwrite)
+        fields = allowed_fields(target.source_fields(date), pinned.fields, table)
+        self._inputs[name], self._targets[name] = replace(pinned, dataset=pinned.dataset.select_fields(fields)), target
+
+    def _spec(self, name: str, bound: BoundTable) -> RunSpec:
+        plan, pinned, target, date = self._plans[name], self._inputs[name], self._targets[name], self.dates[name]
+        generated_from = [] if plan.table.is_copied else [x for x in bound.references if x.is_to_earlier_table]
+        parents = {each.table: self._specs[each.table] for each in generated_from}
+        main = next((parents[each.table] for each in generated_from if each.role == "main"), None)
+        settings = bound.settings.model_copy(update={"where": where_digest(self.config, name)})
         spec = RunSpec(
             id="",
-            table=plan.name,
+            table=name,
             date=date,
             seed=self.config.seed,
-            config_hash=config_hash(self.config.seed, bound.settings),
-            settings=bound.settings,
+            config_hash=config_hash(self.config.seed, settings),
+            settings=settings,
             source_rows=bound.dataset.rows,
-            source_fields=fields,
+            source_fields=[each for each in pinned.fields if each.name in bound.dataset.arrow_schema.names],
             date_rows=pinned.date_rows,
             date_folder=target.date_folder,
             retention=self.config.retention,
             overwrite=self.options.overwrite,
             replaces=target.batch(),
             references=bound.references,
-            parents={name: parent.spec.id for name, parent in parents.items()},
-            tied_parents=[name for name, parent in parents.items() if plan.is_tied_to(parent.plan)],
-            parent_scale=main.spec.scale if main else 1,
+            parents={other: parent.id for other, parent in parents.items()},
+            tied_parents=[other for other in parents if plan.is_tied_to(self._plans[other])],
+            aggregates=bound.aggregates,
+            may_be_made_up=self.config.allows_small_tables,
+            left_out=self._left_out(name),
+            parent_scale=main.scale if main else 1,
             append_only=plan.is_append_only,
         )
         ignored_columns = [each.name for each in pinned.fields if each.name not in bound.dataset.arrow_schema.names]
-        parent_ids = [parent.spec.id for parent in parents.values() if plan.depends_on(parent.plan)]
-        content = plan.source.fingerprint(bound.dataset, date)
-        inputs = digest(plan.name, spec.config_hash, content, *ignored_columns, *parent_ids)
+        parent_ids = [parent.id for other, parent in parents.items() if plan.depends_on(self._plans[other])]
+        kept = self._filtered.get(name)
+        content = kept.inputs if kept else plan.source.fingerprint(bound.dataset, date)
+        inputs = digest(name, spec.config_hash, content, *ignored_columns, *parent_ids)
         spec = self._with_id(spec, plan.run_id_prefix(date), inputs)
         if plan.is_append_only:
-            spec = _appending(spec, target, bound.output, main)
+            spec = _appending(spec, target, bound.output, Run.of(self.config.workdir, main) if main else None)
         return spec.replace(warnings=[*pinned.warnings, *upgrade_warnings(plan, target, spec)])
+
+    def _left_out(self, name: str) -> str | None:
+        """A windowed table's `where` leaves out other rows every day, so it would not show a withdrawn consent."""
+        tables = [each for each in filtering_tables(self.config, name) if not self._plans[each].is_windowed]
+        hashes = [self._filtered[each].left_out for each in tables]
+        return salted(self.config.workdir, name, digest(*hashes)) if hashes else None
+
+    def _with_relatives(self, spec: RunSpec) -> RunSpec:
+        names = {*self.config.graph.children[spec.table], *(each.table for each in spec.references)}
+        names = (names & self._specs.keys()) - {spec.table, *spec.parents}
+        return spec.replace(relatives={name: self._specs[name].id for name in sorted(names)})
 
     def _with_id(self, spec: RunSpec, prefix: str, inputs: str) -> RunSpec:
         """Ids had no salt before format 4, so an older batch counts as outdated, unless `retrain` is never."""
@@ -121,7 +170,8 @@ class _GroupStarter:
 def _appending(spec: RunSpec, target: Target, output: pa.Schema, main_parent: Run | None) -> RunSpec:
     """Make a run add to an append-only table's rows. With nothing to add, it takes the id of the published run."""
     published = target.manifest()
-    if not (published and published.append_only) or (main_parent and not main_parent.spec.published_rows):
+    is_under_new_rows = main_parent and not main_parent.spec.published_rows
+    if not (published and published.append_only and published.rows) or is_under_new_rows:
         return spec  # the table is made whole, for the first time or under a parent that is
     changes = differences(published.columns, target_schema(output, spec.settings))
     if published.partition_by != spec.settings.partitions:
@@ -133,8 +183,10 @@ def _appending(spec: RunSpec, target: Target, output: pa.Schema, main_parent: Ru
             f"{spec.table} is append-only, because published dates refer to it, but {'; '.join(changes)}. "
             "Undo that, or give it and the tables that refer to it new targets."
         )
-    is_complete = main_parent.is_published if main_parent else spec.expected_rows <= published.rows
-    return spec.replace(id=published.run if is_complete else spec.id, published_rows=published.rows)
+    is_complete = main_parent.is_published if main_parent else spec.expected_rows <= published.rows + published.left_out
+    return spec.replace(
+        id=published.run if is_complete else spec.id, published_rows=published.rows, skipped_rows=published.left_out
+    )
 
 
 def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Run:

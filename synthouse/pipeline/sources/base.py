@@ -12,6 +12,7 @@ from synthouse.pipeline.config.table import TableConfig, WindowConfig
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import pin_dataset
 from synthouse.pipeline.sources.window import Window, pin_window
+from synthouse.synth.errors import InputError
 from synthouse.synth.storage.paths import StoragePath
 
 
@@ -29,9 +30,12 @@ class Source(ABC):
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
         """Return text that changes whenever the pinned rows do. It becomes part of the run's id."""
 
-    def pin(self, date: datetime.date) -> Dataset:
-        """List all files of the table. Raises `InputError` if it has no rows."""
-        return pin_dataset(self.locate(date))
+    def pin(self, date: datetime.date, may_be_empty: bool = False) -> Dataset:
+        """List all files of the table. Raises `InputError` if it has no rows, unless it `may_be_empty`."""
+        dataset = pin_dataset(self.locate(date), may_be_empty=True)
+        if not (dataset.rows or may_be_empty):
+            raise InputError(f"The source {self.table.origin} has no rows.")
+        return dataset
 
     def pin_window(self, window: WindowConfig, date: datetime.date) -> Window:
         """List the row groups of one date and its look-back."""

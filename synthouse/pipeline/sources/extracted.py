@@ -8,7 +8,6 @@ import datetime
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.sources.base import Source
-from synthouse.synth.errors import InputError
 from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.paths import PathField, StoragePath, file_info, file_sizes, remove_tree
 
@@ -36,20 +35,20 @@ class ExtractedSource(Source):
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
         return self.snapshot(date).digest
 
-    def pin(self, date: datetime.date) -> Dataset:
-        if not any(self.locate(date).iterdir()):
-            raise InputError(f"The source {self.table.origin} has no rows.")
-        return super().pin(date)
-
     def release(self, date: datetime.date) -> None:
         remove_tree(self.date_folder(date))
 
     def release_older(self, moment: datetime.datetime) -> None:
-        folders: list[StoragePath] = list(self.table.source.glob("*"))
-        for folder in folders:
-            written_ns = [file_info(folder / name).mtime_ns or 0 for name in file_sizes(folder)]
-            if written_ns and max(written_ns) < moment.timestamp() * 1e9:
-                remove_tree(folder)
+        remove_folders_older(self.table.source, moment)
+
+
+def remove_folders_older(parent: StoragePath, moment: datetime.datetime) -> None:
+    """Delete the folders in `parent` whose files were all written before this moment."""
+    folders: list[StoragePath] = list(parent.glob("*"))
+    for folder in folders:
+        written_ns = [file_info(folder / name).mtime_ns or 0 for name in file_sizes(folder)]
+        if written_ns and max(written_ns) < moment.timestamp() * 1e9:
+            remove_tree(folder)
 
 
 def parse_extract_arguments(arguments: list[str]) -> tuple[ExtractedSource, datetime.date]:

@@ -79,13 +79,13 @@ def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> 
 
     root, names = list_files(path, is_wanted)
     if marker := missing_marker(path, window, date):
-        raise _no_rows(window, f"{date} is not ready: {marker} does not exist")
+        raise no_rows_error(window, f"{date} is not ready: {marker} does not exist")
     with ThreadPoolExecutor(8) as threads:
         counted = list(threads.map(lambda name: _count_file(root, name, window, days), names))
     counted = [each for each in counted if each.rows_by_day]
     own = [(each.file, each.schema) for each in counted if each.rows_by_day[last]]
     if not own:
-        raise _no_rows(window, f"The source {path} has no rows for {date}")
+        raise no_rows_error(window, f"The source {path} has no rows for {date}")
     own_source, source = merge_footers(root, own), merge_footers(root, [(each.file, each.schema) for each in counted])
     source = source.select_fields(own_source.fields)  # a column that only earlier dates have was dropped
     rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
@@ -112,7 +112,8 @@ def _date_column(schema: pa.Schema, window: WindowConfig, where: StoragePath) ->
     return DateColumn(column=window.column, zone=window.timezone or getattr(type, "tz", None))
 
 
-def _no_rows(window: WindowConfig, reason: str) -> Exception:
+def no_rows_error(window: WindowConfig, reason: str) -> Exception:
+    """Return what `on_empty` asks to be raised for a date without rows."""
     if window.on_empty == "skip":
         return Skipped(f"{reason}.")
     return InputError(f"{reason}. To pass over such dates, set window.on_empty: skip.")

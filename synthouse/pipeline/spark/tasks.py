@@ -96,6 +96,8 @@ def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
 
 def gather(spark: SparkSession, items: Sequence[Item], task: Callable[[Item], list[Part]]) -> list[Part]:
     """Run `task` on each item, and concatenate the lists that it returns. They go to the driver, so keep them short."""
+    if not items:
+        return []
     return map_reduce(spark, items, lambda item: [task(item)], lambda _, lists: [x for each in lists for x in each])[0]
 
 

@@ -1,68 +1,112 @@
-"""Checks a table's config against the columns of its source, and fills in the defaults that depend on them.
+"""Checks a config's tables against the columns of their sources, and fills in the defaults that depend on them.
 
 Everything that can be refused without reading a row is refused here, before Spark starts.
 """
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-import pyarrow as pa
-
+from synthouse.pipeline.config.defaults import without_unfit_defaults
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
-from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.tables.bound_table import BoundTable
 from synthouse.pipeline.tables.evolution import allowed_fields
+from synthouse.pipeline.tables.foreign_keys import ForeignKeys
+from synthouse.pipeline.tables.key_columns import with_common_values, with_natural_keys
 from synthouse.pipeline.tables.plans import PinnedInput, date_folder_of, plan_table
-from synthouse.pipeline.tables.references import references_of
+from synthouse.pipeline.tables.references import ReferenceResolver
+from synthouse.pipeline.tables.related_sql import RelatedSql, children_named
+from synthouse.pipeline.tables.row_filters import where_of
+from synthouse.pipeline.tables.sizes import expected_rows, with_needed_rows
+from synthouse.pipeline.tables.subject_tables import subject_tables
 from synthouse.pipeline.targets import target_of, target_schema
+from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.columns.key import check_key_capacity
 from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.window.date_column import DateColumn
 
 
-def bind_table(
-    name: str, table: TableConfig, pinned: PinnedInput, fields: list[pa.Field], parents: Mapping[str, BoundTable]
-) -> BoundTable:
-    """Bind a table to these columns of its source. `parents` must hold the tables that it refers to."""
-    dataset, date_column = pinned.dataset.select_fields(fields), pinned.date_column
-    table = table.model_copy(update={"partition_by": _partition_columns(table, dataset, date_column)})
-    bound = BoundTable(table, dataset, references_of(name, table, dataset, parents))
-    target_schema(bound.output, table)  # raises for a type that the target lacks
-    if table.is_copied:
-        _check_copy(bound)
-    else:
-        _check_modelled(bound, pinned)
+def bind_tables(
+    config: Config, tables: Mapping[str, TableConfig], inputs: Mapping[str, PinnedInput]
+) -> dict[str, BoundTable]:
+    """Bind some tables of a config to the datasets in `inputs`.
+
+    `tables` come parents first, with the options of a run applied, and include all that they need (see `lacking`).
+    """
+    schemas = {name: inputs[name].dataset.arrow_schema for name in tables}
+    rows = {name: inputs[name].dataset.rows for name in tables}
+    keys = ForeignKeys(
+        config.graph, {name: _with_columns(config, tables[name], inputs[name]) for name in tables}, schemas
+    )
+    sql, subjects = RelatedSql(keys, {name: plan_table(config, name) for name in tables}), subject_tables(keys, rows)
+    resolver = ReferenceResolver(keys, sql, rows, subjects)
+    references = {name: resolver.references_of(name) for name in tables}
+    settings = with_needed_rows(with_common_values(keys, references), references, inputs)
+    sizes, bound = expected_rows(settings, references, inputs), {}
+    for name, table in settings.items():
+        bound[name] = BoundTable(
+            table, inputs[name].dataset, references[name], sql.aggregates[name], subjects[name], sizes[name]
+        )
+        target_schema(bound[name].output, table)  # raises for a type that the target lacks
+        if table.is_copied:
+            _check_copy(bound[name])
+        else:
+            _check_modelled(bound[name], inputs[name])
     return bound
+
+
+def lacking(config: Config, present: Collection[str]) -> dict[str, str]:
+    """Return those of these tables that cannot be made without one that is absent, each with such a table.
+
+    A table needs those that it refers to, and the children from which it derives a column.
+    """
+    graph, found = config.graph, dict[str, str]()
+    needs = {name: {*graph.parents[name], *graph.deferred[name]} for name in present}
+    for name in present:
+        for sql in filter(None, (column.derive for column in config.tables[name].columns.values())):
+            needs[name] |= children_named(sql, graph.children[name])
+    while new := {name: min(absent) for name in needs if (absent := needs[name] - needs.keys())}:
+        found |= new
+        needs = {name: each for name, each in needs.items() if name not in new}
+    return found
 
 
 def check_tables(config: Config, today: datetime.date) -> dict[str, BoundTable]:
     """Check every table as a run would, but write nothing, and return the tables that could be checked.
 
-    A source that only Spark can read is left out, and so are the tables that refer to it.
+    A source that only Spark can read is left out, and so are the tables that need it. The sources are taken whole,
+    because applying a `where` would mean reading rows.
     """
-    checked: dict[str, BoundTable] = {}
-    for name, table in config.tables.items():
+    readable = [name for name in config.tables if not plan_table(config, name).source.needs_extract]
+    inputs, unchecked = {}, lacking(config, readable)
+    for name in (name for name in readable if name not in unchecked):
         plan = plan_table(config, name)
-        if plan.source.needs_extract or any(parent not in checked for parent in table.parents):
-            continue
         date = plan.default_date(today)
-        pinned = plan.preview(date)
-        target = target_of(table, date_folder_of(pinned.date_column, date))
+        pinned = plan.preview(date, config.allows_small_tables)
+        where_of(name, plan.table, pinned.dataset.fields)
+        target = target_of(plan.table, date_folder_of(pinned.date_column, date))
         target.check(overwrite=False)
         # The files of all dates were listed, so a windowed table's columns need not be those of any one date.
         published = None if plan.is_windowed else target.source_fields(date)
-        checked[name] = bind_table(name, table, pinned, allowed_fields(published, pinned.fields, table), checked)
-    return checked
+        fields = allowed_fields(published, pinned.fields, plan.table)
+        inputs[name] = replace(pinned, dataset=pinned.dataset.select_fields(fields))
+    return bind_tables(config, {name: config.tables[name] for name in inputs}, inputs)
 
 
-def _partition_columns(table: TableConfig, dataset: Dataset, date_column: DateColumn | None) -> list[str]:
+def _with_columns(config: Config, table: TableConfig, pinned: PinnedInput) -> TableConfig:
+    """Return a table's settings, with what depends on the columns of its source filled in."""
+    dataset, date_column = pinned.dataset, pinned.date_column
+    table = without_unfit_defaults(table, config.defaults, set(flat_names(dataset.fields)))
     partitions = table.partition_by
     if partitions is None:
-        partitions = [name for name in dataset.partition_by if table.column(name).kind != "drop"]
+        generated = [key for key in table.references if not config.tables[key.table].is_copied]
+        made_up = {name for key in generated for name in key.columns}
+        partitions = [
+            name for name in dataset.partition_by if table.column(name).kind != "drop" and name not in made_up
+        ]
     if date_column and date_column.format:
-        return [name for name in partitions if name != date_column.column]  # it names the date's own folder
-    return partitions
+        partitions = [name for name in partitions if name != date_column.column]  # it names the date's own folder
+    return with_natural_keys(table.model_copy(update={"partition_by": partitions}), dataset.arrow_schema)
 
 
 def _check_copy(bound: BoundTable) -> None:
@@ -75,10 +119,9 @@ def _check_copy(bound: BoundTable) -> None:
 
 def _check_modelled(bound: BoundTable, pinned: PinnedInput) -> None:
     table, flat, date_column = bound.settings, bound.selection.flat, pinned.date_column
-    rows = table.output_rows(pinned.date_rows or bound.dataset.rows)
     for column in flat:
         if table.column(column.name).kind == "key":
-            check_key_capacity(column, rows, is_windowed=date_column is not None)
+            check_key_capacity(column, bound.expected_rows, is_windowed=date_column is not None)
     _check_names("drift.ignore", table.drift.ignore, flat.names)
     if date_column and not date_column.format:
         [folder] = date_column.partition(datetime.date.min)

@@ -34,6 +34,11 @@ class PinnedInput:
     date_column: DateColumn | None = None
     warnings: tuple[str, ...] = ()
 
+    @property
+    def rows(self) -> int:
+        """The number of rows from which the twin's size follows."""
+        return self.date_rows or self.dataset.rows
+
 
 class TablePlan:
     """The ordinary plan: every run learns from the whole source, and its batch replaces the whole table."""
@@ -55,14 +60,14 @@ class TablePlan:
         """Return the date of a run that was given none."""
         return today
 
-    def pin(self, date: datetime.date) -> PinnedInput:
-        """List the real rows for a run. Raises `Skipped` if there are none and the config allows that."""
-        dataset = self.source.pin(date)
+    def pin(self, date: datetime.date, may_be_empty: bool) -> PinnedInput:
+        """List the real rows for a run. Raises `Skipped` if its date has none and the config allows that."""
+        dataset = self.source.pin(date, may_be_empty)
         return PinnedInput(dataset, dataset.fields)
 
-    def preview(self, date: datetime.date) -> PinnedInput:
+    def preview(self, date: datetime.date, may_be_empty: bool) -> PinnedInput:
         """List the source for `synthouse validate`, which must not fail because one date has no rows."""
-        return self.pin(date)
+        return self.pin(date, may_be_empty)
 
     def run_id_prefix(self, date: datetime.date) -> str:
         """Return the start of a run's id. If it holds the date, then each date gives a new batch."""
@@ -93,7 +98,7 @@ class TablePlan:
         return []
 
     def describe_size(self, source_rows: int) -> str:
-        if self.table.main_column and not self.table.sets_own_size:
+        if self.table.main_key and not self.table.sets_own_size:
             return "rows for each parent,"
         return f"{self.table.output_rows(source_rows):,} rows"
 
@@ -114,13 +119,13 @@ class WindowedPlan(TablePlan):
     def default_date(self, today: datetime.date) -> datetime.date:
         return today - datetime.timedelta(self.window.lag_days)  # today's own rows are still arriving
 
-    def pin(self, date: datetime.date) -> PinnedInput:
+    def pin(self, date: datetime.date, may_be_empty: bool) -> PinnedInput:
         window = self.source.pin_window(self.window, date)
         return PinnedInput(
             window.dataset, window.own_fields, window.own_rows, window.date_column, tuple(window.warnings())
         )
 
-    def preview(self, date: datetime.date) -> PinnedInput:
+    def preview(self, date: datetime.date, may_be_empty: bool) -> PinnedInput:
         dataset = self.source.pin(date)
         return PinnedInput(dataset, dataset.fields, date_rows=1, date_column=date_column_of(dataset, self.window))
 
@@ -168,6 +173,9 @@ class CopyPlan(TablePlan):
 
     def run_id_prefix(self, date: datetime.date) -> str:
         return ""
+
+    def depends_on(self, parent: TablePlan) -> bool:
+        return False
 
     def describe_size(self, source_rows: int) -> str:
         return f"{source_rows:,} real rows"

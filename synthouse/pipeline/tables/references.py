@@ -1,106 +1,226 @@
-"""Checks a table's foreign keys against the columns on both sides, and resolves each into a `Reference`."""
+"""Resolves each foreign key into a `Reference`: what a child may learn from that parent and must agree with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from synthouse.pipeline.config.table import TableConfig
-from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.tables.bound_table import BoundTable
+from synthouse.pipeline.tables.foreign_keys import Edge, ForeignKeys, Path
+from synthouse.pipeline.tables.related_sql import RelatedSql
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.nesting import flat_field, flat_names
-from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.relational.keys import can_join
-from synthouse.synth.relational.link import MAX_LOOKUP_ROWS, Reference
-from synthouse.synth.rules.sql import Expression
-from synthouse.synth.settings import LEFT_OUT
+from synthouse.synth.arrow.nesting import flat_names
+from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.table_kinds import MAX_LOOKUP_ROWS
+from synthouse.synth.relational.agreements import Agreement
+from synthouse.synth.relational.reference import Reference, Role
+
+MAX_DETOURS = 2  # on a path that is compared with another, the most steps that do not lead to a main parent
+MAX_POSSIBLE_MATCHES = 8  # for one foreign key
 
 
-def references_of(
-    name: str, table: TableConfig, dataset: Dataset, parents: Mapping[str, BoundTable]
-) -> list[Reference]:
-    """Return the table's references, the main one first. Each notes the parent's columns that the table's SQL names."""
-    for column in table.primary_key:
-        _key_field(f"tables.{name}.primary_key", dataset.arrow_schema, column)
-    found = [_reference(name, table, dataset, column, parents) for column in table.references]
-    if table.is_copied:
-        return []  # the references of a copy only order the tables
-    own = list(flat_names(dataset.fields))
-    of_parents = [each.in_child(field.name) for each in found for field in each.parent_fields]
-    expressions = [
-        *table.constraints,
-        *(sql for each in table.columns.values() for sql in (each.derive, each.null_when)),
-    ]
-    read = {
-        column
-        for sql in expressions
-        if sql and found
-        for column in Expression.parse(sql, [*own, *set(of_parents)]).reads
-    }
-    references = []
-    for each in sorted(found, key=lambda each: each.role != "main"):
-        sql_columns = [field.name for field in each.parent_fields if each.in_child(field.name) in read]
-        if (
-            sql_columns
-            and each.role != "main"
-            and table.main_column
-            and table.references[table.main_column][0] == each.table
-        ):
-            sql_columns = []  # in SQL, the name of this table stands for the main parent
-        elif sql_columns and each.role != "main" and sum(other.table == each.table for other in found) > 1:
-            raise InputError(f"tables.{name}: several columns refer to {each.table}, so SQL cannot name its columns.")
-        role = "other" if sql_columns and each.role == "lookup" else each.role
-        references.append(each.replace(sql_columns=sql_columns, role=role))
-    return references
+@dataclass(frozen=True)
+class ReferenceResolver:
+    keys: ForeignKeys
+    sql: RelatedSql
+    rows: Mapping[str, int]  # in each source
+    subjects: Mapping[str, str | None]  # see `subject_tables`
 
+    def references_of(self, name: str) -> list[Reference]:
+        """Return a table's references, in the order in which a row gets its parents."""
+        return [self._reference(name, edge) for edge in self.keys.edges[name]]
 
-def _reference(
-    name: str, table: TableConfig, dataset: Dataset, column: str, parents: Mapping[str, BoundTable]
-) -> Reference:
-    (parent_name, key), where = table.references[column], f"tables.{name}.columns.{column}"
-    parent = parents[parent_name]
-    field, key_field = (
-        _key_field(where, dataset.arrow_schema, column),
-        _key_field(f"{where}.references", parent.output, key),
-    )
-    if not can_join(key_field.type, field.type):
-        raise InputError(f"{where}: it has type {field.type}, and {parent_name}.{key} has {key_field.type}.")
-    is_main, line = table.column(column).main, next(iter(table.primary_key[1:]), None)
-    if is_main and line and not values.max_exact_integer(dataset.arrow_schema.field(line).type):
-        raise InputError(
-            f"tables.{name}.primary_key: the composite key ({column}, {line}) is not supported, "
-            f"because {line!r} is no line number."
+    def _reference(self, name: str, edge: Edge) -> Reference:
+        table, schema, shared = self.keys.tables[name], self.keys.schemas[name], self._shared(name, edge)
+        reference = Reference(
+            columns=edge.columns,
+            table=edge.parent,
+            key=edge.key,
+            role=edge.kind,
+            may_be_null=all(
+                schema.field(column).nullable and column not in table.primary_key
+                for column in {*edge.columns} - {*shared} or edge.columns
+            ),
+            parent_fields=[],
+            alias=None if edge.name == edge.parent else edge.name,
         )
-    is_lookup = parent.settings.is_copied and parent.dataset.rows <= MAX_LOOKUP_ROWS
-    taken = set(flat_names(dataset.fields))
-    return Reference(
-        column=column,
-        table=parent_name,
-        key=key,
-        role="main" if is_main else "lookup" if is_lookup else "other",
-        may_be_null=field.nullable and column not in table.primary_key,
-        parent_fields=[each for each in _learnable_fields(parent, key) if f"{parent_name}.{each.name}" not in taken],
-        line=line if is_main else None,
-        is_daily=table.window is not None and parent.settings.window is None,
-    )
+        if table.is_copied:
+            return reference  # it only lets paths lead through the copy
+        sql_columns = (
+            [] if edge.is_late else reference.in_parent(sorted(self.sql.reads[name].keys() - {*flat_names(schema)}))
+        )
+        learnable, identifiers, owners = self._parent_fields(name, edge, sql_columns)
+        role = self._role(name, edge, shared, sql_columns)
+        reference = reference.replace(
+            role=role,
+            parent_fields=learnable,
+            other_fields=identifiers,
+            sql_columns=sql_columns,
+            line=self._line(name, edge),
+            is_daily=table.window is not None and self.keys.tables[edge.parent].window is None,
+            is_unique=any(set(key) <= {*edge.columns, *self._date_column(name)} for key in table.unique_keys),
+            has_subject=edge.kind != "main" or self.subjects[name] not in (None, name),
+            shared=shared,
+            required=self._required(name, edge, shared),
+            owners=owners,
+            aggregate_columns=self._aggregate_columns(edge.parent)
+            if self.sql.aggregating_edge(name, edge.parent) == edge
+            else [],
+        )
+        if role == "main" or not reference.sets:
+            return reference
+        matches = [
+            each
+            for each in self._possible_matches(name, edge)
+            if each.own != edge.columns and set(each.own) - {*shared}
+        ]
+        if role == "lookup":
+            matches = [
+                each
+                for each in matches
+                if each.is_key and len(edge.key) == 1 and edge.columns[0] not in table.keeps_real_values
+            ]
+        return reference.replace(possible_matches=matches[:MAX_POSSIBLE_MATCHES])
 
+    def _role(self, name: str, edge: Edge, shared: list[str], sql_columns: list[str]) -> Role:
+        is_small_copy = self.keys.tables[edge.parent].is_copied and self.rows[edge.parent] <= MAX_LOOKUP_ROWS
+        return "lookup" if edge.kind == "other" and is_small_copy and not (shared or sql_columns) else edge.kind
 
-def _key_field(where: str, schema: pa.Schema, name: str) -> pa.Field:
-    if name not in schema.names:
-        raise InputError(f"{where}: there is no column {name!r} at the table's top. {suggest(name, schema.names)}")
-    field = schema.field(name)
-    if pa.types.is_struct(field.type) or not values.is_modelled(flat_field(name, field, False).type):
-        raise InputError(f"{where}: {name!r} has type {field.type}, which is no type for a key.")
-    return field
+    def _date_column(self, name: str) -> list[str]:
+        window = self.keys.tables[name].window
+        return [window.column] if window else []
 
+    def _shared(self, name: str, edge: Edge) -> list[str]:
+        """Return the columns of a foreign key that a row has before it gets that parent."""
+        edges, table = self.keys.edges[name], self.keys.tables[name]
+        known = {*self._date_column(name), *(column for each in edges[: edges.index(edge)] for column in each.columns)}
+        if edge.is_late:
+            referred = (
+                column
+                for each in self.keys.edges.values()
+                for other in each
+                if other.parent == name
+                for column in other.key
+            )
+            known |= {*table.primary_key, *table.partitions, *referred}
+        shared = [column for column in edge.columns if column in known]
+        for column in set(shared).intersection(self._date_column(name)):
+            if pa.types.is_timestamp(values.value_type(self.keys.schemas[name].field(column).type)):
+                raise InputError(
+                    f"{edge.where}: {column!r} is window.column and holds times, so it cannot be in a foreign key."
+                )
+        if edge.is_late and shared == edge.columns and not table.is_copied:
+            raise InputError(f"{edge.where}: it closes a cycle, so it needs a column that is in no other key.")
+        if edge.kind == "self" and any(edge.key[edge.columns.index(column)] != column for column in shared):
+            raise InputError(
+                f"{edge.where}: in a self-reference, a column that is in another key must refer to itself."
+            )
+        return shared
 
-def _learnable_fields(parent: BoundTable, key: str) -> list[pa.Field]:
-    """Return the parent's columns that a child can learn from. That excludes identifiers, which are made up."""
-    settings, parent_fields = parent.settings, []
-    identifiers = {key, settings.privacy.subject, *(each.column for each in parent.references if each.role != "lookup")}
-    for field in parent.output:
-        asked, type = settings.column(field.name), values.value_type(field.type)
-        is_plain = values.is_modelled(type) and type != pa.null()
-        if is_plain and not (field.name in identifiers or asked.asks_for_made_up or asked.kind in LEFT_OUT):
-            parent_fields.append(pa.field(field.name, pa.string() if values.is_text(type) else type))
-    return parent_fields
+    def _required(self, name: str, edge: Edge, shared: list[str]) -> list[Agreement]:
+        """Return the match that the shared columns impose. The two tables' rows have the same date anyway."""
+        pairs = {own: theirs for own, theirs in zip(edge.columns, edge.key, strict=True) if own in shared}
+        pairs = {own: theirs for own, theirs in pairs.items() if own not in self._date_column(name)}
+        is_key = shared == edge.columns and self._is_implied(name, edge)
+        return [Agreement(own=list(pairs), theirs=list(pairs.values()), is_key=is_key)] if pairs else []
+
+    def _is_implied(self, name: str, edge: Edge) -> bool:
+        """Return whether an earlier parent refers, by the same columns, to the parent of this foreign key."""
+
+        def leads_there(table: str, columns: list[str], edges: list[Edge]) -> bool:
+            for each in (each for each in edges if not each.is_late and set(columns) <= set(each.columns)):
+                theirs = [each.key[each.columns.index(column)] for column in columns]
+                if (each.parent, theirs) == (edge.parent, edge.key) or leads_there(
+                    each.parent, theirs, self.keys.edges[each.parent]
+                ):
+                    return True
+            return False
+
+        edges = self.keys.edges[name]
+        return leads_there(name, edge.columns, edges[: edges.index(edge)])
+
+    def _line(self, name: str, edge: Edge) -> str | None:
+        """Return the whole-number column that makes a key together with the main foreign key, if there is one."""
+        table = self.keys.tables[name]
+        taken = {*self._date_column(name), *(column for each in self.keys.edges[name] for column in each.columns)}
+        for key in [table.primary_key, *table.unique] if edge.kind == "main" else ():
+            rest = [column for column in key if column not in (*edge.columns, *self._date_column(name))]
+            if set(edge.columns) <= set(key) and len(rest) == 1 and rest[0] not in taken:
+                is_whole = values.max_exact_integer(self.keys.schemas[name].field(rest[0]).type)
+                if is_whole and not (table.column(rest[0]).asks_for_made_up or table.column(rest[0]).derive):
+                    return rest[0]
+        return None
+
+    def _parent_fields(
+        self, name: str, edge: Edge, sql_columns: list[str]
+    ) -> tuple[list[pa.Field], list[pa.Field], dict[str, list[str]]]:
+        """Return the `parent_fields`, `other_fields` and `owners` of a reference.
+
+        A child learns from the parent's columns and from those of its main ancestors. Of the other ancestors it gets
+        the foreign keys, and what its SQL names.
+        """
+        learnable, identifiers, owners = list[pa.Field](), list[pa.Field](), dict[str, list[str]]()
+        taken = set(flat_names(self.keys.schemas[name]))
+        if edge.is_late:
+            return [], [], {}
+        for path in (path for path in self.keys.paths[name] if path.edges[0] == edge):
+            above, table = Path(path.edges[1:]), self.keys.tables[path.ancestor]
+            edges, settings = self.keys.edges[path.ancestor], table.column
+            foreign = {column for each in edges if not each.is_late for column in each.columns}
+            late = (
+                {column for each in edges if each.is_late for column in each.columns} - foreign - {*path.edges[-1].key}
+            )
+            made_up = {
+                column
+                for column in foreign
+                if not self.keys.tables[self.keys.origin(path.ancestor, column)[0]].is_copied
+            }
+            made_up |= {table.privacy.subject or "", *(path.edges[-1].key if len(path.edges[-1].key) == 1 else ())}
+            is_subjects = self.subjects[path.ancestor] == self.subjects[name] not in (None, name) and not path.detours
+            for field in self.keys.plain_fields(path.ancestor):
+                column = above.prefix + field.name
+                is_offered = not above.detours or column in sql_columns
+                if field.name in late or path.prefix + field.name in taken or not (is_offered or field.name in foreign):
+                    continue
+                is_identifier = field.name in made_up or settings(field.name).asks_for_made_up
+                (identifiers if is_identifier or not is_offered else learnable).append(field.with_name(column))
+                if not (table.is_copied or is_subjects or settings(field.name).public):
+                    owners[column] = path.key_columns
+        return learnable, identifiers, owners
+
+    def _possible_matches(self, name: str, edge: Edge) -> Iterator[Agreement]:
+        """Yield the pairs of paths to one ancestor of which one starts with this foreign key and one before it."""
+        edges, paths = self.keys.edges[name], self.keys.paths
+        longest = 1 if edge.is_late else len(paths)  # late keys are matched on the two tables' own columns
+        earlier = edges[: edges.index(edge)]
+        own = [
+            (path.ancestor, path.edges[-1].key, path.key_columns)
+            for path in paths[name]
+            if path.edges[0] in earlier and path.detours <= MAX_DETOURS and len(path.edges) <= longest
+        ]
+        theirs = [] if edge.is_late else [(edge.parent, edge.key, edge.key)]
+        theirs += [
+            (path.ancestor, path.edges[-1].key, path.key_columns)
+            for path in paths[edge.parent]
+            if path.detours <= MAX_DETOURS and len(path.edges) <= longest
+        ]
+        if edge.kind == "deferred":  # the parent may be one of the row's own children
+            own = [(ancestor, key, key) for ancestor, key, _ in theirs if ancestor == name] + own
+        for ancestor, key, their_columns in theirs:
+            for own_columns in (columns for *target, columns in own if target == [ancestor, key]):
+                if edge.kind != "self" or own_columns == their_columns:
+                    yield Agreement(own=own_columns, theirs=their_columns, is_key=ancestor == edge.parent)
+
+    def _aggregate_columns(self, name: str) -> list[str]:
+        """Return the columns that may be found to aggregate children, which are those that nothing else depends on."""
+        table = self.keys.tables[name]
+        taken = {*table.keeps_real_values, *self._date_column(name), table.privacy.subject}
+        taken.update(*table.unique_keys, *table.combinations, *(edge.columns for edge in self.keys.edges[name]))
+        taken.update(*(edge.key for edges in self.keys.edges.values() for edge in edges if edge.parent == name))
+        return [
+            field.name
+            for field in self.keys.plain_fields(name)
+            if values.is_date(field.type) or (values.is_number(field.type) and not values.is_time(field.type))
+            if field.name not in taken and not self.sql.is_read(name, field.name)
+            for asked in [table.column(field.name)]
+            if not (asked.asks_for_made_up or asked.derive or asked.null_when or asked.kind == "constant")
+        ]

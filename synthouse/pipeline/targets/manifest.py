@@ -7,6 +7,7 @@ from pydantic import Field
 
 from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.synth.audit.gate import Verdict
+from synthouse.synth.relational.aggregates import Aggregate
 from synthouse.synth.storage.documents import ArrowField, Document
 from synthouse.synth.storage.migrations import FIRST_SAFE_FORMAT
 from synthouse.synth.storage.paths import PathField
@@ -25,6 +26,10 @@ class StagedBatch(Document):
     files: list[DataFile]
     # By table, the batches that these rows depend on: the parents', and the table's own if they are appended to it.
     builds_on: dict[str, str | None] = {}  # noqa: RUF012
+    left_out: int = 0  # how many of the planned rows found no parent or no free key
+    completed: list[str] = []  # the columns that the complete stage has filled in  # noqa: RUF012
+    aggregates: list[Aggregate] = []  # the formulas of those that are not foreign keys  # noqa: RUF012
+    completed_from: dict[str, str | None] = {}  # by table, the batches from which it did so  # noqa: RUF012
 
 
 class Manifest(Document):
@@ -50,7 +55,8 @@ class Manifest(Document):
     columns: list[ArrowField]
     source_fields: list[ArrowField] | None = None  # None before format 3, and for `synthouse generate`
     files: list[DataFile]
-    builds_on: dict[str, str | None] = {}  # as in `StagedBatch`  # noqa: RUF012
+    builds_on: dict[str, str | None] = {}  # as in `StagedBatch`, with its `completed_from`  # noqa: RUF012
+    left_out: int = 0  # as in `StagedBatch`, for all batches whose rows this version holds
     append_only: bool = False
     kept_files: int = 0  # how many of `files`, from the first, an append-only table kept from its previous version
 

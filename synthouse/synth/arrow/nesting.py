@@ -74,6 +74,27 @@ def flat_names(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
             yield from flat_names(field.type, f"{prefix}{field.name}.")
 
 
+def leaves(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[pa.Field]:
+    """Yield every field at any depth that is not a struct, under its dotted name and with its stored type."""
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from leaves(field.type, f"{prefix}{field.name}.")
+        else:
+            yield field.with_name(prefix + field.name)
+
+
+def plain_field(field: pa.Field) -> pa.Field:
+    """Return a leaf as other tables see it: nullable, without a dictionary, and with all text as strings."""
+    type = values.value_type(flat_field(field.name, field, True).type)
+    return pa.field(field.name, pa.string() if values.is_text(type) else type)
+
+
+def plain_schema(fields: Iterable[pa.Field]) -> pa.Schema:
+    """Return the top-level columns that other tables can read: those that hold single values, as `plain_field`s."""
+    plain = (plain_field(field) for field in fields if not pa.types.is_struct(field.type))
+    return pa.schema(field for field in plain if values.is_modelled(field.type) and field.type != pa.null())
+
+
 def nullable_structs(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
     """Yield the dotted name of every nullable struct at any depth."""
     for field in fields:

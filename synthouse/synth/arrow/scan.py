@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.seeds import derive
 
 
@@ -47,3 +48,14 @@ class Scan(Protocol):
     def __call__(
         self, schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
     ) -> list[Any]: ...
+
+
+def scan_in_memory(rows: RowBatch) -> Scan:
+    """Return a `Scan` over a table that is a single batch."""
+
+    def scan(
+        schema: pa.Schema, summarise: Callable[[RowBatch], list[Any]], finalise: Callable[[int, Any], Any]
+    ) -> list[Any]:
+        return [finalise(*part) for part in enumerate(summarise(replace(rows, batch=flatten(rows.batch, schema))))]
+
+    return scan

@@ -51,8 +51,9 @@ def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: 
         if reason := _new_structure(old, new, settings):
             return reason
     compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.max_hidden_rows)]
-    for old_link, link in zip(before.links, after.links, strict=True):
-        if link.reference.column not in ignored and (reason := _new_counts(old_link, link, asked)):
+    old_links = {link.reference.identity: link for link in before.links}
+    for link in (link for link in after.links if ignored.isdisjoint(link.reference.columns)):
+        if reason := _new_counts(old_links[link.reference.identity], link, asked):
             return reason
     margin = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(1, sum(len(shares.before) for *_, shares in compared)))
     changes = []

@@ -65,6 +65,11 @@ CHECK_DEFINITIONS = {
     "columns": CheckDefinition("fidelity", "Total variation distance of the worst column", 0.1, 0.15),
     "pairs": CheckDefinition("fidelity", "Total variation distance of the worst pair of columns", 0.15, 0.2),
     "fan_out": CheckDefinition("fidelity", "Kolmogorov-Smirnov distance of the children per parent", 0.05, 0.15),
+    "agreement": CheckDefinition(
+        "fidelity", "Rows that agree with their parent, where that is least like the source", 0.05, 0.15
+    ),
+    "left_out_rows": CheckDefinition("fidelity", "Rows left out for want of a fitting parent or a free key", 0.02),
+    "made_up_rows": CheckDefinition("fidelity", "Rows that are made up, because too few are there to learn from"),
     "associations": CheckDefinition("fidelity", "Total variation distance of the worst pair across tables", 0.15, 0.2),
     "detector": CheckDefinition(
         "fidelity", "AUC of boosted trees that tell these rows from real ones", 0.2, 0.25, False

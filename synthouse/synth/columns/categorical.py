@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.columns.base import PROTECTED, Codes, Column, RowSpan, shares_with_nulls
-from synthouse.synth.errors import InputError
+from synthouse.synth.columns.stand_ins import stand_in_values
+from synthouse.synth.errors import NothingCommon
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.settings import Encoding
 
 MAX_AUTO_ONE_HOT = 128  # with more categories than this, `encoding: auto` lets the rarer ones share a slot
 MIN_OWN_SLOT_SHARE = 0.001  # in such a column, one of the commonest categories needs this share to keep its own slot
+STAND_IN_CATEGORIES = 5
 
 
 class Choice(Column):
@@ -67,6 +69,15 @@ class Categorical(Choice):
 
     kind: Literal["categorical", "constant"]
     categories: list[str | None]  # each piece's value as JSON text, in the values' natural order and with null last
+    is_stand_in: bool = False  # none of the source's values may be stored, so the categories are made up
+
+    @staticmethod
+    def stand_in(field: pa.Field) -> "Categorical":
+        """Return an encoder of a few made-up values, for a column in which no value is common enough to be stored."""
+        categories = values.to_json(stand_in_values(field, 1 + np.arange(STAND_IN_CATEGORIES)).unique().sort())
+        count = len(categories)
+        evenly = {"shares": [1 / count] * count, "slots": list(range(count))}
+        return Categorical(kind="categorical", field=field, categories=categories, is_stand_in=True, **evenly)
 
     @staticmethod
     def fit(column: ColumnRelease, encoding: Encoding = "onehot", pool_below: float = 0) -> "Categorical":
@@ -77,7 +88,7 @@ class Categorical(Choice):
         if column.nulls:
             categories.append(None)
         if not categories:
-            raise InputError(
+            raise NothingCommon(
                 f"No value of column {field.name!r} is held by {column.policy.threshold}, so none may be reproduced. "
                 "Drop the column, declare it public: true, or change privacy."
             )
@@ -136,6 +147,8 @@ class Categorical(Choice):
     def describe(self) -> str:
         if self.kind == "constant":
             return "constant"
+        if self.is_stand_in:
+            return "made up, because none of its values is common enough to be kept"
         sizes = np.bincount(self.slots)
         pooled = 0 if self.pool is None else sizes[self.pool]
         uniform = sizes[: self.pool][self.ranked[: self.pool]].sum()

@@ -31,6 +31,8 @@ def decide(column: ColumnRelease, settings: TableSettings) -> AnyColumn:
     """Return the fitted encoder for a column of the source. Raise `InputError` if no encoder can serve it."""
     field = column.field
     config = settings.column(field.name)
+    if field.name in settings.parent_keys:  # its values come from the parent, so not even their format is needed
+        return Key(kind="surrogate", **Key.common_fields(column))
     if config.kind == "constant":
         return Categorical.fit(column).only_commonest()
     detected = None if field.name in settings.keeps_real_values else column.detect_kind(config)
@@ -42,6 +44,8 @@ def decide(column: ColumnRelease, settings: TableSettings) -> AnyColumn:
         return numeric
     if column.has_lost_values:
         raise InputError(f"Column {field.name!r} has over {MAX_CATEGORIES:,} categories, too many to keep them all.")
+    if not (column.cover or column.nulls or must_be_categorical or field.name in settings.keeps_real_values):
+        return Categorical.stand_in(field)
     if field.name in settings.strata_columns:
         return Categorical.fit(column)
     pool_below = column.policy.min_rows_to_learn(column.rows, settings)

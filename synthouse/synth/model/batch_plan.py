@@ -27,6 +27,7 @@ class BatchPlan(Document):
     # date.
     day: int = 0
     published_rows: int = 0  # in an append-only table: how many rows earlier batches made
+    unique: list[list[str]] = []  # the keys that rows must be kept from repeating  # noqa: RUF012
     stratum_ends: list[int]  # the running total of the strata's sizes
     partition_edges: list[int]  # the first row of each partition, and then the number of rows
     chunk_edges: list[int]  # the first row of each chunk, and then the number of rows

@@ -45,7 +45,8 @@ class ModelCard(Document):
 
     def check_has_no_parents(self) -> None:
         """Raise `InputError` if generating needs the rows of a parent table. A lookup table's are not needed."""
-        if parents := [link.reference.table for link in self.profile.links if link.reference.role != "lookup"]:
+        references = [link.reference for link in self.profile.links]
+        if parents := [each.table for each in references if each.role not in ("lookup", "self")]:
             raise InputError(f"This model's rows refer to {parents[0]}, so it generates only in a run of its config.")
 
 

@@ -1,8 +1,7 @@
 """A trained model, complete in itself: it generates rows without the source, the sample or the config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +17,13 @@ from synthouse.synth.engines.registry import ENGINES
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.batch_plan import BatchPlan
 from synthouse.synth.model.card import CARD, WEIGHTS, ModelCard, checksum, damaged_weights
+from synthouse.synth.model.linked_rows import LinkedRows
 from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.oversampling.top_up import TopUp
 from synthouse.synth.profiling.profile import Profile
-from synthouse.synth.relational.keys import as_reference
-from synthouse.synth.relational.parents import ParentAssignment, Parents, band_of_each_piece, conditioning_bands
-from synthouse.synth.rules.base import Columns, DraftRows, Rule
-from synthouse.synth.rules.combinations import Combinations
+from synthouse.synth.relational.parents import Parents, band_of_each_piece, conditioning_bands
+from synthouse.synth.relational.unique_keys import UniqueKeys, is_unique_by_construction
+from synthouse.synth.rules.base import Columns, DraftRows, row_count
 from synthouse.synth.rules.enforce import draw_valid
 from synthouse.synth.rules.orderings import Gap
 from synthouse.synth.sampling.rebalancing import StratumShares
@@ -33,7 +32,6 @@ from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings
 from synthouse.synth.storage.migrations import migrate_tensors
 from synthouse.synth.storage.paths import StoragePath
-from synthouse.synth.window.date_column import shifted
 from synthouse.synth.window.timeline import REFERENCE_DATE, ValidOnDate
 
 CALIBRATION_ROWS = 200_000
@@ -144,19 +142,37 @@ class Model:
         top_up = self._top_up(shares, rebalance) if rebalance.method == "htte" else None
         return replace(self, mix=BatchMix(stratum_shares.rounded(rows, rebalance.column, shares), top_up))
 
-    def plan(self, rows: int, rows_per_file: int, seed: int, day: int = 0) -> BatchPlan:
-        """Plan a batch. `day` is its date's ordinal. Raise `InputError` if a key's type is too narrow for it."""
-        for column in self.card.profile.drawn.values():
+    def plan(
+        self, rows: int, rows_per_file: int, seed: int, day: int = 0, unique: Sequence[list[str]] = ()
+    ) -> BatchPlan:
+        """Plan a batch. Raise `InputError` if a key's type is too narrow for it.
+
+        `day` is the ordinal of its date, and `unique` are the table's keys.
+        """
+        profile = self.card.profile
+        for column in profile.drawn.values():
             if isinstance(column, Key):
                 check_key_capacity(column.field, column.count(rows), column.is_windowed)
-        return BatchPlan.of(self._strata, rows, rows_per_file, seed, day)
+        unique = [key for key in unique if not is_unique_by_construction(key, profile.encoders, profile.links)]
+        plan = BatchPlan.of(self._strata, rows, rows_per_file, seed, day).replace(unique=unique)
+        if unique and any(link.reference.role == "self" for link in profile.links):
+            # A row that repeats the key of another chunk's is dropped afterwards, which would orphan the rows under it.
+            return plan.replace(chunk_edges=sorted({0, rows}))
+        return plan
 
     def generate(self, plan: BatchPlan, chunk: int, parents: Parents | None = None) -> Iterator[pa.RecordBatch]:
-        """Yield the rows of one chunk, in record batches of bounded size. A child table needs its `parents`."""
-        first, last = plan.chunk_edges[chunk : chunk + 2]
-        size = max(1024, VALUES_PER_BATCH // len(self.card.profile.columns))
+        """Yield the rows of one chunk, in record batches of bounded size. A child table needs its `parents`.
+
+        A row for which no parent or no free key is found is left out.
+        """
+        profile, (first, last) = self.card.profile, plan.chunk_edges[chunk : chunk + 2]
+        size = max(1024, VALUES_PER_BATCH // len(profile.columns))
+        set_late = {name for link in profile.links if link.reference.role == "self" for name in link.reference.sets}
+        keys = [key for key in plan.unique if set_late.isdisjoint(key)]
+        claims, days = UniqueKeys(keys) if keys else None, plan.day - REFERENCE_DATE.toordinal()
         for start in range(first, last, size):
-            yield self._batch(plan, start, min(start + size, last), derive(plan.seed, chunk, start), parents)
+            rows = LinkedRows(profile, parents, start, min(start + size, last), days)
+            yield self._batch(plan, rows, claims, derive(plan.seed, chunk, start))
 
     @property
     def _strata(self) -> Strata:
@@ -179,23 +195,10 @@ class Model:
         with cpu_threads(1):
             return self.engine.generate(conditioning, seed)
 
-    def _batch(self, plan: BatchPlan, start: int, stop: int, seed: int, parents: Parents | None) -> pa.RecordBatch:
-        """Generate the batch's rows from `start` up to `stop`, apply the rules, and return them as they are written."""
-        profile = self.card.profile
-        strata = plan.strata(start, stop)
-        rules = list[Rule](profile.rules)
-        days = plan.day - REFERENCE_DATE.toordinal()  # from the reference date to the batch's date
-        as_modelled = partial(self._as_modelled, days=days)
-        context = as_modelled(parents.context(start, stop)) if parents else {}
-        for link in profile.links:
-            if parents and link.reference.role == "other":
-                assignment = ParentAssignment(
-                    link=link,
-                    parent_rows=partial(parents.other_parent_rows, link, start, stop),
-                    as_modelled=as_modelled,
-                )
-                # It goes after the combinations, which may set the cell that the parent is chosen from.
-                rules.insert(sum(isinstance(rule, Combinations) for rule in rules), assignment)
+    def _batch(self, plan: BatchPlan, linked: LinkedRows, claims: UniqueKeys | None, seed: int) -> pa.RecordBatch:
+        """Generate some of the batch's rows, apply the rules, and return the rows as they are written."""
+        profile, start, days = self.card.profile, linked.start, linked.days
+        strata, context, rules = plan.strata(start, linked.stop), linked.context(), linked.rules()
         if profile.timeline:
             rules.append(ValidOnDate(timeline=profile.timeline, days=days))
 
@@ -204,18 +207,11 @@ class Model:
             own = {name: array.take(rows) for name, array in context.items()}
             return self._draft(strata[rows], own, span, derive(seed, turn) if turn else seed)
 
-        columns = draw_valid(rules, stop - start, draw)
-        return profile.to_output(profile.timeline.moved(columns, days) if profile.timeline else columns, stop - start)
-
-    def _as_modelled(self, parent_columns: Columns, days: int) -> Columns:
-        """Cast parents' columns to the types in the child's profile, and move their times to the reference date."""
-        profile, columns = self.card.profile, {}
-        shifted_columns = profile.timeline.shifted_columns if profile.timeline else {}
-        for name, array in parent_columns.items():
-            field = profile.encoders[name].field
-            array = shifted(array, -days, shifted_columns[name]) if name in shifted_columns else array
-            columns[name] = array.cast(field.type) if name in profile.joined_columns else as_reference(array, field)
-        return columns
+        columns = draw_valid(rules, linked.stop - start, draw, claims)
+        columns = linked.with_late_keys(columns, plan.unique, derive(seed, "forest"))
+        return profile.to_output(
+            profile.timeline.moved(columns, days) if profile.timeline else columns, row_count(columns)
+        )
 
     def _draft(self, row_strata: Ints, context: Columns, span: RowSpan, seed: int) -> DraftRows:
         """Draw and decode one row for each of `row_strata`, before any rule is applied.

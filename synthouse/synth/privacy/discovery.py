@@ -300,7 +300,8 @@ class SubjectSearch:
 
     def _is_person(self, name: str) -> bool:
         detected = self._detected_kind(name)
-        return detected is not None and name != self.settings.main_foreign_key and identifies_a_person(name, detected)
+        is_own = name not in self.settings.main_foreign_key
+        return detected is not None and is_own and identifies_a_person(name, detected)
 
     def _detected_kind(self, name: str) -> DetectedKind | None:
         """Return what the column is recognised as, or None if the config keeps its real values."""

@@ -1,13 +1,14 @@
 """The rule that every stored value obeys: at least `min_count` different subjects must have it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow.scan import RowBatch
-from synthouse.synth.errors import InputError
+from synthouse.synth.errors import TooSmall
 from synthouse.synth.privacy.subjects import SUBJECT, Subject, row_numbers
 from synthouse.synth.seeds import derive, mix
 from synthouse.synth.settings import TableSettings
@@ -81,6 +82,13 @@ class Policy(Record):
         hashes = np.stack([each.hashes(rows.batch, identities) for each in self.subjects])
         return RowSubjects(hashes, self.min_count, counted_share(table_rows))
 
+    def with_owners(self, subjects: RowSubjects | None, owners: Ints) -> RowSubjects | None:
+        """Add a kind of subject, for a column that shows a parent's value. `owners` are the hashes of those parents."""
+        if self.is_off:
+            return None
+        own = self.row_subjects_from_hashes(owners)
+        return replace(subjects, hashes=np.vstack([subjects.hashes, own.hashes])) if subjects else own
+
     def subject_numbers(self, rows: pa.Table) -> Ints | None:
         """Return a code from 0 up for each row's main subject, or None if the table has no subjects."""
         if self.main_subject is None:
@@ -128,18 +136,18 @@ class Policy(Record):
         return (self.min_count - 1) * max((subject.rows_per_subject for subject in self.subjects), default=1)
 
     def check_rows(self, rows: int) -> None:
-        """Raise `InputError` if a source with this many rows is too small for any value to be stored."""
+        """Raise `TooSmall` if a source with this many rows is too small for any value to be stored."""
         if rows < self.min_count:
-            raise InputError(
+            raise TooSmall(
                 f"The source has {rows} rows to learn from, fewer than privacy.min_count "
                 f"({self.min_count}), so none of its values may be reproduced."
             )
 
     def check_subjects(self, distinct: dict[str, int]) -> None:
-        """Raise `InputError` if a predefined subject has too few values. `distinct` counts each column's values."""
+        """Raise `TooSmall` if a predefined subject has too few values. `distinct` counts each column's values."""
         for name in (subject.columns[0] for subject in self.subjects if subject.is_predefined):
             if distinct[name] < self.min_count:
-                raise InputError(
+                raise TooSmall(
                     f"privacy.subject: {name!r} has fewer subjects than privacy.min_count ({self.min_count})."
                 )
 

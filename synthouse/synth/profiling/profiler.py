@@ -22,6 +22,7 @@ from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.relational.keys import key_hashes
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.rules.base import Columns, Encoders, Evidence
 from synthouse.synth.rules.declared import declared_rules
@@ -104,12 +105,13 @@ class Profiler:
         is_learned = ~self.holdout.contains(rows)
         learned = rows.filter(is_learned)
         batch = learned.batch
-        subjects = self.policy.row_subjects(learned, self.rows)
+        subjects, owners = self.policy.row_subjects(learned, self.rows), settings.owners
 
         def summarise(name: str) -> ColumnSummary | TextSummary:
             config = settings.column(name)
             is_categorical = config.asks_for_categories or config.public or name in settings.forced_categorical
-            summary = ColumnSummary.of(batch[name], is_categorical, None if config.public else subjects)
+            holders = self.policy.with_owners(subjects, key_hashes(batch, owners[name])) if name in owners else subjects
+            summary = ColumnSummary.of(batch[name], is_categorical, None if config.public else holders)
             if name not in self._may_be_parsed:
                 return summary
             whole = rows.batch[name]  # with the holdout, because later passes must parse those rows too
@@ -118,7 +120,7 @@ class Profiler:
             if (parsed := parse(whole)) is None:
                 return TextSummary(summary, frozenset([None]), None)
             text_format, typed = parsed
-            typed_summary = ColumnSummary.of(typed.filter(is_learned), row_subjects=subjects)
+            typed_summary = ColumnSummary.of(typed.filter(is_learned), row_subjects=holders)
             return TextSummary(summary, frozenset([text_format]), typed_summary)
 
         return [*map(summarise, batch.schema.names), DiscoverySample.of(learned, self._sample_share)]
@@ -132,6 +134,7 @@ class Profiler:
             name for name, config in settings.columns.items() if config != ColumnSettings(sensitive=config.sensitive)
         }
         named |= {name for rule in declared_rules(flat, settings) for name in rule.reads}
+        named |= set(settings.from_parents) - set(settings.joined_columns)  # they are written as the parent has them
         return {field.name for field in flat if field.type in (pa.string(), pa.large_string())} - named
 
     def _finish(self, index: int, whole: ColumnSummary | TextSummary | DiscoverySample) -> ColumnProfile | Columns:

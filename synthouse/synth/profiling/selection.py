@@ -168,7 +168,7 @@ def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings)
     if column.asks_for_numbers and not values.is_number(field.type):
         raise InputError(f"{has_type}, so it cannot be continuous or mixed.")
     is_identifier = column.kind in ("key", "surrogate") or field.name == settings.privacy.subject
-    if is_identifier and not (is_text or values.max_exact_integer(field.type)):
+    if is_identifier and not (is_text or values.max_exact_integer(field.type) or field.name in settings.parent_keys):
         raise InputError(f"{has_type}, and an identifier must be a whole number, a string or a UUID.")
     if (column.kind == "fake" or column.provider) and not values.is_text(stored):
         raise InputError(f"{has_type}, and only strings can be fake. For a number, use kind: key or surrogate.")

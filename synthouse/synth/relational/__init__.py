@@ -1,7 +1,13 @@
 """The statistics of related tables: how many children each parent has, and which parents a child's row gets.
 
-Start with `link`, which defines the terms and what a model stores of one foreign key. `fitting` and `join` learn that
-from the source, as `cells` of similar parents and their `child_counts`. `parents` uses it while a child table is
-generated. `keys` compares keys across tables, and `settings` adapts a child's settings.
-docs/reference/related-tables.md explains the method.
+Start with `reference` and `link`, which define the terms and what a model stores of one foreign key.
+
+- Learning: `fitting` and `discovery` work on a `sample` of parents, and `join` on whole tables. They find `cells` of
+  similar parents, their `child_counts`, and `agreements`. `links` reconciles the links of one table, and `settings`
+  adapts its settings to them.
+- Generating: `parents` gives a row its main parent and `assignment` its others. `forest` handles a self-reference, and
+  `unique_keys` keeps rows from repeating a key.
+- Completing, once all tables have their rows: `deferred` closes cycles, and `aggregates` sums up children.
+
+`keys` and `spreading` serve all of them. docs/reference/related-tables.md explains the method.
 """

@@ -10,7 +10,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.relational.keys import HASH, positions_in
 from synthouse.synth.rules.base import Columns
-from synthouse.synth.rules.sql import Expression, aggregate_by, split_aggregates
+from synthouse.synth.rules.sql import Expression, split_aggregates
 from synthouse.synth.storage.documents import Record
 
 
@@ -56,9 +56,8 @@ class AggregateCall:
     def of_children(self, parents: pa.Array, children: pa.RecordBatch) -> pa.Array:
         """Return its result for each of these hashes of a parent's key. `children` has a `HASH` of its foreign key."""
         columns = {f"{self.child}.{name}": children[name] for name in self.columns}
-        hashes, results, of_no_rows = aggregate_by(self.expression, columns, children[HASH])
-        positions = positions_in(pa.record_batch({HASH: hashes}), parents).fill_null(len(results))
-        return pa.concat_arrays([results, of_no_rows]).take(positions)
+        hashes, results = self.expression.aggregate_by(columns, children[HASH])
+        return results.take(positions_in(pa.record_batch({HASH: hashes}), parents).fill_null(len(hashes)))
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class AggregateFormula:
     @staticmethod
     def of(aggregate: Aggregate, own: pa.Schema, children: Mapping[str, pa.Schema]) -> "AggregateFormula":
         """Parse an aggregate, or raise `InputError` unless each call reads the columns of exactly one child."""
-        outer_sql, inner = split_aggregates(aggregate.sql, f"[{aggregate.column}, part {{}}]")
+        outer_sql, inner = split_aggregates(aggregate.sql, f"[part {{}} of column {own.names.index(aggregate.column)}]")
         names = [f"{child}.{name}" for child, schema in children.items() for name in schema.names]
         calls = {}
         for name, sql in inner.items():
@@ -85,7 +84,9 @@ class AggregateFormula:
                 )
             read = {each.partition(".")[0] for each in expression.reads} or set(children)
             if len(read) != 1:
-                raise InputError(f"{aggregate.sql!r}: each aggregate must name columns of one child, as count(lines.id).")
+                raise InputError(
+                    f"{aggregate.sql!r}: each aggregate must name columns of one child, as count(lines.id)."
+                )
             calls[name] = AggregateCall(read.pop(), expression)
         known = pa.schema([*own, *(pa.field(name, call.type_of(children[call.child])) for name, call in calls.items())])
         outer, field = Expression.parse(outer_sql, known.names, shown_as=aggregate.sql), own.field(aggregate.column)

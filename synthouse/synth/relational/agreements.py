@@ -6,6 +6,7 @@ There are two kinds. A *match* decides which parent a row gets: a payment's cust
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Agreement(Record):
 
     def together_with(self, other: "Agreement") -> "Agreement":
         """Return this agreement, narrowed to the parents that also fulfil `other`."""
-        return self if self.is_key else self.replace(own=self.own + other.own, theirs=self.theirs + other.theirs)
+        return self.replace(own=self.own + other.own, theirs=self.theirs + other.theirs, is_key=False)
 
     def rows_to_change(self, agree: Flags, possible: Flags, rng: np.random.Generator) -> Flags:
         """Choose among the `possible` rows that do not `agree` just enough to reach the share."""
@@ -89,15 +90,11 @@ def fit_matches(required: list[Agreement], measured: list[tuple[Agreement, Agree
     """
     ranked = sorted(measured, key=lambda pair: pair[1].by_chance / max(pair[1].rows, 1))
     found = [counts.fitted(agreement) for agreement, counts in ranked if counts.shows_match]
-    certain = sorted([*required, *(each for each in found if each.is_certain)], key=lambda each: not each.is_key)
+    certain = [*required, *(each for each in found if each.is_certain)]
     partial = [each for each in found if not each.is_certain]
+    if named := [each for each in required or certain if each.is_key]:
+        return named[:1]  # it leaves no choice of parent
     if not certain:
         return partial
-    whole = certain[0]
-    for other in certain[1:]:
-        whole = whole.together_with(other)
-    # A match that names the parent outright could contradict the others, so it is looked up like any other.
-    narrowed = [each.replace(is_key=False).together_with(whole) for each in partial]
-    if whole.is_key and required and whole not in required:
-        whole = whole.replace(is_key=False).together_with(required[0])
-    return [whole] if certain[0].is_key else [whole, *narrowed]
+    whole = reduce(Agreement.together_with, certain)
+    return [whole, *(each.together_with(whole) for each in partial)]

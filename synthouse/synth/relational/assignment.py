@@ -89,7 +89,7 @@ class ParentAssignment(LinkStep):
         source: Parents = self.parents
         candidates, share = source.other_parent_rows(link, self.start, self.stop)
         if draft.round_number < ROUNDS_IN_CELL:
-            chosen = candidates.assign(cells, share, draft.rng)
+            chosen = candidates.assign(cells, share, draft.rng, draft.copies)
         else:
             chosen = candidates.assign_any(cells, draft.rng)
         for match in link.matches:
@@ -119,7 +119,6 @@ class ParentAssignment(LinkStep):
         """Return the parents that a match names outright, of which only the keys are known."""
         absent = ~(wanted & has_key(columns, match.own))
         keys = {theirs: columns[own] for own, theirs in zip(match.own, match.theirs, strict=True)}
-        keys = {name: columns[own] for own, name in zip(self.link.reference.columns, self.link.reference.key, strict=True) if own in self.link.reference.shared} | keys
         keys[HASH] = pa.array(key_hashes(columns, match.own))
         return pa.record_batch({name: values.with_nulls(array, absent) for name, array in keys.items()})
 
@@ -134,7 +133,7 @@ class ParentAssignment(LinkStep):
             positions[~has_key(draft.columns, shared)] = NO_PARENT
         if len(rows):
             source: Parents = self.parents
-            found = source.parents_with(self.link, match.theirs, np.unique(own[rows]))
+            found = source.parents_with(self.link, self.start, match.theirs, np.unique(own[rows]))
             wanted_cells = cells.take(rows).cast(pa.int64()).to_numpy()
             picks = _pick(own[rows], wanted_cells, key_hashes(found, match.theirs), found, draft)
             fallback = NO_PARENT if match.is_certain else rows

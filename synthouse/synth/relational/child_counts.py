@@ -67,6 +67,8 @@ class ChildCounts(Record):
     @staticmethod
     def fit(matches: JoinStats, dates: int) -> "ChildCounts":
         """Fit the distribution to the result of a join that covered this many dates."""
+        if not matches.parents:
+            return ChildCounts(cells=[0], means=[1], weights=[1])
         histogram = matches.histogram
         classes = []
         assert histogram.subjects is not None

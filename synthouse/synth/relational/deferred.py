@@ -8,17 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from synthouse.synth.arrays import Ints
-from synthouse.synth.arrow import values
 from synthouse.synth.relational.keys import HASH, has_key, key_hashes
 from synthouse.synth.relational.link import Link
 from synthouse.synth.relational.spreading import NO_PARENT, is_first, spread
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.seeds import derive
-
-
-def join_columns(link: Link) -> tuple[list[str], list[str]] | None:
-    """Return the columns on which the table and its parent are put into buckets, or None if any bucket will do."""
-    return (link.matches[0].own, link.matches[0].theirs) if link.matches else None
 
 
 def deferred_keys(link: Link, rows: pa.RecordBatch, parents: pa.RecordBatch, seed: int) -> Columns:
@@ -46,4 +40,4 @@ def deferred_keys(link: Link, rows: pa.RecordBatch, parents: pa.RecordBatch, see
         chosen[is_null], is_open[is_null] = NO_PARENT, False
     choose(is_open & (chosen == NO_PARENT), np.zeros(len(rows), np.uint64), np.zeros(len(parents), np.uint64))
     keys = parents.take(pa.array(chosen, mask=chosen == NO_PARENT))
-    return {own: values.to_plain(keys[theirs]) for own, theirs in reference.sets.items()}
+    return {own: keys[theirs] for own, theirs in reference.sets.items()}

@@ -75,13 +75,17 @@ def find_aggregates(reference: Reference, sample: ParentChildSample, child: str)
     has_children = is_whole & (sample.sizes > 0)
     if not (reference.aggregate_columns and np.count_nonzero(has_children) >= MIN_AGGREGATE_EVIDENCE):
         return []
-    candidates = [(sql, of_dates, found[has_children]) for sql, of_dates, found in _candidates(reference, sample, child)]
+    candidates = [
+        (sql, of_dates, found[has_children]) for sql, of_dates, found in _candidates(reference, sample, child)
+    ]
     aggregates = []
     for name in reference.aggregate_columns:
         array = sample.parents[name]
         actual, decimals = values.to_comparable(array), None if values.is_date(array.type) else _decimals(array)
         for sql, of_dates, computed in candidates:
-            if of_dates == values.is_date(array.type) and _explains(computed, actual[has_children], array.type, decimals):
+            if of_dates == values.is_date(array.type) and _explains(
+                computed, actual[has_children], array.type, decimals
+            ):
                 sql = sql if decimals is None or sql.startswith("count") else f"round({sql}, {decimals})"
                 childless = actual[sample.sizes == 0]
                 is_zero = np.count_nonzero(childless == 0) > len(childless) / 2 and not sql.startswith("count")
@@ -103,7 +107,7 @@ def _candidates(reference: Reference, sample: ParentChildSample, child: str) -> 
         return f"{quoted(child)}.{quoted(name)}"
 
     yield f"count({in_sql(reference.columns[0])})", False, sample.sizes.astype(float)
-    numbers = {}
+    numbers: dict[str, Floats] = {}
     for field in children.schema:
         if values.is_date(field.type) or (values.is_number(field.type) and not values.is_time(field.type)):
             own, of_dates = values.to_comparable(children[field.name]), values.is_date(field.type)

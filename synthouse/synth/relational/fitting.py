@@ -17,11 +17,15 @@ from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.relational.aggregates import Aggregate
+from synthouse.synth.relational.agreements import Agreement
 from synthouse.synth.relational.cells import Cells, Question
 from synthouse.synth.relational.child_counts import ChildCounts, JoinStats
-from synthouse.synth.relational.keys import present_hashes
-from synthouse.synth.relational.link import Link, Reference
+from synthouse.synth.relational.discovery import find_aggregates, find_bounds, find_numbering, find_repeats, repeat_name
+from synthouse.synth.relational.keys import key_hashes
+from synthouse.synth.relational.link import Link
+from synthouse.synth.relational.reference import Reference
+from synthouse.synth.relational.sample import ParentChildSample
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.text_formats import parse
@@ -35,51 +39,74 @@ MAX_EARLY_SHARE = 0.001
 
 
 @dataclass(frozen=True)
-class ParentChildSample:
-    """A bounded sample of parents, with the number of children that each has and some of those children."""
+class LinkContext:
+    """What fitting a link needs to know about the tables on both sides."""
 
-    parents: pa.RecordBatch
-    subjects: Ints  # the hash of each parent's subject
-    sizes: Ints  # each parent's number of children
-    children: pa.RecordBatch
-    parent_index: Ints  # for each child, the position of its parent
-    days: Ints  # in a windowed table, each child's date in days since 1970
-
-    @staticmethod
-    def of(
-        reference: Reference, parents: pa.RecordBatch, counted: tuple[Ints, Ints], children: pa.RecordBatch, days: Ints
-    ) -> "ParentChildSample":
-        """Match the sampled children to the sampled parents, and drop those without one. No key may be null.
-
-        `counted` is a pair of arrays: hashes of foreign keys, and the number of children with each.
-        """
-        hashes, first = np.unique(present_hashes(parents[reference.key])[1], return_index=True)
-        keys, parents = pd.Index(hashes), parents.take(first)
-        counted_hashes, counts = counted
-        positions = keys.get_indexer(counted_hashes)
-        sizes = np.bincount(positions[positions >= 0], counts[positions >= 0], len(keys)).astype(np.int64)
-        parent_index = keys.get_indexer(present_hashes(children[reference.column])[1])
-        found = parent_index >= 0
-        return ParentChildSample(
-            parents, parents[SUBJECT].to_numpy(), sizes, children.filter(found), parent_index[found], days[found]
-        )
+    child_name: str
+    child: TableSettings
+    parent: TableSettings  # with the settings of its ancestors' columns under their paths
+    is_parent_windowed: bool  # then no cell depends on its dates, which say nothing about other windows
+    zone: str | None  # the time zone of the child's window
+    repeatable: list[str]  # the child's columns that may take a parent's values
 
 
-def fit_link(
-    reference: Reference, sample: ParentChildSample, parent: TableSettings, is_windowed: bool, zone: str | None
-) -> Link:
-    """Choose a link's attributes and cells. `with_join_stats` adds the counts once the tables have been joined.
+def fit_link(reference: Reference, sample: ParentChildSample, context: LinkContext) -> Link:
+    """Choose a link's attributes and cells, and search for what ties the child's columns to the parent's.
 
-    `parent` holds the parent table's settings, and `is_windowed` says whether that table is windowed. If it is, no cell
-    depends on its dates, which say nothing about other windows. `zone` is the time zone of the child's window.
+    `with_join_stats` adds the counts once the tables have been joined.
     """
+    # A few parents would each be recognised by their columns.
+    has_enough_parents = len(sample.parents) >= 2 * Policy.of(context.parent).min_count
+    chosen, cells = _attributes_and_cells(reference, sample, context) if has_enough_parents else ([], Cells())
+    is_searched = context.child.finds_rules
+    repeats = find_repeats(reference, sample, context.repeatable) if is_searched else []
+    repeats = [each for each in repeats if repeat_name(reference, each) not in context.child.rules.ignore]
+    bounds = find_bounds(reference, sample) if is_searched else []
+    attributes = reference.fields_named([*chosen, *bounds, *reference.sql_columns])
+    return Link(
+        reference=reference,
+        attributes=attributes,
+        bounds=bounds,
+        cells=cells,
+        start_dates=_start_dates(attributes, sample, context.zone) if reference.is_daily else {},
+        numbering=find_numbering(sample.children[reference.line], sample) if reference.line else None,
+        repeats=repeats,
+        aggregates=_aggregates(reference, sample, context, repeats) if is_searched else [],
+    )
+
+
+def with_join_stats(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
+    """Return the link completed with the result of joining all `rows` of the child, over this many dates.
+
+    Raise `InputError` if the parent's key repeats, or if the parent has rows and every foreign key is an orphan.
+    """
+    reference = link.reference
+    key = (
+        f"{reference.table}.{reference.key[0]}"
+        if len(reference.key) == 1
+        else f"{reference.table} ({', '.join(reference.key)})"
+    )
+    if matches.repeated_keys:
+        raise InputError(
+            f"{reference.name!r} refers to {key}, which is no key: "
+            f"{matches.repeated_keys:,} of its rows repeat another's value."
+        )
+    if matches.parents and matches.orphans and not matches.children:
+        raise InputError(f"No value of {reference.name!r} is in {key}, to which it refers.")
+    shares = {"null_share": 1 - matches.children / rows, "orphan_share": matches.orphans / rows} if rows else {}
+    return link.replace(counts=None if reference.role == "lookup" else ChildCounts.fit(matches, dates), **shares)
+
+
+def _attributes_and_cells(
+    reference: Reference, sample: ParentChildSample, context: LinkContext
+) -> tuple[list[str], Cells]:
     size_traits = _standardised(_size_traits(sample.sizes))
     traits = np.hstack([size_traits, _standardised(_child_traits(sample, reference))])
     # The engine is conditioned on the main parent's attributes, so that parent's cells need only predict the counts.
     targets = size_traits if reference.role == "main" else traits
     relevance, best = dict[str, float](), dict[str, list[Question]]()
     max_questions = MAX_ANSWERS // max(len(sample.parents), 1)
-    for name, questions in _questions(reference, sample, parent, is_windowed):
+    for name, questions in _questions(reference, sample, context.parent, context.is_parent_windowed):
         answers = _answers(questions, sample.parents)
         strengths = np.abs(_standardised(answers).T @ traits)
         relevance[name] = strengths.max(initial=0) if questions else np.inf
@@ -87,35 +114,17 @@ def fit_link(
         best[name] = [questions[index] for index in np.flatnonzero(_varies(answers))[order[:max_questions]]]
     chosen = sorted(relevance, key=lambda name: -relevance[name])[:MAX_ATTRIBUTES]
     candidates = [question for name in chosen for question in best[name]]
-    attributes = [field for field in reference.parent_fields if field.name in (*chosen, *reference.sql_columns)]
-    return Link(
-        reference=reference,
-        attributes=attributes,
-        cells=Cells.fit(candidates, _answers(candidates, sample.parents), targets, Policy.of(parent)),
-        start_dates=_start_dates(attributes, sample, zone) if reference.is_daily else {},
-        numbering=_numbering(sample.children[reference.line]) if reference.line else (1, 1),
-    )
+    return chosen, Cells.fit(candidates, _answers(candidates, sample.parents), targets, Policy.of(context.parent))
 
 
-def with_join_stats(link: Link, matches: JoinStats, rows: int, dates: int) -> Link:
-    """Return the link completed with the result of joining all `rows` of the child, over this many dates.
-
-    Raise `InputError` if the parent's key repeats, or if every foreign key is an orphan.
-    """
-    reference = link.reference
-    if matches.repeated_keys:
-        raise InputError(
-            f"{reference.column!r} refers to {reference.table}.{reference.key}, which is no key: "
-            f"{matches.repeated_keys:,} of its rows repeat another's value."
-        )
-    if matches.orphans and not matches.children:
-        raise InputError(
-            f"No value of {reference.column!r} is in {reference.table}.{reference.key}, to which it refers."
-        )
-    shares = {"null_share": 1 - matches.children / rows, "orphan_share": matches.orphans / rows}
-    if link.reference.role == "lookup":
-        return link.replace(keys_digest=matches.keys_digest % 2**53, **shares)
-    return link.replace(counts=ChildCounts.fit(matches, dates), **shares)
+def _aggregates(
+    reference: Reference, sample: ParentChildSample, context: LinkContext, repeats: list[Agreement]
+) -> list[Aggregate]:
+    """Return the aggregates that neither table's `rules` switch off. A column that the children repeat is none."""
+    repeated = {each.theirs[0] for each in repeats}
+    ignored = {*context.child.rules.ignore, *context.parent.rules.ignore}
+    found = find_aggregates(reference, sample, context.child_name) if context.parent.finds_rules else []
+    return [each for each in found if each.column not in repeated and each.name not in ignored]
 
 
 def _questions(
@@ -129,9 +138,10 @@ def _questions(
     policy = Policy.of(parent)
     for field in reference.parent_fields:
         array = sample.parents[field.name]
-        column = ColumnRelease.of(
-            field, ColumnSummary.of(array, row_subjects=policy.row_subjects_from_hashes(sample.subjects)), policy
-        )
+        subjects = policy.row_subjects_from_hashes(sample.subjects)
+        if owner := reference.owner_in_parent(field.name):
+            subjects = policy.with_owners(subjects, key_hashes(sample.parents, owner)) or subjects
+        column = ColumnRelease.of(field, ColumnSummary.of(array, row_subjects=subjects), policy)
         asked = parent.column(field.name)
         if values.is_text(field.type) and array.null_count < len(array) and parse(array):
             yield field.name, []  # dates or decimals, which the child's profile will read as such
@@ -171,7 +181,7 @@ def _child_traits(sample: ParentChildSample, reference: Reference) -> Floats:
     A numeric column of the child gives one trait, its rank. Any other gives one for each of its commonest values.
     """
     traits: list[np.ndarray] = []
-    for array in sample.children.drop_columns([reference.column]).columns if len(sample.children) else ():
+    for array in sample.children.drop_columns(reference.columns).columns if len(sample.children) else ():
         if values.is_number(array.type):
             traits += [pd.Series(values.to_comparable(array)).rank(na_option="top").to_numpy()]
         else:
@@ -194,9 +204,3 @@ def _start_dates(attributes: list[pa.Field], sample: ParentChildSample, zone: st
             if np.count_nonzero(began > sample.days) <= MAX_EARLY_SHARE * len(began):
                 found[field.name] = date_column.zone
     return found
-
-
-def _numbering(lines: pa.Array) -> tuple[int, int]:
-    """Return the first line number and the step between line numbers."""
-    numbers = values.to_numbers(values.to_plain(lines.drop_null())).astype(np.int64)
-    return (int(numbers.min()), int(np.gcd.reduce(numbers - numbers.min())) or 1) if len(numbers) else (1, 1)

@@ -9,7 +9,7 @@ one, so there is no loop. The rows of one record batch refer only to each other.
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.arrays import Floats, Ints
+from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import combine_hashes
 from synthouse.synth.relational.child_counts import ranks_within
@@ -40,19 +40,20 @@ def forest_keys(
     picks = spread(wanted, offered[able], np.ones_like(able) if reference.is_unique else slots[able], rng)
     parents = np.r_[able, NO_PARENT][picks]
 
-    def keys_of(positions: pa.Array) -> Columns:
+    def keys_with_roots(is_root: Flags) -> Columns:
+        has_null_roots = reference.may_be_null and not link.roots_refer_to_themselves
+        positions = pa.array(np.where(is_root, np.arange(rows), parents), mask=is_root & has_null_roots)
         fields = {own: encoders[own].field for own in reference.sets}
         return {own: as_reference(columns[key].take(positions), fields[own]) for own, key in reference.sets.items()}
 
     is_root = parents == NO_PARENT
-    refers_to_itself = link.roots_refer_to_themselves or not reference.may_be_null
     for key in unique:  # a row that would repeat another's key becomes a root
-        filled = columns | keys_of(pa.array(np.where(is_root, np.arange(rows), parents), mask=is_root & (not refers_to_itself)))
+        filled = columns | keys_with_roots(is_root)
         is_root |= has_key(filled, key) & ~_is_first_in_order(key_hashes(filled, key), depths)
-    return keys_of(pa.array(np.where(is_root, np.arange(rows), parents), mask=is_root & (not refers_to_itself)))
+    return keys_with_roots(is_root)
 
 
-def _at_source_shares(drawn: Floats, level_sizes: Floats, rng: np.random.Generator) -> Ints:
+def _at_source_shares(drawn: Floats, level_sizes: np.ndarray, rng: np.random.Generator) -> Ints:
     """Return depths that are in the order of the drawn ones, and have the source's share of rows in each level."""
     ranks = ranks_within(np.zeros(len(drawn), np.int64), drawn + rng.random(len(drawn)) / 2)
     ends = level_sizes.cumsum() / level_sizes.sum() * len(drawn)
@@ -69,7 +70,7 @@ def _without_gaps(depths: Ints, groups: Ints) -> Ints:
     return (np.arange(len(levels)) - np.searchsorted(owners, owners))[level_of]
 
 
-def _is_first_in_order(hashes: Ints, depths: Ints) -> np.ndarray:
+def _is_first_in_order(hashes: Ints, depths: Ints) -> Flags:
     """Return which hashes repeat none of a row that is higher up, or earlier in the same level."""
     order, first = np.argsort(depths, kind="stable"), np.empty(len(hashes), bool)
     first[order] = is_first(hashes[order])

@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 from synthouse.synth.arrow import values
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.subjects import SUBJECT
+from synthouse.synth.relational.agreements import AgreementCounts
 from synthouse.synth.relational.child_counts import JoinStats
-from synthouse.synth.relational.keys import HASH, key_hashes, positions_in
+from synthouse.synth.relational.keys import HASH, has_key, key_hashes, positions_in
 from synthouse.synth.relational.link import SIBLINGS, Link
 from synthouse.synth.rules.base import Columns
 
@@ -62,3 +63,15 @@ def join(
         child_subjects[found] = subjects[parent_index]
         columns |= {SIBLINGS: pa.array(siblings, mask=~found), SUBJECT: pa.array(child_subjects)}
     return stats, columns
+
+
+def count_agreements(link: Link, rows: pa.RecordBatch) -> list[AgreementCounts]:
+    """Count each of the link's agreements, in rows that have the columns from `join` for all of their table's links."""
+    counts = []
+    for index, agreement in enumerate(link.agreements):
+        theirs = rows[link.agreement_column(index)]
+        can_agree = ~values.nulls(theirs) & (index >= len(link.matches) or has_key(rows, agreement.own))
+        counts.append(
+            AgreementCounts.of(key_hashes(rows, agreement.own)[can_agree], theirs.filter(can_agree).to_numpy())
+        )
+    return counts

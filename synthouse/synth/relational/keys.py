@@ -1,6 +1,7 @@
 """Compares keys across tables, which may store the same key in different types. A key has one or more columns."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from synthouse.synth.rules.base import Columns
 
 HASH = "[hash]"  # in both sides of a join, the column with the hash of each row's key
 
-Rows = pa.RecordBatch | Columns
+Rows: TypeAlias = pa.RecordBatch | Columns
 
 
 def can_join(one: pa.DataType, other: pa.DataType) -> bool:
@@ -48,7 +49,7 @@ def key_hashes(rows: Rows, key: Sequence[str]) -> Ints:
 
 
 def has_key(rows: Rows, key: Sequence[str]) -> Flags:
-    """Return the rows in which no part of the key is null. As in SQL, the others refer to nothing and repeat nothing."""
+    """Return the rows in which no part of the key is null. As in SQL, the others refer to and repeat nothing."""
     return np.logical_and.reduce([~values.nulls(comparable(rows[name])) for name in key])
 
 

@@ -25,7 +25,6 @@ from synthouse.synth.storage.documents import ArrowField, Record
 from synthouse.synth.window.date_column import DateColumn
 
 SIBLINGS = "[siblings]"  # the joined column with the number of children that a row's main parent has
-DEPTH = "[depth]"  # in a table that refers to itself, the number of rows above a row
 
 
 class Link(Record):
@@ -34,7 +33,7 @@ class Link(Record):
     reference: Reference
     attributes: list[ArrowField] = []  # noqa: RUF012
     bounds: list[str] = []  # the attributes that are dates before or after one of the child's  # noqa: RUF012
-    keys: list[ArrowField] = []  # the ancestors' keys that a row carries for its other links  # noqa: RUF012
+    keys: list[ArrowField] = []  # the ancestors' keys that a row carries, for matches and `owners`  # noqa: RUF012
     cells: Cells = Cells()
     # The parent's date columns before which it has no child, each with its time zone.
     start_dates: dict[str, str | None] = {}  # noqa: RUF012
@@ -99,6 +98,7 @@ class Link(Record):
     def parent_columns(self) -> list[str]:
         """The parent's columns that a join or a generated row needs, besides its key."""
         names = [field.name for field in self.attributes + self.keys]
+        names += [self.cell_column] if self.reference.role == "self" else []
         return list(dict.fromkeys(names + [name for each in self.agreements for name in each.theirs]))
 
     @property
@@ -112,8 +112,9 @@ class Link(Record):
     @property
     def parent_keys(self) -> list[str]:
         """The child's columns that hold a generated ancestor's identifiers, of which nothing is stored."""
-        carried = [self.reference.in_child(field.name) for field in self.keys if field not in self.modelled]
-        return [] if self.reference.role == "lookup" else [*self.reference.sets, *carried]
+        reference = self.reference
+        carried = [each for each in self.inherited if each in reference.other_fields or each not in self.modelled]
+        return [] if reference.role == "lookup" else [*reference.sets, *(reference.in_child(x.name) for x in carried)]
 
     @property
     def from_parents(self) -> list[str]:
@@ -138,8 +139,8 @@ class Link(Record):
         return {own: self.reference.owners[name] for own, name in sources.items() if name in self.reference.owners}
 
     def cells_of(self, parents: pa.RecordBatch) -> Ints:
-        """Return the cell of each parent. For a self-reference, that is its depth."""
-        return parents[DEPTH].to_numpy() if DEPTH in parents.schema.names else self.cells.find(parents)
+        """Return the cell of each parent. For a self-reference that is its depth, which it must have as a column."""
+        return parents[self.cell_column].to_numpy() if self.reference.role == "self" else self.cells.find(parents)
 
     def draw_child_counts(self, parents: pa.RecordBatch, seed: int, day: int) -> Ints:
         """Draw the number of children of each parent, for a batch whose date is `day` days after 1970-01-01."""

@@ -88,17 +88,21 @@ class ParentRows:
         starts, sizes = np.where(sizes > 0, sizes.cumsum() - sizes, 0), np.where(sizes > 0, sizes, sizes.sum())
         return ParentRows(parents.take(order), slots[order].cumsum(), starts, sizes)
 
-    def assign(self, cells: pa.Array, share: tuple[float, float], rng: np.random.Generator) -> pa.RecordBatch:
+    def assign(
+        self, cells: pa.Array, share: tuple[float, float], rng: np.random.Generator, copies: int = 1
+    ) -> pa.RecordBatch:
         """Return a parent's row for each child, from the child's cell. A null cell gives a row of nulls.
 
         The children are spread evenly over the range `share` of each cell's shuffled slots. Each record batch has a
-        range of its own, so tasks need not agree on which slots are taken.
+        range of its own, so tasks need not agree on which slots are taken. If the children are `copies` runs
+        of candidates for the same rows, each run is spread on its own.
         """
         if not len(self.rows):
             return self.assign_any(cells, rng)
         wanted = cells.cast(pa.int64()).fill_null(0).to_numpy()
-        groups = np.where(values.nulls(cells), 0, wanted + 1)
-        even = (ranks_within(groups, rng.random(len(groups))) + rng.random()) / np.bincount(groups)[groups]
+        runs = np.arange(len(cells)) * copies // len(cells)
+        groups = np.where(values.nulls(cells), 0, wanted + 1) * copies + runs
+        even = (ranks_within(groups, rng.random(len(groups))) + rng.random(copies)[runs]) / np.bincount(groups)[groups]
         sizes = self.cell_sizes[wanted]
         slots = ((share[0] + even * (share[1] - share[0])) % 1 * sizes).astype(np.int64)
         parent_index = np.searchsorted(self.slot_ends, self.cell_starts[wanted] + permute(slots, sizes, 0), "right")
@@ -119,5 +123,8 @@ class Parents(Protocol):
     def other_parent_rows(self, link: Link, start: int, stop: int) -> tuple[ParentRows, tuple[float, float]]:
         """Return the parents that these rows may be assigned through `link`, and their `share` for `assign`."""
 
-    def parents_with(self, link: Link, columns: list[str], hashes: Ints) -> pa.RecordBatch:
-        """Return all parents whose `columns` have one of these hashes, as `with_slots` returns them."""
+    def parents_with(self, link: Link, start: int, columns: list[str], hashes: Ints) -> pa.RecordBatch:
+        """Return parents whose `columns` have one of these hashes, as `with_slots` returns them.
+
+        They include at least one for each hash that any parent has.
+        """

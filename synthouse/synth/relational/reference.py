@@ -4,6 +4,7 @@ A parent's columns have their own names, and those of the parent's ancestors are
 reference from lines to orders, `customers.country` is the country of the order's customer.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 import pyarrow as pa
@@ -32,14 +33,14 @@ class Reference(Record):
     role: Role
     may_be_null: bool
     parent_fields: list[ArrowField]  # the parent's columns that may become attributes
-    # The parent's columns that a child's row may carry, but not learn from: identifiers, and what only its SQL names.
+    # The parent's columns that a child's row may carry, but not learn from: its keys and other identifiers.
     other_fields: list[ArrowField] = []  # noqa: RUF012
     sql_columns: list[str] = []  # the parent's columns that the child's SQL names  # noqa: RUF012
     line: str | None = None  # the child's column that may number the children of one parent
     is_daily: bool = False  # children are counted per date, because the child is windowed and the parent is not
     is_unique: bool = False  # a parent has at most one child
     has_subject: bool = True  # under a main parent: a row's subject is that of its parent
-    alias: str | None = None  # stands for `table` in the names of joined columns, if an earlier reference has that name
+    alias: str | None = None  # stands for `table` in the names of joined columns, if several references lead there
     shared: list[str] = []  # the `columns` that a row has before it gets this parent  # noqa: RUF012
     required: list[Agreement] = []  # the match that the `shared` columns impose, if any  # noqa: RUF012
     possible_matches: list[Agreement] = []  # the pairs of paths that lead to one ancestor  # noqa: RUF012
@@ -51,6 +52,11 @@ class Reference(Record):
     @property
     def name(self) -> str:
         return ", ".join(self.columns)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What tells this foreign key from the table's others."""
+        return self.table, *self.columns
 
     @property
     def sets(self) -> dict[str, str]:
@@ -68,6 +74,15 @@ class Reference(Record):
 
     def fields_named(self, names: list[str]) -> list[pa.Field]:
         return [field for field in self.parent_fields + self.other_fields if field.name in names]
+
+    def owner_in_parent(self, attribute: str) -> list[str]:
+        """Return the parent's names for the `owners` of a column of its ancestors, and none for any other column."""
+        return self.in_parent(self.owners.get(attribute, []))
+
+    def in_parent(self, names: Iterable[str]) -> list[str]:
+        """Return the parent's names for those of a child's columns that are joined to it by this reference."""
+        prefix = self.in_child("")
+        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
     def in_child(self, attribute: str) -> str:
         """Return the name of the joined column that holds this column of the parent."""

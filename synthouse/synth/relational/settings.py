@@ -1,6 +1,7 @@
 """Adapts a related table's settings to its links, for the profile and the engine."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.relational.aggregates import has_aggregate
@@ -66,7 +67,7 @@ def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
     A column that is derived from the table's children is modelled like any other, so that the children can depend on
     it. It is computed when they exist.
     """
-    columns, privacy = dict(settings.columns), settings.privacy
+    columns, combinations, privacy = dict(settings.columns), list(settings.combinations), settings.privacy
     for name, column in settings.columns.items():
         if column.derive and has_aggregate(column.derive):
             columns[name] = column.model_copy(update={"derive": None})
@@ -77,9 +78,14 @@ def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
         kinds = dict.fromkeys(reference.columns, "categorical") if reference.role == "lookup" else {}
         for name, kind in (kinds | dict.fromkeys(link.parent_keys, "surrogate")).items():
             columns[name] = settings.column(name).model_copy(update={"kind": kind})
+        if len(kinds) > 1:  # only whole keys of the lookup table may be drawn
+            overlapping = [names for names in combinations if not kinds.keys().isdisjoint(names)]
+            combinations = [names for names in combinations if names not in overlapping]
+            combinations.append(list(dict.fromkeys(chain(kinds, *overlapping))))
         if link.has_cell_column:
             columns[link.cell_column] = ColumnSettings(kind="categorical", public=True)  # a cell holds many parents
         if reference.role == "main" and reference.has_subject and privacy.subject is None:
             privacy = privacy.model_copy(update={"subject": SUBJECT})
     own = {name: getattr(settings, name) for name in TableSettings.model_fields}
-    return ChildSettings(**own | {"columns": columns, "privacy": privacy, "links": list(links)})
+    changes = {"columns": columns, "combinations": combinations, "privacy": privacy, "links": list(links)}
+    return ChildSettings(**own | changes)

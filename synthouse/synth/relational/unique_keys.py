@@ -1,11 +1,16 @@
 """Keeps the rows of one chunk from repeating a key that has no made-up column to make it unique by construction."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.columns import Key
+from synthouse.synth.columns.base import Column
 from synthouse.synth.relational.keys import has_key, key_hashes
+from synthouse.synth.relational.link import Link
 from synthouse.synth.relational.spreading import is_first
-from synthouse.synth.rules.base import Columns
+from synthouse.synth.rules.base import Columns, Encoders
 
 
 class UniqueKeys:
@@ -34,3 +39,35 @@ class UniqueKeys:
             # A stable sort merges the two ascending runs in linear time.
             self._taken[index] = np.sort(np.r_[self._taken[index], np.sort(hashes[rows[present[rows]]])], kind="stable")
         return rows
+
+
+def is_unique_by_construction(key: list[str], encoders: Encoders, links: Sequence[Link]) -> bool:
+    """Return whether generated rows cannot repeat this key, so that they need not be compared with each other.
+
+    That is so if it has a column of fresh identifiers, or is the key of a main parent with one child or a line number,
+    or has a deferred foreign key that gives each parent one child.
+    """
+    from_parents = {name for link in links for name in link.from_parents + link.overwritten}
+    if any(is_fresh(encoders[name]) for name in key if name not in from_parents):
+        return True
+    for link in (link for link in links if set(link.reference.columns) <= set(key)):
+        role, is_unique = link.reference.role, link.reference.is_unique
+        if (role == "main" and (is_unique or link.line in key)) or (role == "deferred" and is_unique):
+            return True
+    return False
+
+
+def is_fresh(encoder: Column) -> bool:
+    """Return whether every generated row gets a value of its own in this column."""
+    return isinstance(encoder, Key) and not encoder.repeats and encoder.entities is None
+
+
+def columns_to_make_fresh(keys: list[list[str]], encoders: Encoders, links: Sequence[Link]) -> list[str]:
+    """Return an identifier for each key that drawing a row again would not change, and that could repeat otherwise."""
+    fixed = {name for link in links if link.reference.role == "main" for name in link.reference.columns}
+    from_parents = {name for link in links for name in link.from_parents}
+    found = []
+    for key in (key for key in keys if not is_unique_by_construction(key, encoders, links)):
+        identifiers = [name for name in key if isinstance(encoders[name], Key) and name not in from_parents]
+        found += identifiers[-1:] if set(key) <= {*fixed, *identifiers} else []
+    return found

@@ -55,6 +55,12 @@ class DraftRows:
     columns: Columns  # with the helper columns; a column that a rule makes is missing until that rule is applied
     encoders: Encoders
     rng: np.random.Generator  # the only source of randomness that a rule may use
+    round_number: int = 0  # how often these rows were drawn before, and rejected
+    copies: int = 1  # the rows are this many candidates for each wanted row, in runs that each have one for every row
+
+    @property
+    def rows(self) -> int:
+        return row_count(self.columns)
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class Rule(Record):
 
     # True if the rule holds once it is applied, whatever later rules do, so that generated rows need no check.
     holds_once_applied: ClassVar[bool] = False
+    # True if a row whose candidates the rule keeps rejecting is left out of the batch. Otherwise that is an error.
+    may_leave_out: ClassVar[bool] = False
 
     declared: bool = False  # stated in the config, and not found in the data
     broken: float = 0  # the share of the source's rows that break the rule
@@ -193,6 +201,10 @@ class Pattern(Rule):
             field = pa.field(name, summary.frequent.values.type)
             fitted.append(decide_helper(ColumnRelease.of(field, summary.without_nulls(), policy), settings))
         return self.replace(fitted=fitted) if all(fitted) else None
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def percent(share: float) -> str:

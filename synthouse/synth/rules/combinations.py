@@ -18,7 +18,7 @@ from synthouse.synth.arrow.hashing import hash_rows
 from synthouse.synth.columns import Categorical
 from synthouse.synth.columns.base import PROTECTED, Column
 from synthouse.synth.columns.joint import Joint
-from synthouse.synth.errors import InputError
+from synthouse.synth.errors import NothingCommon
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.tuples import Tuples
 from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule, join_names, percent
@@ -136,7 +136,7 @@ class Combinations(Rule):
             kept &= self._valid_one_hot(tuples)
         cover = float(tuples.counts[kept].sum() / tuples.rows)
         if self.declared and not cover:
-            raise InputError(f"combinations: none of {join_names(self.columns)} is common enough to be reproduced.")
+            raise NothingCommon(f"combinations: none of {join_names(self.columns)} is common enough to be reproduced.")
         strengths = (
             measure_dependency(hash_rows([terms[name] for name in keys]), hash_rows([terms[dependent]]), tuples.counts)[
                 0

@@ -14,7 +14,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule, row_count
 from synthouse.synth.rules.sql import Expression
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.documents import ArrowField
@@ -46,7 +46,7 @@ class Constraint(Declared):
         return self.inputs
 
     def holds(self, columns: Columns) -> Flags:
-        return self.expression.truth(columns, _length(columns), if_null=True).to_numpy(zero_copy_only=False)
+        return self.expression.truth(columns, row_count(columns), if_null=True).to_numpy(zero_copy_only=False)
 
 
 class Derived(Declared):
@@ -93,7 +93,7 @@ class Derived(Declared):
         return self.replace(broken=broken, may_be_null=encoders[self.field.name].has_nulls)
 
     def _values(self, columns: Columns) -> pa.Array:
-        return self.expression.values(columns, _length(columns), values.value_type(self.field.type))
+        return self.expression.values(columns, row_count(columns), values.value_type(self.field.type))
 
 
 class NullWhen(Declared):
@@ -123,11 +123,7 @@ class NullWhen(Declared):
         draft.columns[self.column] = values.with_nulls(draft.columns[self.column], self._is_met(draft.columns))
 
     def _is_met(self, columns: Columns) -> Flags:
-        return self.expression.truth(columns, _length(columns), if_null=False).to_numpy(zero_copy_only=False)
-
-
-def _length(columns: Columns) -> int:
-    return len(next(iter(columns.values())))
+        return self.expression.truth(columns, row_count(columns), if_null=False).to_numpy(zero_copy_only=False)
 
 
 def declared_rules(schema: pa.Schema, settings: TableSettings) -> list[Derived | NullWhen | Constraint]:

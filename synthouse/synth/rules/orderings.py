@@ -13,6 +13,8 @@ from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Pattern, Rule, replace_rows
 from synthouse.synth.settings import TableSettings
 
+ROUNDS_IN_RANGE = 3  # how often a row is drawn before its time may leave its column's range to follow a parent's
+
 
 class Ordering(Rule):
     """The rule that `high` is never below `low`.
@@ -74,6 +76,10 @@ class Ordering(Rule):
         draft.columns[self.moves] = replace_rows(array, wrong, array.take(order[nearest]))
         if self.has_parent_bound and (wrong := ~self.holds(draft.columns)).any():
             beyond = self._just_beyond(draft.columns[other].filter(wrong), array.type, sign)
+            encoder = draft.encoders[self.moves]
+            if self.of_times and isinstance(encoder, Numeric) and draft.round_number < ROUNDS_IN_RANGE:
+                wrong[wrong] = is_in_range = encoder.admits(beyond)  # the others may yet get another parent
+                beyond = beyond.filter(is_in_range)
             draft.columns[self.moves] = replace_rows(draft.columns[self.moves], wrong, beyond)
 
     def _just_beyond(self, bounds: pa.Array, type: pa.DataType, sign: int) -> pa.Array:

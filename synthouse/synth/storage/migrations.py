@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 Tensor = TypeVar("Tensor")
 
-FORMAT = 5
+FORMAT = 6
 FIRST_SAFE_FORMAT = 4  # earlier releases did not look for subjects, so their models and rows may hold real people
 
 
@@ -138,6 +138,22 @@ def _key_shapes_to_5(document: Json) -> Json:
     return document | {"shapes": {key: _shape_to_5(shape) for key, shape in document["shapes"].items()}}
 
 
+def _reference_to_6(reference: Json) -> Json:
+    """A foreign key, and the key that it refers to, had one column each."""
+    return _updated(_renamed(reference, column="columns"), columns=lambda name: [name], key=lambda name: [name])
+
+
+def _profile_to_6(profile: Json) -> Json:
+    return _updated(profile, links=_each(partial(_updated, reference=_reference_to_6)))
+
+
+def _run_to_6(run: Json) -> Json:
+    """Also note that a table whose primary key is its main foreign key has one row for each parent."""
+    references = [_reference_to_6(each) for each in run.get("references", [])]
+    key = run["settings"].get("primary_key")
+    return run | {"references": [each | {"is_unique": each["columns"] == key} for each in references]}
+
+
 # By the format that each step produces, and then by `Document.kind`.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
     4: {"model": _model_to_4},
@@ -151,4 +167,5 @@ MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "profile": _profile_to_5,
         "run": _run_to_5,
     },
+    6: {"profile": _profile_to_6, "run": _run_to_6},
 }

@@ -1,23 +1,25 @@
 """Allocates the rows of a child's batch to generated parents. A task reads only the parents of its own rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from synthouse.jobs.passes.relational.reading import ParentReader, ParentTable
+from synthouse.jobs.passes.relational.link_joins import LinkedTables
+from synthouse.jobs.passes.relational.reading import KeyedReader
 from synthouse.pipeline.parquet.dataset import Split
 from synthouse.pipeline.spark.tasks import gather
 from synthouse.synth.arrays import Ints
-from synthouse.synth.relational.link import Link, main_link
-from synthouse.synth.relational.parents import ParentRows, context_of
+from synthouse.synth.relational.keys import HASH, key_hashes
+from synthouse.synth.relational.link import Link
+from synthouse.synth.relational.parents import ParentRows, context_of, with_slots
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.seeds import derive
 
-MAIN_PARENT_SPLIT_ROWS = 250_000
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,16 @@ class ParentSplits:
 
     link: Link
     splits: list[Split]
-    reader: ParentReader
-
-    @staticmethod
-    def of(link: Link, parent: ParentTable) -> "ParentSplits":
-        splits = parent.splits(MAIN_PARENT_SPLIT_ROWS if link.reference.role == "main" else None)
-        return ParentSplits(link, splits, parent.reader(link.reference.key, link.attributes))
+    reader: KeyedReader
 
     def read(self, index: int) -> pa.RecordBatch:
-        return pa.concat_batches(self.reader(self.splits[index]))
+        """Read a split. Beyond the last one there are no rows."""
+        return self.reader.whole(self.splits[index] if index < len(self.splits) else None)
+
+    def index_at(self, position: float) -> int:
+        """Return the split that holds the row at this fraction of the table."""
+        ends = np.cumsum([split.rows for split in self.splits] or [1])
+        return min(int(np.searchsorted(ends, position * ends[-1], "right")), len(ends) - 1)
 
 
 @dataclass(frozen=True)
@@ -48,39 +51,42 @@ class ChildAllocation:
     rows: int
     seed: int
     day: int  # since 1970
-    others: dict[str, ParentSplits]  # by foreign key
+    others: dict[tuple[str, ...], ParentSplits]  # by `Reference.identity`
     main: ParentSplits | None = None
-    edges: list[int] = field(
-        default_factory=list
-    )  # the first child row of each main split, and then the end of the last
-    _last_read: dict[str, tuple[int, Any]] = field(default_factory=dict)
+    edges: list[int] = field(default_factory=list)  # the first child row of each main split, and the end of the last
+    _last_read: dict[tuple[str, ...], tuple[int, Any]] = field(default_factory=dict)
 
     @staticmethod
-    def of(
-        spark: SparkSession, links: list[tuple[Link, ParentTable]], rows: int, exact: bool, seed: int, day: int
-    ) -> "ChildAllocation":
+    def of(spark: SparkSession, links: LinkedTables, rows: int, exact: bool, seed: int, day: int) -> "ChildAllocation":
         """Allocate child rows to parents. With exact=False the total follows from the parents' sampled child counts."""
-        splits = {
-            link.reference.column: ParentSplits.of(link, parent)
+        parents = [
+            ParentSplits(link, parent.splits(), parent.reader(link.reference.key, link.parent_columns))
             for link, parent in links
-            if link.reference.role != "lookup"
-        }
-        link = main_link(link for link, _ in links)
-        if link is None:
-            return ChildAllocation(rows, seed, day, splits)
-        main = splits.pop(link.reference.column)
-        allocation = ChildAllocation(rows, seed, day, splits, main)
+            if parent and link.reference.role in ("main", "other")
+        ]
+        main = next((each for each in parents if each.link.reference.role == "main"), None)
+        others = {each.link.reference.identity: each for each in parents if each is not main}
+        allocation = ChildAllocation(rows, seed, day, others, main)
+        return allocation._under(spark, main, exact) if main and rows else allocation
 
-        def count(index: int) -> list[int]:
-            return [int(link.draw_child_counts(main.read(index), allocation._seed_of(link), day).sum())]
+    def _under(self, spark: SparkSession, main: ParentSplits, exact: bool) -> "ChildAllocation":
+        """Return the allocation with its size and its edges."""
+        link, rows = main.link, self.rows
 
-        counts = gather(spark, range(len(main.splits)), count)
+        def count(index: int) -> list[tuple[int, int]]:
+            parents = main.read(index)
+            return [(int(link.draw_child_counts(parents, self._seed_of(link), self.day).sum()), len(parents))]
+
+        children, parents = np.array(gather(spark, range(len(main.splits)), count) or [(0, 0)]).T
         with_parent = 1 - link.null_share * link.reference.may_be_null
-        if with_parent and not exact:
-            rows = max(1, round(sum(counts) / with_parent))
-        ends = list(accumulate(counts if any(counts) else (split.rows for split in main.splits)))
+        if link.null_share < 1 and not exact:
+            rows = max(1, round(children.sum() / with_parent))
         linked = round(rows * with_parent)
-        return replace(allocation, rows=rows, edges=[0, *(end * linked // ends[-1] for end in ends)])
+        ends = (children if children.any() else parents).cumsum().tolist()
+        quotas = np.diff([0, *(end * linked // max(ends[-1], 1) for end in ends)])
+        quotas = np.minimum(quotas, parents) if link.reference.is_unique else quotas
+        edges = [0, *quotas.cumsum().tolist()][: len(main.splits) + 1]
+        return replace(self, rows=rows - linked + edges[-1], edges=edges)
 
     def context(self, start: int, stop: int) -> Columns:
         """Return the columns that these rows of the batch get from their main parents."""
@@ -99,39 +105,61 @@ class ChildAllocation:
 
         The children at some fraction of the batch choose among the parents at the same fraction of the parent table.
         """
-        splits = self.others[link.reference.column]
-        edges = np.r_[0, np.cumsum([split.rows for split in splits.splits])]
-        first, last = np.array([start, stop]) / self.rows * edges[-1]
+        splits = self.others[link.reference.identity]
         # A random point in that range gives every split a chance, even if there are more splits than batches.
-        position = first + (last - first) * np.random.default_rng(derive(self._seed_of(link), start)).random()
-        index = min(int(np.searchsorted(edges, position, "right")), len(splits.splits)) - 1
-        if self._last_read.get(link.reference.column, (None,))[0] != index:
-            self._last_read[link.reference.column] = (
-                index,
-                ParentRows.of(link, splits.read(index), self._seed_of(link), self.day),
-            )
-        size = edges[index + 1] - edges[index]
-        return self._last_read[link.reference.column][1], ((first - edges[index]) / size, (last - edges[index]) / size)
+        position = start + (stop - start) * np.random.default_rng(derive(self._seed_of(link), start)).random()
+        index = splits.index_at(position / self.rows)
+        edges = np.cumsum([0, *([split.rows for split in splits.splits] or [1])])
+        first, last = (np.array([start, stop]) / self.rows * edges[-1] - edges[index]) / (
+            edges[index + 1] - edges[index]
+        )
+        return self._other_rows(splits, index), (first, last)
 
-    def _context_in(self, main: ParentSplits, index: int, rows: Ints) -> Columns:
-        link = main.link
-        if index == len(main.splits):
-            no_parents = pa.RecordBatch.from_arrays(
-                [pa.nulls(len(rows), each.type) for each in main.reader.columns.flat], schema=main.reader.columns.flat
-            )
-            return context_of(link, no_parents, np.zeros_like(rows), np.zeros_like(rows))
-        if self._last_read.get(link.reference.column, (None,))[0] != index:
-            parents, quota = main.read(index), self.edges[index + 1] - self.edges[index]
-            counts = link.child_slots(parents, self._seed_of(link), self.day).cumsum()
-            self._last_read[link.reference.column] = (
-                index,
-                (parents, np.r_[0, (counts * quota + counts[-1] // 2) // counts[-1]]),
-            )
-        parents, starts = self._last_read[link.reference.column][1]
-        parent_positions = np.searchsorted(starts, rows, "right") - 1
-        return context_of(
-            link, parents.take(parent_positions), np.diff(starts)[parent_positions], rows - starts[parent_positions]
+    def parents_with(self, link: Link, start: int, columns: list[str], hashes: Ints) -> pa.RecordBatch:
+        """Return parents whose `columns` have these hashes, from as few splits as it takes to find each hash.
+
+        Tables under one ancestor are generated in the same order, so the search starts at the same fraction.
+        """
+        splits, found = self.others[link.reference.identity], []
+        nearest, missing = splits.index_at(start / self.rows), hashes
+        for index in sorted(range(len(splits.splits) or 1), key=lambda index: abs(index - nearest)):
+            rows = self._other_rows(splits, index).rows
+            theirs = key_hashes(rows, columns)
+            found.append(rows.filter(np.isin(theirs, hashes)))
+            if not len(missing := missing[~np.isin(missing, theirs)]):
+                break
+        return pa.concat_batches(found)
+
+    def _other_rows(self, splits: ParentSplits, index: int) -> ParentRows:
+        link = splits.link
+        return self._cached(
+            link,
+            index,
+            lambda: ParentRows.of(link, with_slots(link, splits.read(index), self._seed_of(link), self.day)),
         )
 
+    def _context_in(self, main: ParentSplits, index: int, rows: Ints) -> Columns:
+        if index == len(main.splits):
+            no_parents = main.read(index).take(pa.nulls(len(rows), pa.int64()))
+            return context_of(main.link, no_parents, np.zeros_like(rows), np.zeros_like(rows))
+        parents, starts = self._cached(main.link, index, lambda: self._with_first_children(main, index))
+        positions = np.searchsorted(starts, rows, "right") - 1
+        return context_of(main.link, parents.take(positions), np.diff(starts)[positions], rows - starts[positions])
+
+    def _with_first_children(self, main: ParentSplits, index: int) -> tuple[pa.RecordBatch, Ints]:
+        """Return a split's parents, and the position of each one's first child among the split's children."""
+        parents, quota = main.read(index), self.edges[index + 1] - self.edges[index]
+        slots = main.link.child_slots(parents, self._seed_of(main.link), self.day)
+        if main.link.reference.is_unique:  # further children go to parents that have none
+            slots[np.lexsort((parents[HASH].to_numpy(), -slots))[:quota]] = 1
+        ends = slots.cumsum()
+        return parents, np.r_[0, (ends * quota + ends[-1] // 2) // ends[-1]]
+
+    def _cached(self, link: Link, index: int, compute: Callable[[], Value]) -> Value:
+        """Keep what was computed from the split of this link's parent that was read last."""
+        if self._last_read.get(link.reference.identity, (None,))[0] != index:
+            self._last_read[link.reference.identity] = index, compute()
+        return self._last_read[link.reference.identity][1]
+
     def _seed_of(self, link: Link) -> int:
-        return derive(self.seed, link.reference.column)
+        return derive(self.seed, link.reference.name)

@@ -1,8 +1,13 @@
-"""Finds the generated parents that a batch refers to, whether they are published or still staged."""
+"""Finds the generated tables that a batch refers to, whether they are published or still staged."""
 
 from concurrent.futures import ThreadPoolExecutor
 
-from synthouse.jobs.passes.relational.reading import ParentTable
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from synthouse.jobs.passes.relational.ancestry import Ancestry
+from synthouse.jobs.passes.relational.link_joins import LinkedTables
+from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import read_footer
 from synthouse.pipeline.parquet.writer import DataFile
@@ -11,32 +16,46 @@ from synthouse.synth.errors import SynthouseError
 from synthouse.synth.relational.link import Link
 from synthouse.synth.storage.paths import StoragePath
 
+MAIN_PARENT_SPLIT_ROWS = 250_000
 
-def generated_parents(run: Run, links: list[Link]) -> list[tuple[Link, ParentTable]]:
-    """Pair each link with its generated parent. Rows that are appended go under the main parent's new rows only."""
-    pairs = []
-    for link in links if run.spec.parents else ():  # in `synthouse generate`, keys of lookup tables are just categories
-        parent, only_new = run.parent(link.reference.table), run.spec.published_rows and link.reference.role == "main"
-        if parent.is_published:
-            datasets = [published_dataset(parent, only_new=bool(only_new))]
-        elif parent.stages.is_finished("generate"):
-            kept = [published_dataset(parent)] if parent.spec.published_rows and not only_new else []
-            datasets = [*kept, _dataset(parent, parent.stages.staged_batch(), parent.batch().files)]
-        else:
-            raise SynthouseError(f"The batch of its parent {parent.spec.table} is gone. Run again to make another.")
-        pairs.append((link, ParentTable(datasets)))
+
+def generated_parents(spark: SparkSession, run: Run, links: list[Link], folder: StoragePath) -> LinkedTables:
+    """Pair each link with its generated parent. The columns of that parent's ancestors are joined to it in `folder`.
+
+    Rows that are appended go under the main parent's new rows only.
+    """
+    ancestry, pairs = Ancestry(spark, folder, generated_datasets), list[tuple[Link, OtherTable | None]]()
+    for link in links:
+        if link.reference.role == "self":
+            pairs.append((link, None))
+        elif not run.spec.model:  # in `synthouse generate`, the keys of lookup tables are just categories
+            parent, is_main = run.relative(link.reference.table), link.reference.role == "main"
+            datasets = generated_datasets(parent, only_new=is_main and run.spec.published_rows > 0)
+            datasets = [each.replace(split_rows=MAIN_PARENT_SPLIT_ROWS) for each in datasets] if is_main else datasets
+            pairs.append((link, ancestry.table(parent, link.parent_columns, datasets)))
     return pairs
+
+
+def generated_datasets(run: Run, only_new: bool = False) -> list[Dataset]:
+    """Return the rows that a table has after its run. With `only_new`, return only what that run adds."""
+    if run.is_published:
+        return [published_dataset(run, only_new)]
+    if not run.stages.is_finished("generate"):
+        raise SynthouseError(f"The batch of {run.spec.table} is gone. Run again to make another.")
+    kept = [published_dataset(run)] if run.spec.published_rows and not only_new else []
+    return [*kept, dataset_of(run, run.stages.staged_batch(), run.batch().files)]
 
 
 def published_dataset(run: Run, only_new: bool = False) -> Dataset:
     """Return a run's published table. With `only_new`, return only what an append-only table added last."""
     manifest = run.target.manifest()
     assert manifest is not None
-    return _dataset(run, run.target.root, manifest.files[manifest.kept_files :] if only_new else manifest.files)
+    return dataset_of(run, run.target.root, manifest.files[manifest.kept_files :] if only_new else manifest.files)
 
 
-def _dataset(run: Run, root: StoragePath, files: list[DataFile]) -> Dataset:
+def dataset_of(run: Run, root: StoragePath, files: list[DataFile], schema: pa.Schema | None = None) -> Dataset:
+    """Return some files of a run's twin, to be read with this schema or else with the source's types."""
     with ThreadPoolExecutor(8) as threads:
         footers = list(threads.map(lambda file: read_footer(root, file.path)[0], files))
-    fields, partition_by = run.spec.source_fields or [], run.settings.partitions
+    fields, partition_by = list(schema or run.spec.source_fields or []), run.settings.partitions
     return Dataset(root=root, fields=fields, partition_by=partition_by, files=footers, partition=run.target.partition)

@@ -1,157 +1,168 @@
-"""Joins a child table with all of its parents in one shuffle. Only the hashes of the child's keys are shuffled."""
+"""Joins a table with several others in one shuffle, and stores the result beside it as `JoinedColumns`.
+
+Both sides of a join are spread over buckets by a hash, and a task combines the rows of each bucket. Of the table
+itself, only what the join needs is shuffled, which is often just that hash.
+"""
 
 import math
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 from pyspark.sql import SparkSession
 
-from synthouse.jobs.passes.relational.reading import ColumnReader, ParentReader, ParentTable
+from synthouse.jobs.passes.relational.reading import ColumnReader, KeyedReader, OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.pipeline.parquet.joined_columns import JoinedColumns
 from synthouse.pipeline.spark.tasks import gather, map_reduce
-from synthouse.synth.arrays import Ints
-from synthouse.synth.privacy.policy import NO_PROTECTION, Policy
-from synthouse.synth.relational.child_counts import JoinStats
-from synthouse.synth.relational.join import Children, join
-from synthouse.synth.relational.keys import present_hashes
-from synthouse.synth.relational.link import Link
+from synthouse.synth.arrow.scan import RowBatch
+from synthouse.synth.relational.keys import HASH, hashed_keys
+from synthouse.synth.rules.base import Columns
 from synthouse.synth.storage.paths import StoragePath, open_input, open_output, scratch_folder
 
-PARENTS_PER_BUCKET, CHILDREN_PER_BUCKET = 1_000_000, 2_000_000
+OTHER_ROWS_PER_BUCKET, OWN_ROWS_PER_BUCKET = 1_000_000, 2_000_000
 MAX_BUCKETS = 256
-POSITION = "[position]"  # of a child row in its split
+POSITION = "[position]"  # of a row in its split
 
-
-@dataclass(frozen=True)
-class _Joiner:
-    """The join along one foreign key. Both sides are spread over buckets by the hash of the key."""
-
-    link: Link
-    read: ParentReader
-    buckets: int
-    dates: int
-    policy: Policy
-
-    def of_parents(self, split: Split) -> Iterator[pa.RecordBatch]:
-        rows = pa.concat_batches(self.read(split))
-        return map(rows.take, self._by_bucket(present_hashes(rows[self.read.key])[1]))
-
-    def of_children(self, keys: pa.Array, positions: Ints, days: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
-        present, hashes = present_hashes(keys)
-        positions, days = positions[present].astype(np.int32), days[present]
-        return ((hashes[own], days[own], positions[own]) for own in self._by_bucket(hashes))
-
-    def join(self, parts: list[Any], scratch: StoragePath | None) -> tuple[JoinStats, StoragePath | None]:
-        """Join one bucket. Given `scratch`, write the joined columns there, a batch for each split of the child."""
-        parents = pa.concat_batches(part for part in parts if isinstance(part, pa.RecordBatch))
-        hashes, days, positions = zip(*(part for part in parts if isinstance(part, tuple)), strict=True)
-        children = Children(np.concatenate(hashes), np.concatenate(days))
-        stats, columns = join(self.link, parents, children, self.dates, self.policy)
-        if scratch is None:
-            return stats, None
-        rows, path = pa.record_batch(columns | {POSITION: np.concatenate(positions)}), scratch / uuid.uuid4().hex
-        with (
-            open_output(path) as file,
-            pa.ipc.new_file(file, rows.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer,
-        ):
-            for own in positions:
-                writer.write_batch(rows[: len(own)])
-                rows = rows[len(own) :]
-        return stats, path
-
-    def _by_bucket(self, hashes: Ints) -> list[Ints]:
-        buckets = (hashes % np.uint64(self.buckets)).astype(np.uint16)
-        order = np.argsort(buckets, kind="stable")
-        return np.split(order, np.searchsorted(buckets[order], np.arange(1, self.buckets)))
+Combine = Callable[[pa.RecordBatch, pa.RecordBatch], tuple[Any, Columns]]
 
 
 @dataclass(frozen=True)
 class Join:
-    spark: SparkSession
-    child: Dataset
-    links: Sequence[tuple[Link, ParentTable]]
-    policy: Policy = NO_PROTECTION
+    """One join of a table's rows with another table's."""
 
-    def stats(self) -> list[JoinStats]:
-        """Count orphans and children for each link, without keeping the joined rows."""
-        return [stats for stats, _ in self._shuffle(None)]
+    columns: list[str]  # the table's columns that `keyed` reads
+    keyed: Callable[
+        [RowBatch], Columns
+    ]  # gives what is shuffled, with a `HASH` that is null for rows that take no part
+    other: OtherTable
+    read: KeyedReader  # of the other table
+    # Takes both sides of a bucket, and returns any small result, and columns with a value for each of the table's rows.
+    combine: Combine
+    max_buckets: int = MAX_BUCKETS
 
-    def with_parent_columns(self, added: list[pa.Field], folder: StoragePath) -> tuple[list[JoinStats], Dataset]:
-        """Return each link's statistics, and the child with these columns added. They are stored in `folder`."""
-        folder.mkdir(parents=True, exist_ok=True)
-        names, masked = [field.name for field in added], [link.reference.column for link, _ in self.links]
-        with scratch_folder(folder) as scratch:
-            stats, paths = zip(*self._shuffle(scratch), strict=True)
+    @staticmethod
+    def on(key: list[str], other: OtherTable, read: KeyedReader, combine: Combine) -> "Join":
+        """Return a join that needs nothing of the table but the hash of a key."""
+        return Join(key, lambda rows: {HASH: hashed_keys(rows.batch, key)}, other, read, combine)
 
-            def compact(numbered: tuple[int, int]) -> list[JoinedColumns]:
-                columns: dict[str, pa.Array] = {}
-                for buckets in paths:
-                    columns |= _in_order(buckets, *numbered)
-                path = folder / f"{uuid.uuid4().hex}.arrow"
-                with open_output(path) as file:
-                    feather.write_feather(pa.table(columns).select(names + masked), file)
-                return [JoinedColumns(path=path, added=names, masked=masked)]
 
-            joined_columns = gather(self.spark, list(enumerate(split.rows for split in self.child.splits())), compact)
-        return list(stats), self.child.replace(fields=self.child.fields + added, joined=joined_columns)
+class Joined(NamedTuple):
+    results: list[list[Any]]  # for each join, what `combine` returned for each bucket
+    dataset: Dataset
 
-    def _shuffle(self, scratch: StoragePath | None) -> list[tuple[JoinStats, list[StoragePath]]]:
-        joiners = [self._joiner(link, parent) for link, parent in self.links]
-        link_of_bucket = [index for index, joiner in enumerate(joiners) for _ in range(joiner.buckets)]
-        keys = ColumnReader.of(self.child, [link.reference.column for link, _ in self.links])
-        items: list[tuple[int | None, Split]] = [
-            *((index, split) for index, (_, parent) in enumerate(self.links) for split in parent.splits()),
-            *((None, split) for split in self.child.splits()),
-        ]
 
-        def spread(item: tuple[int | None, Split]) -> Iterator[Any]:
-            index, split = item
-            if index is not None:
-                yield from [None] * link_of_bucket.index(index)
-                yield from joiners[index].of_parents(split)
-                return
-            batches, positions, days = zip(
-                *((rows.batch, rows.positions, rows.days) for rows in keys.read(split)), strict=True
-            )
-            whole = pa.concat_batches(batches)
-            for joiner in joiners:
-                yield from joiner.of_children(
-                    whole[joiner.link.reference.column], np.concatenate(positions), np.concatenate(days)
-                )
+def run_joins(
+    spark: SparkSession, table: Dataset, joins: Sequence[Join], folder: StoragePath, filled: Sequence[str] = ()
+) -> Joined:
+    """Run the joins, and return the table with their columns added. Those are stored in `folder`.
 
-        joined = map_reduce(
-            self.spark, items, spread, lambda key, parts: joiners[link_of_bucket[key]].join(list(parts), scratch)
-        )
-        of_links = [
-            [each for owner, each in zip(link_of_bucket, joined, strict=True) if owner == index]
-            for index in range(len(joiners))
-        ]
-        return [
-            (reduce(JoinStats.merge, (found for found, _ in own)), [path for _, path in own if path])
-            for own in of_links
-        ]
+    A row that takes no part in a join gets nulls. A column that is named like one in the table's files is a mask for
+    it, and `filled` is as in `JoinedColumns`.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(folder) as scratch:
+        buckets = _shuffle(spark, table, joins, scratch)
+        earlier = table.joined[0] if table.joined else JoinedColumns(path=folder, added=[], masked=[])
+        stored = set(table.arrow_schema.names) - set(earlier.added)
+        new = {field.name: field for own in buckets for field in own[0].schema if field.name != POSITION}
+        masked = list(dict.fromkeys([*earlier.masked, *(name for name in new if name in stored)]))
+        added = list(dict.fromkeys([*earlier.added, *(name for name in new if name not in stored)]))
+        paths, all_filled = [[each.path for each in own] for own in buckets], [*earlier.filled, *filled]
 
-    def _joiner(self, link: Link, parent: ParentTable) -> _Joiner:
-        buckets = math.ceil(max(parent.rows / PARENTS_PER_BUCKET, self.child.rows / CHILDREN_PER_BUCKET))
-        dates = self.child.look_back.dates if self.child.look_back and link.reference.is_daily else 1
-        read = parent.reader(link.reference.key, link.attributes)
-        return _Joiner(link, read, min(buckets, MAX_BUCKETS), dates, self.policy)
+        def compact(numbered: tuple[int, Split]) -> list[JoinedColumns]:
+            index, split = numbered
+            kept = [name for name in added + masked if name not in new]
+            columns = dict(zip(kept, split.joined.read(kept).columns, strict=True)) if split.joined and kept else {}
+            for own in paths:
+                columns |= _in_order(own, index, split.rows)
+            path = folder / f"{uuid.uuid4().hex}.arrow"
+            with open_output(path) as file:
+                feather.write_feather(pa.table(columns), file)
+            return [JoinedColumns(path=path, added=added, masked=masked, filled=all_filled)]
+
+        joined = gather(spark, list(enumerate(table.splits())), compact)
+    fields = {field.name: field for field in table.fields} | {name: new[name] for name in added if name in new}
+    results = [[each.result for each in own] for own in buckets]
+    return Joined(results, table.replace(fields=list(fields.values()), joined=joined))
+
+
+class _Bucket(NamedTuple):
+    result: Any
+    schema: pa.Schema
+    path: StoragePath  # an Arrow file with the bucket's columns, in one record batch for each split of the table
+
+
+class _OwnRows(NamedTuple):
+    """Marks a part of a bucket as coming from the table itself."""
+
+    batch: pa.RecordBatch
+
+
+def _shuffle(spark: SparkSession, table: Dataset, joins: Sequence[Join], scratch: StoragePath) -> list[list[_Bucket]]:
+    counts = [_bucket_count(table, join) for join in joins]
+    join_of_bucket = [index for index, count in enumerate(counts) for _ in range(count)]
+    own_columns = ColumnReader.of(table, [name for join in joins for name in join.columns])
+    # The tasks get the functions alone, and not the other tables' lists of files.
+    keyed, read, combine = zip(*((join.keyed, join.read, join.combine) for join in joins), strict=True)
+    own_splits: Sequence[Split | None] = table.splits() or [None]
+    items: list[tuple[int | None, Split | None]] = [
+        *((index, split) for index, join in enumerate(joins) for split in join.other.splits()),
+        *((None, split) for split in own_splits),
+    ]
+
+    def spread(item: tuple[int | None, Split | None]) -> Iterator[pa.RecordBatch | _OwnRows | None]:
+        index, split = item
+        if index is not None:
+            yield from [None] * join_of_bucket.index(index)
+            yield from _into_buckets(read[index].whole(split), counts[index])
+            return
+        rows = own_columns.whole(split)
+        assert rows.positions is not None
+        for key, count in zip(keyed, counts, strict=True):
+            batch = pa.record_batch(key(rows) | {POSITION: rows.positions.astype(np.int32)})
+            yield from map(_OwnRows, _into_buckets(batch.filter(batch[HASH].is_valid()), count))
+
+    def join_bucket(bucket: int, arriving: Iterator[Any]) -> _Bucket:
+        index, parts = join_of_bucket[bucket], list(arriving)
+        own = [part.batch for part in parts if isinstance(part, _OwnRows)]
+        other = [read[index].whole(None), *(part for part in parts if isinstance(part, pa.RecordBatch))]
+        left = pa.concat_batches(own)
+        result, columns = combine[index](left, pa.concat_batches(other))
+        rows, path = pa.record_batch(columns | {POSITION: left[POSITION]}), scratch / uuid.uuid4().hex
+        options = pa.ipc.IpcWriteOptions(compression="lz4")
+        with open_output(path) as file, pa.ipc.new_file(file, rows.schema, options=options) as writer:
+            for part in own:
+                writer.write_batch(rows[: len(part)])
+                rows = rows[len(part) :]
+        return _Bucket(result, rows.schema, path)
+
+    buckets = map_reduce(spark, items, spread, join_bucket)
+    return [buckets[join_of_bucket.index(index) :][:count] for index, count in enumerate(counts)]
+
+
+def _bucket_count(table: Dataset, join: Join) -> int:
+    needed = math.ceil(max(join.other.rows / OTHER_ROWS_PER_BUCKET, table.rows / OWN_ROWS_PER_BUCKET))
+    return max(1, min(needed, join.max_buckets))
+
+
+def _into_buckets(rows: pa.RecordBatch, count: int) -> Iterator[pa.RecordBatch]:
+    buckets = (rows[HASH].to_numpy() % np.uint64(count)).astype(np.uint16)
+    order = np.argsort(buckets, kind="stable")
+    return map(rows.take, np.split(order, np.searchsorted(buckets[order], np.arange(1, count))))
 
 
 def _in_order(buckets: list[StoragePath], split: int, rows: int) -> Mapping[str, pa.Array]:
-    """Put one link's joined columns in the order of a split. Rows without a key or outside the look-back get nulls."""
+    """Put one join's columns in the order of a split. Rows without a part in the join get nulls."""
     batches = []
     for path in buckets:
         with open_input(path) as file:
             batches.append(pa.ipc.open_file(file).get_batch(split))
     found, positions = pa.concat_batches(batches), np.full(rows, -1)
     positions[found[POSITION].to_numpy()] = np.arange(len(found))
-    ordered = found.take(pa.array(positions, mask=positions < 0))
+    ordered = found.drop_columns(POSITION).take(pa.array(positions, mask=positions < 0))
     return dict(zip(ordered.schema.names, ordered.columns, strict=True))

@@ -1,18 +1,17 @@
 """Readers for the two sides of a join. Unlike a `Dataset`, they are small enough to send to every task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
-from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import hash_column
-from synthouse.synth.arrow.nesting import flat_field, flatten
+from synthouse.synth.arrow.hashing import hash_rows
+from synthouse.synth.arrow.nesting import flatten, plain_field
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
-from synthouse.synth.relational.keys import comparable
+from synthouse.synth.relational.keys import HASH, has_key, key_hashes
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,11 @@ class ColumnReader:
     look_back: LookBack | None
 
     @staticmethod
-    def of(dataset: Dataset, names: list[str]) -> "ColumnReader":
+    def of(dataset: Dataset, names: Iterable[str]) -> "ColumnReader":
         names, schema = list(dict.fromkeys(names)), dataset.arrow_schema
         date_column = [dataset.look_back.date_column.column] if dataset.look_back else []
         stored = pa.schema(map(schema.field, dict.fromkeys(names + date_column)))
-        types = (values.value_type(flat_field(name, schema.field(name), True).type) for name in names)
-        flat = pa.schema(zip(names, (pa.string() if values.is_text(type) else type for type in types), strict=True))
-        return ColumnReader(stored, flat, dataset.look_back)
+        return ColumnReader(stored, pa.schema(plain_field(schema.field(name)) for name in names), dataset.look_back)
 
     def read(self, split: Split) -> Iterator[RowBatch]:
         """Read the rows that lie in the look-back, if there is one, with their positions in the split."""
@@ -44,12 +41,43 @@ class ColumnReader:
             yield RowBatch(batch, positions=first + positions, days=days)
             first += count
 
-    def whole(self, split: Split) -> pa.RecordBatch:
-        return pa.concat_batches(rows.batch for rows in self.read(split))
+    def whole(self, split: Split | None) -> RowBatch:
+        """Read a split as one batch. Without a split, return a batch without rows."""
+        no_rows = np.zeros(0, np.int32)
+        parts = [RowBatch(pa.RecordBatch.from_pylist([], self.flat), positions=no_rows, days=no_rows)]
+        batches, positions, days = zip(
+            *((rows.batch, rows.positions, rows.days) for rows in [*parts, *(self.read(split) if split else ())]),
+            strict=True,
+        )
+        return RowBatch(pa.concat_batches(batches), positions=np.concatenate(positions), days=np.concatenate(days))
 
 
 @dataclass(frozen=True)
-class ParentTable:
+class KeyedReader:
+    """Reads the rows that have a key, with the `HASH` of that key and the hash of the row's `SUBJECT`."""
+
+    columns: ColumnReader
+    key: list[str]
+    subject: Subject | None
+
+    def batches(self, split: Split) -> Iterator[pa.RecordBatch]:
+        return (self._keyed(rows.batch) for rows in self.columns.read(split))
+
+    def whole(self, split: Split | None) -> pa.RecordBatch:
+        return self._keyed(self.columns.whole(split).batch)
+
+    def _keyed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        batch = batch if (present := has_key(batch, self.key)).all() else batch.filter(present)
+        subjects = hash_rows([batch[name] for name in self.key])
+        subjects = self.subject.hashes(batch, subjects) if self.subject else subjects
+        columns = {name: batch[name] for name in batch.schema.names}
+        return pa.record_batch(columns | {SUBJECT: subjects.view(np.int64), HASH: key_hashes(batch, self.key)})
+
+
+@dataclass(frozen=True)
+class OtherTable:
+    """A table that another is joined with."""
+
     datasets: list[Dataset]  # an append-only table can have two: its published rows, and its staged ones
     subject: Subject | None = None  # by default, each row is a subject of its own
 
@@ -57,25 +85,9 @@ class ParentTable:
     def rows(self) -> int:
         return sum(dataset.rows for dataset in self.datasets)
 
-    def splits(self, split_rows: int | None = None) -> list[Split]:
-        return [split for dataset in self.datasets for split in dataset.splits(split_rows)]
+    def splits(self) -> list[Split]:
+        return [split for dataset in self.datasets for split in dataset.splits()]
 
-    def reader(self, key: str, attributes: list[pa.Field]) -> "ParentReader":
-        names = [key, *(self.subject.columns if self.subject else []), *(each.name for each in attributes)]
-        return ParentReader(ColumnReader.of(self.datasets[0], names), key, self.subject)
-
-
-@dataclass(frozen=True)
-class ParentReader:
-    columns: ColumnReader
-    key: str
-    subject: Subject | None
-
-    def __call__(self, split: Split) -> Iterator[pa.RecordBatch]:
-        """Read the rows that have a key, and add the hash of each row's subject."""
-        for rows in self.columns.read(split):
-            batch = rows.batch.filter(comparable(rows.batch[self.key]).is_valid())
-            hashes = hash_column(batch[self.key])
-            hashes = self.subject.hashes(batch, hashes) if self.subject else hashes
-            others = [name for name in batch.schema.names if name != SUBJECT]
-            yield batch.select(others).append_column(SUBJECT, pa.array(hashes.view(np.int64)))
+    def reader(self, key: list[str], columns: Iterable[str] = ()) -> KeyedReader:
+        names = [*key, *(self.subject.columns if self.subject else []), *columns]
+        return KeyedReader(ColumnReader.of(self.datasets[0], names), key, self.subject)

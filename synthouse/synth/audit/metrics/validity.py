@@ -14,9 +14,10 @@ from synthouse.synth.arrow.hashing import hash_values
 from synthouse.synth.arrow.nesting import nullable_structs
 from synthouse.synth.audit.metrics.noise import rate_against, rows_per_subject
 from synthouse.synth.audit.metrics.results import Figure
-from synthouse.synth.columns import Categorical, Key, Numeric
+from synthouse.synth.columns import Categorical, Numeric
 from synthouse.synth.columns.base import PROTECTED
 from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.relational.unique_keys import is_fresh
 
 ROW_CHECKS = ("ranges", "protected_values", "rules")
 ANY = None  # used instead of a column's or rule's name, to count the rows that break any of them
@@ -75,15 +76,10 @@ class Violations:
 def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, str, Flags]]:
     """Yield each check's name, the column or rule that it is about, and the flags of the rows that break it."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    set_by_rule = (
-        {name for rule in profile.rules for name in rule.unchecked_columns}
-        | profile.from_parents
-        | profile.joined_columns
-    )
     for name, encoder in profile.encoders.items():
-        if isinstance(encoder, Numeric) and name not in set_by_rule:
+        if isinstance(encoder, Numeric) and name not in profile.unchecked_columns:
             yield "ranges", name, ~encoder.admits(columns[name])
-        elif isinstance(encoder, Categorical) and name not in set_by_rule:
+        elif isinstance(encoder, Categorical) and name not in profile.unchecked_columns:
             yield "protected_values", name, (encoder.find(columns[name]) == PROTECTED) & ~values.nulls(columns[name])
     structs = [name for name in nullable_structs(profile.arrow_schema) if name in columns]
     for rule in profile.rules:
@@ -96,13 +92,8 @@ def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, 
 
 def unique_keys(profile: Profile) -> list[str]:
     """Return the generated key columns in which no value may repeat."""
-    encoders = profile.drawn.items()
-    keys = [
-        name
-        for name, encoder in encoders
-        if isinstance(encoder, Key) and not encoder.repeats and encoder.entities is None
-    ]
-    return [name for name in keys if name not in profile.from_parents]
+    from_parents = profile.from_parents.union(*(link.overwritten for link in profile.links))
+    return [name for name, encoder in profile.drawn.items() if is_fresh(encoder) and name not in from_parents]
 
 
 def key_of(rows: pa.RecordBatch, names: list[str]) -> pa.Array:

@@ -82,9 +82,10 @@ class _Search:
 
     @cached_property
     def drawn(self) -> Columns:
-        """The sample's columns, without those that `derive` or `null_when` sets."""
-        by_sql = {name for name, config in self.settings.columns.items() if config.derive or config.null_when}
-        return {name: array for name, array in self.sample.items() if name not in by_sql}
+        """The sample's columns, without those that `derive` or `null_when` sets or that a parent may overwrite."""
+        set_later = {name for name, config in self.settings.columns.items() if config.derive or config.null_when}
+        set_later.update(self.settings.overwritten)
+        return {name: array for name, array in self.sample.items() if name not in set_later}
 
     @cached_property
     def searched(self) -> Columns:
