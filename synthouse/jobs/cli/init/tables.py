@@ -1,0 +1,115 @@
+"""Finds the tables at a path, which is one Parquet table or a folder of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from synthouse.jobs.cli.init.names import GENERIC_KEYS, squash
+from synthouse.pipeline.config.warehouse import safe_name
+from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.parquet.footers import is_data_entry, list_files, pin_dataset, read_footer
+from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.policy import policy_for_preview
+from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
+from synthouse.synth.settings import TableSettings
+from synthouse.synth.storage.paths import StoragePath
+
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+SERIAL = r"[0-9a-f-]*\d[0-9a-f-]*"  # what tells the files of one table apart: a number, a date or a UUID
+
+
+@dataclass
+class Folder:
+    """The tables that were found, by name."""
+
+    paths: dict[str, StoragePath] = field(default_factory=dict)
+    sources: dict[str, Dataset] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # sentences about what was left out
+
+
+def find_tables(path: StoragePath) -> Folder:
+    """Pin each table. One that no config could run is left out with a note, unless there is no other."""
+    folder, errors = Folder(), []
+    for name, own in _named(list(_table_paths(path))).items():
+        try:
+            source = pin_dataset(own)
+            ColumnSelection.of(source.arrow_schema, preview_settings(source))
+        except InputError as error:
+            errors.append(error)
+            folder.notes.append(f"{name} is left out. {error}")
+        else:
+            folder.paths[name], folder.sources[name] = own, source
+    if not folder.sources:
+        raise errors[0]
+    return folder
+
+
+def preview_settings(source: Dataset) -> TableSettings:
+    """Return the settings with which a table of any size and any types can be profiled."""
+    dropped = {name: {"kind": "drop"} for name in unmodelled(source.arrow_schema)}
+    privacy = policy_for_preview(max(source.rows, 1))
+    return TableSettings.parse({"partition_by": source.partition_by, "columns": dropped, "privacy": privacy}, "")
+
+
+def name_of(path: StoragePath) -> str:
+    name = re.sub(r"\.(snappy|gz|gzip|zstd|lz4)(?=\.\w+$)", "", path.name)
+    return safe_name(name if path.is_dir() else PurePath(name).stem)
+
+
+def _named(paths: list[StoragePath]) -> dict[str, StoragePath]:
+    """Name each table after its file. Names that clash get their folder's name in front, and then a number."""
+    stems = Counter(name_of(path).lower() for path in paths)
+    named: dict[str, StoragePath] = {}
+    for number, path in enumerate(paths, 1):
+        name = name_of(path) if stems[name_of(path).lower()] == 1 else safe_name(f"{path.parent.name}_{name_of(path)}")
+        while name.lower() in map(str.lower, named):
+            name = f"{name[:90]}_{number}"
+        named[name] = path
+    return named
+
+
+def _table_paths(path: StoragePath) -> Iterator[StoragePath]:
+    is_plain_folder = path.is_dir() and not (path / "_delta_log").exists()
+    entries: list[StoragePath] = sorted(filter(is_data_entry, path.iterdir()), key=str) if is_plain_folder else []
+    is_partitioned = any("=" in entry.name and entry.is_dir() for entry in entries)
+    columns = {} if is_partitioned else {entry: _columns_of(entry) for entry in entries}
+    tables = [entry for entry in columns if columns[entry] or _should_be_parquet(entry)]
+    if not tables or _are_parts({entry: columns[entry] for entry in tables}):
+        yield path if len(tables) != 1 or len(entries) == 1 else tables[0]  # a README beside it would be read as data
+    else:
+        yield from (own for entry in tables for own in _table_paths(entry))
+
+
+def _columns_of(entry: StoragePath) -> frozenset[str]:
+    """Return the columns of the first Parquet file at this path, or none if there is no such file."""
+    with suppress(InputError):
+        root, names = list_files(entry)
+        for name in names[:3]:  # a README or two may come first
+            with suppress(InputError):
+                return frozenset(read_footer(root, name)[1].names)
+    return frozenset()
+
+
+def _should_be_parquet(entry: StoragePath) -> bool:
+    return entry.name.endswith(PARQUET_SUFFIXES) or (entry.is_dir() and (entry / "_delta_log").exists())
+
+
+def _are_parts(columns: dict[StoragePath, frozenset[str]]) -> bool:
+    """Return whether the entries of a folder, which have these columns, are the parts of one table.
+
+    Numbered files need only share most columns, because a table may gain some. Files with names of their own must have
+    the same columns, and no bare `id` among them, since lookup tables often have nothing but an `id` and a `name`.
+    """
+    entries, readable = list(columns), [own for own in columns.values() if own]
+    if len(entries) == 1:
+        return not entries[0].is_dir() or len(list(_table_paths(entries[0]))) == 1
+    if len({re.sub(SERIAL, "", name_of(entry).lower()) for entry in entries}) == 1:
+        names, stems = set(map(squash, frozenset().union(*readable))), {squash(name_of(entry)) for entry in entries}
+        refer_to_each_other = any(stem + word in names for stem in stems for word in GENERIC_KEYS)
+        return not refer_to_each_other and all(
+            2 * len(own & readable[0]) > min(len(own), len(readable[0])) for own in readable
+        )
+    return len(set(columns.values())) == 1 and all(GENERIC_KEYS.isdisjoint(map(squash, own)) for own in readable)
