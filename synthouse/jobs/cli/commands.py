@@ -128,12 +128,21 @@ def clean(config: ConfigPath) -> None:
 
 
 @app.command()
-def init(source: Annotated[str, typer.Argument(help="A Parquet file or folder, or a folder of tables.")]) -> None:
+def init(
+    source: Annotated[str, typer.Argument(help="A Parquet file or folder, or a folder of tables.")],
+    ddl: Annotated[Path | None, typer.Option(help="Take the keys from this PostgreSQL or MySQL script.")] = None,
+    dbt: Annotated[Path | None, typer.Option(help="Take the keys from this manifest.json of dbt.")] = None,
+) -> None:
     """Profile a source and print a commented config for it, with the keys and references between its tables."""
-    from synthouse.jobs.cli.init import starter_config
+    from synthouse.jobs.cli.init.dbt import read_manifest
+    from synthouse.jobs.cli.init.ddl import read_ddl
+    from synthouse.jobs.cli.init.starter import starter_config
 
     with exit_on_error():
-        print(starter_config(_absolute_source(source)), end="")
+        if ddl and dbt:
+            raise InputError("Give --ddl or --dbt, not both.")
+        declarations = read_ddl(ddl) if ddl else read_manifest(dbt) if dbt else None
+        print(starter_config(_absolute_source(source), declarations), end="")
 
 
 @app.command()

@@ -193,7 +193,9 @@ def _tally(columns: list[pa.Array]) -> _Tally:
         keys, fractions = comparable(column), _fractions(column)
         present &= ~values.nulls(keys)
         # `comparable` cuts fractions off, which would make 1.5 repeat 1.25 and refer to 1.
-        hashes.append(np.where(fractions, ~hash_column(column), hash_column(keys)) if fractions.any() else hash_column(keys))
+        hashes.append(
+            np.where(fractions, ~hash_column(column), hash_column(keys)) if fractions.any() else hash_column(keys)
+        )
     return _Tally(*np.unique(combine_hashes(hashes)[present], return_counts=True))
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from synthouse.jobs.cli.init.keys import Columns, TableKeys
+from synthouse.jobs.cli.init.keys import Columns, TableKeys, referred_keys
 from synthouse.jobs.cli.init.names import KEY_LIKE, PERIOD, SEQUENCE, Claim
 from synthouse.jobs.cli.init.references import add_composite_references, find_single_references
 from synthouse.jobs.cli.init.survey import Survey
@@ -22,7 +22,7 @@ def discover_keys(sources: Mapping[str, Dataset], counter: KeyCounter) -> dict[s
     survey = Survey(sources, counter)
     keys = {table: TableKeys(foreign_keys=found) for table, found in find_single_references(survey).items()}
     for table, own in keys.items():
-        referred = [each.parent_columns for other in keys.values() for each in other.foreign_keys if each.parent == table]
+        referred = referred_keys(table, keys)
         own.primary_key = _single_key(survey, table, own, referred)
         own.unique = [columns for columns in dict.fromkeys(referred) if columns != own.primary_key]
     if len(sources) > 1:  # a table on its own needs a key only if it refers to itself
@@ -64,7 +64,9 @@ def _linked_columns(survey: Survey, table: str, keys: TableKeys) -> Columns:
     """For a table that is named after two of its parents, as film_actor is, return its columns that refer to them."""
     names = survey.names
     linked = [each for each in keys.foreign_keys if each.parent != table and names[table].mentions(names[each.parent])]
-    return tuple(each.columns[0] for each in linked) if len({each.parent for each in linked}) == len(linked) == 2 else ()
+    return (
+        tuple(each.columns[0] for each in linked) if len({each.parent for each in linked}) == len(linked) == 2 else ()
+    )
 
 
 def _expected_repeats(survey: Survey, parts: list[Key]) -> float:
@@ -91,8 +93,12 @@ def _combinations(survey: Survey, table: str, keys: TableKeys, size: int) -> Ite
     if size == 2 and (linked := _linked_columns(survey, table, keys)):
         yield Key(table, linked)
     filled = [column for column in survey.key_columns[table] if counter.of(table, column).present == source.rows]
-    numbering = [column for column in filled if names.matches(SEQUENCE, column) and column not in keys.referring_columns]
-    named = [column for column in filled if column in keys.referring_columns or names.matches(f"{KEY_LIKE}|{PERIOD}", column)]
+    numbering = [
+        column for column in filled if names.matches(SEQUENCE, column) and column not in keys.referring_columns
+    ]
+    named = [
+        column for column in filled if column in keys.referring_columns or names.matches(f"{KEY_LIKE}|{PERIOD}", column)
+    ]
     leading = [column for column in filled if column in source.arrow_schema.names[:LEADING_COLUMNS]]
     candidates = list(dict.fromkeys(numbering[:1] + leading + named))[:MAX_CANDIDATE_PARTS]
     in_order = sorted(candidates, key=lambda column: (column in numbering, filled.index(column)))

@@ -31,7 +31,7 @@ class TableKeys:
     primary_key: Columns = ()
     unique: list[Columns] = field(default_factory=list)
     foreign_keys: list[ForeignKey] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # sentences about declared keys that were left out
+    notes: list[str] = field(default_factory=list)  # sentences about the keys that were left out
 
     @property
     def parents(self) -> set[str]:
@@ -40,6 +40,29 @@ class TableKeys:
     @property
     def referring_columns(self) -> set[str]:
         return {column for each in self.foreign_keys for column in each.columns}
+
+    def add_note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def add_unique(self, columns: Columns) -> None:
+        if all(set(columns) != set(known) for known in (self.primary_key, *self.unique)):
+            self.unique.append(columns)
+
+    def set_primary_key(self, columns: Columns) -> None:
+        self.primary_key = columns
+        self.unique = [each for each in self.unique if set(each) != set(columns)]
+
+
+def referred_keys(table: str, keys: Mapping[str, TableKeys]) -> list[Columns]:
+    """Return, for each foreign key to this table, the columns that it refers to."""
+    return [each.parent_columns for own in keys.values() for each in own.foreign_keys if each.parent == table]
+
+
+def made_up_columns(table: str, keys: Mapping[str, TableKeys]) -> set[str]:
+    """Return the columns whose values a run does not learn: foreign keys, and keys of one column."""
+    single = [columns[0] for columns in (keys[table].primary_key, *referred_keys(table, keys)) if len(columns) == 1]
+    return {*single, *keys[table].referring_columns}
 
 
 def ancestors(name: str, parents: Mapping[str, set[str]]) -> set[str]:

@@ -16,7 +16,9 @@ MIN_ABBREVIATION = 3
 # These patterns match a name's words, with one space between them.
 KEY_ENDING = rf"( ?({'|'.join(sorted(GENERIC_KEYS))}))?$"
 KEY_LIKE = rf"\b({'|'.join(sorted(GENERIC_KEYS))})( \d+)?$|(key|code|\w{{4}}id|\w{{3}}num|number)$"
-SEQUENCE = rf"(\bline|\b(seq|sequence|position|pos|version|revision|step)){KEY_ENDING}|line ?(n|index)$|\bitem (no|number)$"
+SEQUENCE = (
+    rf"(\bline|\b(seq|sequence|position|pos|version|revision|step)){KEY_ENDING}|line ?(n|index)$|\bitem (no|number)$"
+)
 PERIOD = r"\b(year|season|quarter|month|week|day|date|period|round)\b"
 STAFF = r"\b(employee|emp|staff|agent|rep|representative|sales ?(person|people|man)|clerk|doctor|teacher|instructor)s?$"
 USERS = r"\b(users?|members?|persons?|people)$"
@@ -25,7 +27,9 @@ SUPERIORS = "manager|mgr|boss|supervisor|superior|mentor|reports ?to"
 SAME_TABLE_ROLES = ROLE.format("parent|predecessor|successor|reply ?to|referrer|referred ?by|invited ?by")
 SUPERIOR_ROLES = ROLE.format(SUPERIORS)
 STAFF_ROLES = ROLE.format(rf"{SUPERIORS}|rep|representative|agent|clerk|cashier|sales ?(person|man)|assignee|\w+ed by")
-USER_ROLES = ROLE.format(r"owner|author|creator|sender|recipient|receiver|buyer|seller|follow(er|ee|ed)|assignee|\w+ed by")
+USER_ROLES = ROLE.format(
+    r"owner|author|creator|sender|recipient|receiver|buyer|seller|follow(er|ee|ed)|assignee|\w+ed by"
+)
 
 
 class Claim(IntEnum):
@@ -105,7 +109,9 @@ class TableNames:
     def evidence(self, column: str, parent: "TableNames", key: str, is_own_key: bool) -> Evidence:
         """Say how surely a column's name refers to a unique column of `parent`, which may be the parent's own key."""
         own, theirs, runs = self.squashed(column), parent.squashed(key), self._runs[column]
-        entities = parent.entities | (parent.partial_entities if parent is not self or own.startswith("parent") else set())
+        entities = parent.entities | (
+            parent.partial_entities if parent is not self or own.startswith("parent") else set()
+        )
         # If the parent has a column of the same name, such as a room_number beside its id, only that one is meant.
         taken = set(parent._squashed.values()) - {theirs}
 

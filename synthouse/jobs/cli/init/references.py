@@ -21,7 +21,12 @@ MAX_MATCHINGS = 8  # of one table's columns with one composite key
 
 def find_single_references(survey: Survey) -> dict[str, list[ForeignKey]]:
     """Return each table's foreign keys of one column, in the order of its columns."""
-    tried = [each for table in survey.sources for column in survey.identifiers[table] for each in _guesses(survey, table, column)]
+    tried = [
+        each
+        for table in survey.sources
+        for column in survey.identifiers[table]
+        for each in _guesses(survey, table, column)
+    ]
     survey.counter.count(pairs=[each.pair for each in tried])
     by_column = defaultdict(list)
     for guess in filter(_Guess.holds, tried):
@@ -29,8 +34,10 @@ def find_single_references(survey: Survey) -> dict[str, list[ForeignKey]]:
     found: dict[str, list[ForeignKey]] = {table: [] for table in survey.sources}
     for child, guesses in by_column.items():
         best, *others = sorted(guesses, key=_Guess.rank, reverse=True)
-        is_ambiguous = not best.evidence.letters and not best.is_distinctive and any(
-            each.evidence == best.evidence for each in others
+        is_ambiguous = (
+            not best.evidence.letters
+            and not best.is_distinctive
+            and any(each.evidence == best.evidence for each in others)
         )
         if not is_ambiguous:
             found[child.table].append(ForeignKey.of(best.pair, survey.counter))
@@ -59,7 +66,9 @@ class _Guess:
             return False
         if self.evidence.strength:
             # A name such as `quantity` or `rank` may be unique in a small table without being a key.
-            return self.evidence.strength > Strength.HINT or self.survey.own_keys.get(parent) == key or self.is_distinctive
+            return (
+                self.evidence.strength > Strength.HINT or self.survey.own_keys.get(parent) == key or self.is_distinctive
+            )
         if self.survey.own_keys.get(parent) != key or not MIN_CODES <= own.distinct <= 2 * theirs.distinct:
             return False
         return self.is_distinctive or (names.matches(KEY_LIKE, column) and not names.matches(SEQUENCE, column))

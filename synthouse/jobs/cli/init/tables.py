@@ -2,22 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from functools import partial
 
 from synthouse.jobs.cli.init.names import GENERIC_KEYS, squash
 from synthouse.pipeline.config.warehouse import safe_name
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import is_data_entry, list_files, pin_dataset, read_footer
+from synthouse.pipeline.parquet.footers import is_data_entry, list_files, merge_footers, read_footer
+from synthouse.pipeline.targets.manifest import MANIFEST
 from synthouse.synth.errors import InputError
-from synthouse.synth.privacy.policy import policy_for_preview
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.paths import StoragePath
 
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PARQUET_SUFFIX = r"(?i:\.(parquet|parq|pq))$"
 SERIAL = r"[0-9a-f-]*\d[0-9a-f-]*"  # what tells the files of one table apart: a number, a date or a UUID
 
 
@@ -33,10 +34,13 @@ class Folder:
 def find_tables(path: StoragePath) -> Folder:
     """Pin each table. One that no config could run is left out with a note, unless there is no other."""
     folder, errors = Folder(), []
-    for name, own in _named(list(_table_paths(path))).items():
+    paths = list(_table_paths(path))
+    # A twin that was published into the folder is no source, unless the folder holds nothing else.
+    real = [own for own in paths if not (own.is_dir() and (own / MANIFEST).exists())]
+    for name, own in _named(real or paths).items():
         try:
-            source = pin_dataset(own)
-            ColumnSelection.of(source.arrow_schema, preview_settings(source))
+            source = _pin(own)
+            ColumnSelection.of(source.arrow_schema, preview_settings(source, {}))
         except InputError as error:
             errors.append(error)
             folder.notes.append(f"{name} is left out. {error}")
@@ -47,16 +51,30 @@ def find_tables(path: StoragePath) -> Folder:
     return folder
 
 
-def preview_settings(source: Dataset) -> TableSettings:
-    """Return the settings with which a table of any size and any types can be profiled."""
-    dropped = {name: {"kind": "drop"} for name in unmodelled(source.arrow_schema)}
-    privacy = policy_for_preview(max(source.rows, 1))
-    return TableSettings.parse({"partition_by": source.partition_by, "columns": dropped, "privacy": privacy}, "")
+def preview_settings(source: Dataset, kinds: Mapping[str, str]) -> TableSettings:
+    """Return settings that give some columns these kinds, and drop the columns that cannot be modelled."""
+    kinds = {**kinds, **dict.fromkeys(unmodelled(source.arrow_schema), "drop")}
+    partitions = [name for name in source.partition_by if name not in kinds]
+    columns = {name: {"kind": kind} for name, kind in kinds.items()}
+    return TableSettings.parse({"partition_by": partitions, "columns": columns}, "")
 
 
 def name_of(path: StoragePath) -> str:
-    name = re.sub(r"\.(snappy|gz|gzip|zstd|lz4)(?=\.\w+$)", "", path.name)
-    return safe_name(name if path.is_dir() else PurePath(name).stem)
+    return safe_name(stem_of(path))
+
+
+def stem_of(path: StoragePath) -> str:
+    """Return the name of a file or folder without endings such as `.snappy.parquet`."""
+    return re.sub(rf"(\.(snappy|gz|gzip|zstd|lz4))?{PARQUET_SUFFIX}", "", path.name)
+
+
+def _pin(path: StoragePath) -> Dataset:
+    """Pin a table, which may have no rows."""
+    root, names = list_files(path)
+    if not names:
+        raise InputError(f"The source {path} holds no files.")
+    with ThreadPoolExecutor(8) as threads:
+        return merge_footers(root, threads.map(partial(read_footer, root), names))
 
 
 def _named(paths: list[StoragePath]) -> dict[str, StoragePath]:
@@ -94,7 +112,7 @@ def _columns_of(entry: StoragePath) -> frozenset[str]:
 
 
 def _should_be_parquet(entry: StoragePath) -> bool:
-    return entry.name.endswith(PARQUET_SUFFIXES) or (entry.is_dir() and (entry / "_delta_log").exists())
+    return bool(re.search(PARQUET_SUFFIX, entry.name)) or (entry.is_dir() and (entry / "_delta_log").exists())
 
 
 def _are_parts(columns: dict[StoragePath, frozenset[str]]) -> bool:
