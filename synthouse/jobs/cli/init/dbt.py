@@ -97,13 +97,13 @@ def _test_keys(node: _Node, tables: Tables) -> Iterator[Declaration]:
         return
     name, arguments = node.test_metadata.name, node.test_metadata.kwargs
     table = _table_in(str(arguments.get("model")), tables)
-    columns = _columns(arguments.get("combination_of_columns") or arguments.get("column_name"))
+    columns = _columns(arguments.get("combination_of_columns")) or _joined_columns(arguments.get("column_name"))
     # A test with `where` says only that some of the rows are unique.
     if name in ("unique", "unique_combination_of_columns") and columns and not node.config.get("where"):
         yield Declaration("unique key", table, columns)
     elif name in ("relationships", "relationships_where") and columns and arguments.get("to"):
         parent = _table_in(str(arguments["to"]), tables)
-        yield Declaration("foreign key", table, columns, parent, _columns(arguments.get("field")))
+        yield Declaration("foreign key", table, columns, parent, _joined_columns(arguments.get("field")))
 
 
 def _table_in(text: str, tables: Tables) -> DeclaredTable:
@@ -114,6 +114,13 @@ def _table_in(text: str, tables: Tables) -> DeclaredTable:
         return DeclaredTable(name, schema)
     *_, source, name = "", "", *_columns([each for each in call[2].split(",") if "=" not in each])
     return tables.get((source if call[1] == "source" else "", name), DeclaredTable(name))
+
+
+def _joined_columns(expression: object) -> Columns:
+    """Return the one column that a test names, or those that it joins, as in `order_id || '-' || line`."""
+    text = str(expression or "")
+    parts = [part.strip(" ()") for part in text.split("||")] if "||" in text else [text]
+    return _columns([part for part in parts if part and not part.startswith("'")])
 
 
 def _columns(names: object) -> Columns:

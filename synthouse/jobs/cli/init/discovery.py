@@ -15,7 +15,7 @@ MIN_EXPECTED_REPEATS = 5  # if chance would give this many, it gives none less t
 MAX_KEY_PARTS = 4
 MAX_CANDIDATE_PARTS = 6
 LEADING_COLUMNS = 3  # a composite key usually comes first, whatever its columns are called
-MAX_LINKED_PARENTS = 3
+MAX_LINK_ATTRIBUTES = 2  # the columns that a link table has besides its keys, unless its name shows what it is
 
 
 def discover_keys(sources: Mapping[str, Dataset], counter: KeyCounter) -> dict[str, TableKeys]:
@@ -114,7 +114,7 @@ def _combinations(survey: Survey, table: str, keys: TableKeys, size: int) -> Ite
 
 
 def _add_unique(survey: Survey, keys: Mapping[str, TableKeys]) -> None:
-    """Add the foreign keys that are one-to-one, and the pairs of them that never repeat, where that is beyond chance."""
+    """Add the one-to-one foreign keys, and the pairs of link tables, where chance would have made them repeat."""
     counter, pairs = survey.counter, []
     for table, own in keys.items():
         references = {Key(table, each.columns): each for each in own.foreign_keys}
@@ -123,7 +123,9 @@ def _add_unique(survey: Survey, keys: Mapping[str, TableKeys]) -> None:
             is_new = set(key.columns) != set(own.primary_key) and key.columns not in own.unique
             if is_new and counts.is_unique and _is_one_to_one(counts.present, survey.sources[each.parent].rows):
                 own.unique.append(key.columns)
-        for one, other in combinations(references, 2) if len(references) <= MAX_LINKED_PARENTS else ():
+        attributes = set(survey.sources[table].arrow_schema.names) - {*own.primary_key, *own.referring_columns}
+        if len(references) == 2 and (len(attributes) <= MAX_LINK_ATTRIBUTES or _linked_columns(survey, table, own)):
+            one, other = references
             columns = tuple(dict.fromkeys(one.columns + other.columns))
             is_implied = bool(own.primary_key) and set(own.primary_key) <= set(columns)
             if not is_implied and _expected_repeats(survey, [one, other]) >= MIN_EXPECTED_REPEATS:

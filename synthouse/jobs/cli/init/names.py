@@ -100,7 +100,7 @@ class TableNames:
         return not other.entities.isdisjoint(_runs(self.words) | {"".join(self.words)})
 
     def ends_like(self, column: str, other: "TableNames", key: str) -> bool:
-        """Return whether a column is named as the other table's column is, perhaps with a role or that table in front."""
+        """Return whether a column is named as the other table's is, perhaps with a role or that table in front."""
         own, theirs = self._columns[column], other.squashed(key)
         if theirs in GENERIC_KEYS:
             return any(entity + theirs in _tails(own) for entity in other.entities | other.partial_entities)

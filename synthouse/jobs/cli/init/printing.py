@@ -115,7 +115,7 @@ def _role(table: str, proposal: Proposal) -> Iterator[str]:
         yield _copy_hint(table, proposal)
     if rows < DEFAULT_MIN_COUNT:
         yield f"# It has too few rows to learn from ({rows})."
-    elif table in proposal.profiles and not main:
+    elif table in proposal.profiles and hierarchy.subject_of(table) == table:
         yield f"# Protection: {proposal.profiles[table].policy.describe()}."
 
 
