@@ -42,17 +42,12 @@ def _single_key(survey: Survey, table: str, keys: TableKeys, referred: list[Colu
         return (column,)
     if column not in keys.referring_columns:
         is_first = column == survey.sources[table].fields[0].name
-        is_named = names.matches(KEY_LIKE, column) and (is_first or _is_unlikely_by_chance(survey, table, column))
+        is_named = names.matches(KEY_LIKE, column) and (is_first or survey.is_surely_unique(table, column))
         return (column,) if names.claim(column) == Claim.FULL or is_named else ()
     [parent] = [each.parent for each in keys.foreign_keys if each.columns == (column,)]
     rows, parent_rows = survey.sources[table].rows, survey.sources[parent].rows
     is_one_to_one = _is_one_to_one(rows, parent_rows) or rows == parent_rows > 0
     return (column,) if is_one_to_one and not _linked_columns(survey, table, keys) else ()
-
-
-def _is_unlikely_by_chance(survey: Survey, table: str, column: str) -> bool:
-    """Whether a unique column has more values than a table of a few rows gives any column."""
-    return survey.counter.of(table, column).distinct > 4 * MIN_EXPECTED_REPEATS
 
 
 def _is_one_to_one(children: int, parents: int) -> bool:
@@ -120,9 +115,12 @@ def _add_unique(survey: Survey, keys: Mapping[str, TableKeys]) -> None:
         references = {Key(table, each.columns): each for each in own.foreign_keys}
         for key, each in references.items():
             counts = counter.counts[key]
-            is_new = set(key.columns) != set(own.primary_key) and key.columns not in own.unique
-            if is_new and counts.is_unique and _is_one_to_one(counts.present, survey.sources[each.parent].rows):
-                own.unique.append(key.columns)
+            if counts.is_unique and _is_one_to_one(counts.present, survey.sources[each.parent].rows):
+                own.add_unique(key.columns)
+                # A parent's composite key is a better key than one that was found by trying combinations.
+                is_open = len(own.primary_key) != 1 and not referred_keys(table, keys)
+                if is_open and len(key.columns) > 1 and counts.identifies_rows:
+                    own.set_primary_key(key.columns)
         attributes = set(survey.sources[table].arrow_schema.names) - {*own.primary_key, *own.referring_columns}
         if len(references) == 2 and (len(attributes) <= MAX_LINK_ATTRIBUTES or _linked_columns(survey, table, own)):
             one, other = references
@@ -133,4 +131,4 @@ def _add_unique(survey: Survey, keys: Mapping[str, TableKeys]) -> None:
     counter.count(pairs)
     for key in pairs:
         if counter.counts[key].is_unique:
-            keys[key.table].unique.append(key.columns)
+            keys[key.table].add_unique(key.columns)

@@ -82,7 +82,9 @@ class _Kinds:
         return table in self._people and not self.names[table].is_staff
 
     def may_belong_to(self, table: str, parent: str) -> bool:
-        """An account belongs to a customer, but a customer does not belong to an address or to a sales agent."""
+        """An account belongs to a customer, but a customer to no address or sales agent, and nothing to a date."""
+        if self.names[parent].is_calendar:
+            return False
         return table not in self._people or self.holds_clients(parent) or self.names[table].mentions(self.names[parent])
 
 

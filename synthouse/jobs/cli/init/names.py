@@ -11,6 +11,7 @@ GENERIC_KEYS = ID_WORDS | {"code", "cd", "no", "nr", "nbr", "num", "number"}
 GENERIC_LABELS = {"name", "title", "label", "description", "type", "value", "index", "slug"}
 LAYER_WORDS = {"dim", "fact", "fct", "stg", "raw", "src", "tbl", "ref", "lkp", "lookup", "table", "dataset", "master"}
 IRREGULAR_PLURALS = {"people": "person", "children": "child"}
+CALENDARS = {"calendar", "date", "day", "week", "month", "year", "time", "timeofday", "period"}
 MIN_ABBREVIATION = 3
 
 # These patterns match a name's words, with one space between them.
@@ -87,6 +88,11 @@ class TableNames:
         """Whether the table lists those who serve the people that a warehouse is about."""
         return bool(re.search(STAFF, " ".join(self.words)))
 
+    @property
+    def is_calendar(self) -> bool:
+        """Whether the table lists dates or times of day, as a star schema's date dimension does."""
+        return not self.entities.isdisjoint(CALENDARS)
+
     def claim(self, column: str) -> Claim:
         """Return how clearly a column is named as this table's own key."""
         stems = {self.squashed(column).removesuffix(word) for word in GENERIC_KEYS if self.matches(f"{word}$", column)}
@@ -98,6 +104,10 @@ class TableNames:
     def mentions(self, other: "TableNames") -> bool:
         """Return whether this table's name contains the other's, as a link table's does."""
         return not other.entities.isdisjoint(_runs(self.words) | {"".join(self.words)})
+
+    def names_table(self, column: str, other: "TableNames") -> bool:
+        """Return whether a column's name contains the other table's."""
+        return not other.entities.isdisjoint(self._runs[column])
 
     def ends_like(self, column: str, other: "TableNames", key: str) -> bool:
         """Return whether a column is named as the other table's is, perhaps with a role or that table in front."""
@@ -148,7 +158,13 @@ class TableNames:
 
     def _is_shortened(self, column: str, parent: "TableNames") -> bool:
         """Whether the name abbreviates the parent's, as `dept_no`, or runs into it, as `shiptoaddressid`."""
-        own = self.squashed(column)
+        own, split = self.squashed(column), self._columns[column]
+        if parent.words and len(split) > 1 and split[-1] in ID_WORDS:  # it may have a role in front, as bill_addr_sk has
+            short, last = split[-2], parent.words[-1]
+            initials = "".join(word[0] for word in parent.words[:-1])
+            starts = short, short.removeprefix(initials)  # addr and caddr both stand for customer_address
+            if any(len(start) >= MIN_ABBREVIATION and last.startswith(start) for start in starts):
+                return True
         stems = [own.removesuffix(word) for word in GENERIC_KEYS if own.endswith(word)]
         return any(_abbreviates(stem, entity) or stem.endswith(entity) for stem in stems for entity in parent.entities)
 

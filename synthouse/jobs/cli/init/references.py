@@ -64,12 +64,14 @@ class _Guess:
             return False
         if own.identifies_rows and own.rows and not self._may_share_key():
             return False
+        is_own_key = self.survey.own_keys.get(parent) == key
+        is_named = self.survey.names[parent].claim(key) or names.names_table(column, self.survey.names[parent])
+        if not (is_own_key or is_named or self.survey.is_surely_unique(parent, key)):
+            return False
         if self.evidence.strength:
-            # A name such as `quantity` or `rank` may be unique in a small table without being a key.
-            return (
-                self.evidence.strength > Strength.HINT or self.survey.own_keys.get(parent) == key or self.is_distinctive
-            )
-        if self.survey.own_keys.get(parent) != key or not MIN_CODES <= own.distinct <= 2 * theirs.distinct:
+            # A column such as `rank` may be unique without being a key.
+            return self.evidence.strength > Strength.HINT or is_own_key or self.is_distinctive
+        if not is_own_key or not MIN_CODES <= own.distinct <= 2 * theirs.distinct:
             return False
         return self.is_distinctive or (names.matches(KEY_LIKE, column) and not names.matches(SEQUENCE, column))
 

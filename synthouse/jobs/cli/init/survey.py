@@ -10,6 +10,8 @@ from synthouse.jobs.passes.key_counts import Key, KeyCounter
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.synth.arrow import values
 
+MAX_UNIQUE_BY_CHANCE = 20  # in a table of up to this many rows, any column may happen to be unique
+
 
 class Survey:
     """The columns from which keys are chosen. Each mapping is by table, and each list in the order of its columns."""
@@ -37,6 +39,10 @@ class Survey:
 
     def type_of(self, table: str, column: str) -> pa.DataType:
         return self._types[table, column]
+
+    def is_surely_unique(self, table: str, column: str) -> bool:
+        """Return whether a unique column has too many values to be unique by chance."""
+        return self.counter.of(table, column).distinct > MAX_UNIQUE_BY_CHANCE
 
     def standing(self, key: Key) -> tuple[Claim, int, int, str]:
         """Rank the tables that share a key. The highest is the parent of the others."""
