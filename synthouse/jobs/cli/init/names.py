@@ -159,7 +159,9 @@ class TableNames:
     def _is_shortened(self, column: str, parent: "TableNames") -> bool:
         """Whether the name abbreviates the parent's, as `dept_no`, or runs into it, as `shiptoaddressid`."""
         own, split = self.squashed(column), self._columns[column]
-        if parent.words and len(split) > 1 and split[-1] in ID_WORDS:  # it may have a role in front, as bill_addr_sk has
+        if (
+            parent.words and len(split) > 1 and split[-1] in ID_WORDS
+        ):  # it may have a role in front, as bill_addr_sk has
             short, last = split[-2], parent.words[-1]
             initials = "".join(word[0] for word in parent.words[:-1])
             starts = short, short.removeprefix(initials)  # addr and caddr both stand for customer_address

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from synthouse.jobs.cli.init.names import GENERIC_KEYS, squash
 from synthouse.pipeline.config.warehouse import safe_name
@@ -36,7 +37,7 @@ def find_tables(path: StoragePath) -> Folder:
     folder, errors = Folder(), []
     paths = list(_table_paths(path))
     # A twin that was published into the folder is no source, unless the folder holds nothing else.
-    real = [own for own in paths if not (own.is_dir() and (own / MANIFEST).exists())]
+    real = [own for own in paths if not _is_twin(own)]
     for name, own in _named(real or paths).items():
         try:
             source = _pin(own)
@@ -75,6 +76,12 @@ def _pin(path: StoragePath) -> Dataset:
         raise InputError(f"The source {path} holds no files.")
     with ThreadPoolExecutor(8) as threads:
         return merge_footers(root, threads.map(partial(read_footer, root), names))
+
+
+def _is_twin(path: StoragePath) -> bool:
+    """Return whether a run published this folder, or the first folder in it."""
+    first = islice(filter(is_data_entry, path.iterdir()), 1) if path.is_dir() else ()
+    return any((path / MANIFEST).exists() or _is_twin(entry) for entry in first)
 
 
 def _named(paths: list[StoragePath]) -> dict[str, StoragePath]:

@@ -69,15 +69,20 @@ class _Verifier:
             own.set_primary_key(max(possible, key=lambda key: (key in referred, -len(key), names.claim(key[0]))))
 
     def _pair_of(self, match: Match) -> Pair:
-        """Pair the columns, in the order of the parent's primary key if they refer to that."""
+        """Pair the columns, in the order of the parent's primary key, or else in that of the parent's columns."""
         assert match.parent is not None
-        primary_key = self.keys[match.parent.table].primary_key
+        child, parent = match.key, match.parent.table
+        primary_key = self.keys[parent].primary_key
         referred = match.parent.columns or primary_key
-        if primary_key and len(referred) == len(match.key.columns) and set(primary_key) <= set(referred):
-            # If they refer to more columns than the key has, the key's are enough to find the parent.
-            columns = tuple(match.key.columns[referred.index(name)] for name in primary_key)
-            return Pair(Key(match.key.table, columns), Key(match.parent.table, primary_key))
-        return Pair(match.key, Key(match.parent.table, referred))
+        if len(referred) != len(child.columns):
+            return Pair(child, Key(parent, referred))
+        # If they refer to more columns than the primary key has, the key's are enough to find the parent.
+        has_key = bool(primary_key) and set(primary_key) <= set(referred)
+        ordered = (
+            primary_key if has_key else tuple(sorted(referred, key=self._sources[parent].arrow_schema.names.index))
+        )
+        columns = tuple(child.columns[referred.index(name)] for name in ordered)
+        return Pair(Key(child.table, columns), Key(parent, ordered))
 
     def _add_foreign_key(self, pair: Pair) -> str | None:
         """Add the foreign key, or return why a config cannot have it."""
