@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from synthouse.jobs.cli.init.declarations import Declaration, DeclaredTable, Kind, read_text
 from synthouse.jobs.cli.init.keys import Columns
@@ -30,11 +30,6 @@ class _Column(BaseModel):
     constraints: list[_Constraint] = []
 
 
-class _Test(BaseModel):
-    name: str
-    kwargs: dict[str, Any] = {}
-
-
 class _Node(BaseModel):
     """The fields that matter of a model, a seed, a snapshot, a source or a test."""
 
@@ -46,7 +41,8 @@ class _Node(BaseModel):
     schema_name: str | None = Field(None, alias="schema")
     columns: dict[str, _Column] = {}
     constraints: list[_Constraint] = []
-    test_metadata: _Test | None = None
+    test: str | None = Field(None, validation_alias=AliasPath("test_metadata", "name"))
+    arguments: dict[str, Any] = Field({}, validation_alias=AliasPath("test_metadata", "kwargs"))
     config: dict[str, Any] = {}
 
     @property
@@ -93,9 +89,7 @@ def _constraint_keys(node: _Node, tables: Tables) -> Iterator[Declaration]:
 
 
 def _test_keys(node: _Node, tables: Tables) -> Iterator[Declaration]:
-    if node.test_metadata is None:
-        return
-    name, arguments = node.test_metadata.name, node.test_metadata.kwargs
+    name, arguments = node.test, node.arguments
     table = _table_in(str(arguments.get("model")), tables)
     columns = _columns(arguments.get("combination_of_columns")) or _joined_columns(arguments.get("column_name"))
     # A test with `where` says only that some of the rows are unique.

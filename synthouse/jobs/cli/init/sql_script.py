@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import sqlglot
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from synthouse.synth.errors import InputError
 

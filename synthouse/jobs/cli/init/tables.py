@@ -80,7 +80,7 @@ def _pin(path: StoragePath) -> Dataset:
 
 def _is_twin(path: StoragePath) -> bool:
     """Return whether a run published this folder, or the first folder in it."""
-    first = islice(filter(is_data_entry, path.iterdir()), 1) if path.is_dir() else ()
+    first: list[StoragePath] = list(islice(filter(is_data_entry, path.iterdir()), 1)) if path.is_dir() else []
     return any((path / MANIFEST).exists() or _is_twin(entry) for entry in first)
 
 
