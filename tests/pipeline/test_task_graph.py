@@ -36,18 +36,24 @@ def test_each_table_gets_the_plan_that_its_config_implies(config):
 
 
 def test_a_table_on_its_own_has_a_chain_of_stages_and_no_barrier(config):
-    graph = TaskGraph.of(config, ["logs"])
-    assert [task.step for task in graph.upstream] == ["begin_family", "begin", *STAGES]
+    graph = TaskGraph(config, ["logs"])
+    assert [task.step for task in graph.upstream] == [
+        "begin_family",
+        "begin",
+        *(stage for stage in STAGES if stage != "complete"),
+    ]
     assert all(graph.upstream[task] == [before] for before, task in pairwise(graph.upstream))
 
 
 def test_related_tables_learn_side_by_side_generate_parents_first_and_publish_together(config):
     group = config.graph.group_of["payments"]
-    graph = TaskGraph.of(config, group)
+    graph = TaskGraph(config, group)
     tasks = list(graph.upstream)
     assert all(tasks.index(before) < tasks.index(task) for task in tasks for before in graph.upstream[task])
     assert waits_for(graph, "customers", "begin") == {("countries", "extract"), ("payments", "wait"), graph.begin_group}
     assert not any(table == "customers" for table, _ in waits_for(graph, "payments", "train"))
-    assert ("customers", "audit") in waits_for(graph, "payments", "generate")
+    assert ("customers", "generate") in waits_for(graph, "payments", "generate")
+    assert {("payments", "generate"), ("countries", "complete")} < waits_for(graph, "countries", "audit")
+    assert ("customers", "audit") in waits_for(graph, "payments", "audit")
     assert {(name, "audit") for name in group} < waits_for(graph, "countries", "publish")
     assert Task("countries", "profile") not in tasks

@@ -150,7 +150,7 @@ def _count(
 
     def spread(task: tuple[ColumnReader, Split, list[Key]]) -> Iterator[dict[Key, Any]]:
         reader, split, own = task
-        rows = reader.whole(split)
+        rows = reader.whole(split).batch
         yield {key: Extent.of(rows[key.columns[0]]) for key in own if len(key.columns) == 1}
         tallies = {key: _tally([rows[name] for name in key.columns]) for key in own}
         cuts = {key: [*np.searchsorted(tally.hashes, starts), None] for key, tally in tallies.items()}

@@ -19,7 +19,7 @@ from synthouse.pipeline.tables.references import ReferenceResolver
 from synthouse.pipeline.tables.related_sql import RelatedSql, children_named
 from synthouse.pipeline.tables.row_filters import where_of
 from synthouse.pipeline.tables.sizes import expected_rows, with_needed_rows
-from synthouse.pipeline.tables.subject_tables import subject_tables
+from synthouse.pipeline.tables.subject_tables import RelatedTable, subject_table
 from synthouse.pipeline.targets import target_of, target_schema
 from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.columns.key import check_key_capacity
@@ -36,9 +36,14 @@ def bind_tables(
     schemas = {name: inputs[name].dataset.arrow_schema for name in tables}
     rows = {name: inputs[name].dataset.rows for name in tables}
     keys = ForeignKeys(
-        config.graph, {name: _with_columns(config, tables[name], inputs[name]) for name in tables}, schemas
+        config.graph, {name: _with_columns(config, name, tables[name], inputs[name]) for name in tables}, schemas
     )
-    sql, subjects = RelatedSql(keys, {name: plan_table(config, name) for name in tables}), subject_tables(keys, rows)
+    sql = RelatedSql(keys, {name: plan_table(config, name) for name in tables})
+    related = {
+        name: RelatedTable(name, inputs[name].dataset, table.main_key.table if table.main_key else None, table)
+        for name, table in keys.tables.items()
+    }
+    subjects = {name: None if table.is_copied else subject_table(name, related) for name, table in tables.items()}
     resolver = ReferenceResolver(keys, sql, rows, subjects)
     references = {name: resolver.references_of(name) for name in tables}
     settings = with_needed_rows(with_common_values(keys, references), references, inputs)
@@ -93,20 +98,24 @@ def check_tables(config: Config, today: datetime.date) -> dict[str, BoundTable]:
     return bind_tables(config, {name: config.tables[name] for name in inputs}, inputs)
 
 
-def _with_columns(config: Config, table: TableConfig, pinned: PinnedInput) -> TableConfig:
+def _with_columns(config: Config, name: str, table: TableConfig, pinned: PinnedInput) -> TableConfig:
     """Return a table's settings, with what depends on the columns of its source filled in."""
     dataset, date_column = pinned.dataset, pinned.date_column
     table = without_unfit_defaults(table, config.defaults, set(flat_names(dataset.fields)))
     partitions = table.partition_by
     if partitions is None:
         generated = [key for key in table.references if not config.tables[key.table].is_copied]
-        made_up = {name for key in generated for name in key.columns}
+        made_up = {column for key in generated for column in key.columns}
         partitions = [
             name for name in dataset.partition_by if table.column(name).kind != "drop" and name not in made_up
         ]
     if date_column and date_column.format:
         partitions = [name for name in partitions if name != date_column.column]  # it names the date's own folder
-    return with_natural_keys(table.model_copy(update={"partition_by": partitions}), dataset.arrow_schema)
+    keys = (
+        key for child in config.graph.children[name] for key in config.tables[child].references if key.table == name
+    )
+    referred = [key.parent_column for key in keys]
+    return with_natural_keys(table.model_copy(update={"partition_by": partitions}), dataset.arrow_schema, referred)
 
 
 def _check_copy(bound: BoundTable) -> None:

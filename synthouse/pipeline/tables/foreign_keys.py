@@ -79,9 +79,6 @@ class ForeignKeys:
             self.edges[name] = self._edges(name)
             self.paths[name] = sorted(self._paths(name), key=lambda path: (path.detours, len(path.edges)))[:MAX_PATHS]
 
-    def main(self, name: str) -> Edge | None:
-        return next((edge for edge in self.edges[name] if edge.kind == "main"), None)
-
     def plain_fields(self, name: str) -> list[pa.Field]:
         """Return the columns of a table's twin that other tables can read."""
         return [

@@ -1,7 +1,7 @@
 """Settles how the columns of keys are modelled, where that depends on their types or on other tables."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import pyarrow as pa
 
@@ -14,16 +14,22 @@ from synthouse.synth.relational.reference import Reference
 from synthouse.synth.settings import ColumnSettings
 
 
-def with_natural_keys(table: TableConfig, schema: pa.Schema) -> TableConfig:
-    """Let a key that cannot be made up, such as a calendar's date, be learned like any column and kept unique."""
+def with_natural_keys(table: TableConfig, schema: pa.Schema, referred: Collection[str]) -> TableConfig:
+    """Let a key that cannot be made up, such as a calendar's date, be learned like any column and kept unique.
+
+    `referred` are the columns that a foreign key names.
+    """
     natural = [
         field.name
         for field in schema
-        if table.column(field.name).kind == "key" and values.is_modelled(field.type) and field.name in table.primary_key
+        if table.column(field.name).kind == "key"
+        and values.is_modelled(field.type)
+        and field.name in (*table.primary_key, *referred)
         if not (values.is_text(field.type) or values.max_exact_integer(field.type))
     ]
     columns = {name: table.column(name).model_copy(update={"kind": None}) for name in natural}
-    return table.model_copy(update={"columns": table.columns | columns})
+    unique = [[name] for name in natural if [name] not in table.unique_keys]
+    return table.model_copy(update={"columns": table.columns | columns, "unique": table.unique + unique})
 
 
 def with_common_values(keys: ForeignKeys, references: Mapping[str, list[Reference]]) -> dict[str, TableConfig]:

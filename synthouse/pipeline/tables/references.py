@@ -10,6 +10,7 @@ from synthouse.pipeline.tables.related_sql import RelatedSql
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.table_kinds import MAX_LOOKUP_ROWS
 from synthouse.synth.relational.agreements import Agreement
 from synthouse.synth.relational.reference import Reference, Role
@@ -176,13 +177,15 @@ class ReferenceResolver:
             }
             made_up |= {table.privacy.subject or "", *(path.edges[-1].key if len(path.edges[-1].key) == 1 else ())}
             is_subjects = self.subjects[path.ancestor] == self.subjects[name] not in (None, name) and not path.detours
+            is_tiny_ancestor = bool(above.edges) and self.rows[path.ancestor] < 2 * Policy.of(table).min_count
             for field in self.keys.plain_fields(path.ancestor):
                 column = above.prefix + field.name
                 is_offered = not above.detours or column in sql_columns
                 if field.name in late or path.prefix + field.name in taken or not (is_offered or field.name in foreign):
                     continue
                 is_identifier = field.name in made_up or settings(field.name).asks_for_made_up
-                (identifiers if is_identifier or not is_offered else learnable).append(field.with_name(column))
+                is_learnable = column in sql_columns or (is_offered and not is_tiny_ancestor)
+                (learnable if is_learnable and not is_identifier else identifiers).append(field.with_name(column))
                 if not (table.is_copied or is_subjects or settings(field.name).public):
                     owners[column] = path.key_columns
         return learnable, identifiers, owners

@@ -86,8 +86,9 @@ class Policy(Record):
         """Add a kind of subject, for a column that shows a parent's value. `owners` are the hashes of those parents."""
         if self.is_off:
             return None
-        own = self.row_subjects_from_hashes(owners)
-        return replace(subjects, hashes=np.vstack([subjects.hashes, own.hashes])) if subjects else own
+        if subjects is None:
+            return self.row_subjects_from_hashes(owners)
+        return replace(subjects, hashes=np.vstack([subjects.hashes.view(np.uint64), owners]))
 
     def subject_numbers(self, rows: pa.Table) -> Ints | None:
         """Return a code from 0 up for each row's main subject, or None if the table has no subjects."""
@@ -178,8 +179,3 @@ class Policy(Record):
 
 
 NO_PROTECTION = Policy(min_count=1)  # for synthetic rows, and for results that are never stored
-
-
-def policy_for_preview(rows: int) -> dict[str, int]:
-    """Return the `privacy` keys with which a table of any size can be profiled, for output that shows no value."""
-    return {"min_count": min(rows, DEFAULT_MIN_COUNT)}

@@ -17,7 +17,7 @@ MAX_LOOKUP_ROWS = 4096
 PEOPLE = rf"\b({SUBJECT_NOUN}|people|staff|author|actor|doctor|guest|household|participant|donor|teacher)s?$"
 CODE_LISTS = (
     r"\b(type|kind|status|class|categor(y|ie)|genre|countr(y|ie)|nation|region|state|province|district|count(y|ie)"
-    r"|cit(y|ie)|territor(y|ie)|zone|language|currenc(y|ie)|unit|channel|method|reason|code|tier|plan|segment|brand"
+    r"|cit(y|ie)|territor(y|ie)|zone|language|currenc(y|ie)|unit|channel|method|reason|code|tier|plan(?!es)|segment|brand"
     r"|department|store|shop|branch|office|warehouse|airline|airport|carrier|shipper|team|calendar|lookup)(s|es)?$"
 )
 PERSONAL_COLUMNS = "|".join([BY_NAME["first_name"], BY_NAME["last_name"], r"\b(birth ?(date|day|year)?|dob|ssn)$"])

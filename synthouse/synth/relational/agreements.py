@@ -50,7 +50,7 @@ class AgreementCounts:
     @staticmethod
     def of(own: Ints, theirs: Ints) -> "AgreementCounts":
         """Count, given the hashes of both sides in the rows that have a parent."""
-        shuffled = np.random.default_rng(0).permutation(theirs)
+        shuffled = theirs[np.random.default_rng(0).permutation(len(theirs))]
         return AgreementCounts(len(own), int((own == theirs).sum()), int((own == shuffled).sum()))
 
     def merge(self, other: "AgreementCounts") -> "AgreementCounts":

@@ -14,29 +14,37 @@ from synthouse.synth.audit.metrics.relations import relation_figures
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.recognition import DetectedKind
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
-from synthouse.synth.relational.fitting import ParentChildSample, fit_link, with_join_stats
-from synthouse.synth.relational.join import Children, join
-from synthouse.synth.relational.keys import present_hashes
-from synthouse.synth.relational.link import SIBLINGS, Link, Reference
+from synthouse.synth.relational.fitting import LinkContext, fit_link, with_join_stats
+from synthouse.synth.relational.join import DAY, join
+from synthouse.synth.relational.keys import HASH, key_hashes
+from synthouse.synth.relational.link import SIBLINGS, Link
+from synthouse.synth.relational.reference import Reference
+from synthouse.synth.relational.sample import ParentChildSample
 from synthouse.synth.sampling.holdout import Holdout
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from tests.tables import released
 
 LINK = Link(
-    reference=Reference(column="parent", table="parents", key="id", role="main", may_be_null=True, parent_fields=[])
+    reference=Reference(
+        columns=["parent"], table="parents", key=["id"], role="main", may_be_null=True, parent_fields=[]
+    )
 )
 
 
+def hashes_of(keys):
+    return key_hashes({"key": pa.array(keys)}, ["key"])
+
+
 def parents_of(count):
-    ids = pa.array(np.arange(count))
-    return pa.record_batch({"id": ids, SUBJECT: present_hashes(ids)[1].view(np.int64)})
+    ids = np.arange(count)
+    return pa.record_batch({"id": ids, HASH: hashes_of(ids), SUBJECT: hashes_of(ids).view(np.int64)})
 
 
 def joined(count, keys, days=None, dates=1):
     """Join children with these foreign keys to `count` parents. Return the link, the counts and the joined columns."""
     link = LINK.replace(reference=LINK.reference.replace(is_daily=dates > 1))
-    children = Children(present_hashes(pa.array(keys))[1], np.zeros(len(keys), int) if days is None else days)
+    children = pa.record_batch({HASH: hashes_of(keys), DAY: np.zeros(len(keys), int) if days is None else days})
     matches, columns = join(link, parents_of(count), children, dates, Policy())
     return with_join_stats(link, matches, len(keys), dates), matches, columns
 
@@ -66,8 +74,9 @@ def test_cells_tell_a_small_kind_of_parent_apart_and_quiet_kinds_beside_busy_one
     sizes = np.random.default_rng(0).poisson(means)
     reference = LINK.reference.replace(parent_fields=[parents.schema.field("kind")])
     children = pa.record_batch({"parent": parents["id"]})
-    sample = ParentChildSample.of(reference, parents, (present_hashes(parents["id"])[1], sizes), children, kinds)
-    cells = fit_link(reference, sample, TableSettings(), is_windowed=False, zone=None).cells.find(parents)
+    sample = ParentChildSample.of(reference, parents, (hashes_of(parents["id"]), sizes), children, kinds)
+    context = LinkContext("children", TableSettings(), TableSettings(), False, None, repeatable=[])
+    cells = fit_link(reference, sample, context).cells.find(parents)
     expected = (np.bincount(cells, sizes) / np.bincount(cells))[cells]
     assert [expected[kinds == kind].mean() for kind in (0, 45, 60)] == pytest.approx([200, 6, 300], rel=0.15)
 
@@ -85,7 +94,8 @@ def test_the_audit_sees_orphans_and_another_fan_out():
     link, real, _ = joined(1000, np.repeat(np.arange(1000), np.arange(1000) % 5))
     _, even, _ = joined(1000, np.r_[np.repeat(np.arange(1000), 2), -1])
     figures = [
-        [each.value for each in relation_figures([link], [found], 2000, follows_parent=True)] for found in (real, even)
+        [each.value for each in relation_figures([link], [found], [0], 2000, follows_parent=True)]
+        for found in (real, even)
     ]
     assert figures == [pytest.approx([0, 0]), pytest.approx([1 / 2000, 0.4])]
 

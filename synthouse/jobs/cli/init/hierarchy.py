@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from synthouse.jobs.cli.init.cycles import leave_out_unbreakable_cycles
 from synthouse.jobs.cli.init.keys import ForeignKey, TableKeys, ancestors
 from synthouse.jobs.cli.init.names import TableNames
 from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.tables.subject_tables import RelatedTable, subject_table
 from synthouse.synth.privacy.table_kinds import holds_people, looks_like_lookup
 
 MIN_JOINED = 0.5  # the share of a table's rows that must have a main parent
@@ -25,9 +27,12 @@ class Hierarchy:
             tables.append(self.main_keys[tables[-1]].parent)
         return tables
 
-    def subject_of(self, table: str) -> str | None:
-        """Return the topmost table on the chain of main parents that is not a lookup, as a run will."""
-        return next((each for each in reversed(self.chain(table)) if each not in self.lookups), None)
+    def subject_of(self, table: str, sources: Mapping[str, Dataset]) -> str | None:
+        """Return the table that a run will take for this one's subject."""
+        chain = self.chain(table)
+        return subject_table(
+            table, {name: RelatedTable(name, sources[name], up) for name, up in zip_longest(chain, chain[1:])}
+        )
 
 
 def choose_hierarchy(sources: Mapping[str, Dataset], keys: Mapping[str, TableKeys]) -> Hierarchy:

@@ -106,16 +106,16 @@ def _paths(table: str, proposal: Proposal) -> Iterator[str]:
 
 def _role(table: str, proposal: Proposal) -> Iterator[str]:
     hierarchy, rows = proposal.hierarchy, proposal.folder.sources[table].rows
-    main = hierarchy.main_keys.get(table)
+    main, subject = hierarchy.main_keys.get(table), hierarchy.subject_of(table, proposal.folder.sources)
     if len(proposal.keys) == 1:
         yield from HINTS.format(rows=max(rows, 1)).splitlines()
     else:
-        yield f"# Main parent: {main.parent if main else 'none'}. Subject: {hierarchy.subject_of(table) or 'none'}."
+        yield f"# Main parent: {main.parent if main else 'none'}. Subject: {subject or 'none'}."
     if table in hierarchy.lookups:
         yield _copy_hint(table, proposal)
     if rows < DEFAULT_MIN_COUNT:
         yield f"# It has too few rows to learn from ({rows})."
-    elif table in proposal.profiles and hierarchy.subject_of(table) == table:
+    elif table in proposal.profiles and subject == table:
         yield f"# Protection: {proposal.profiles[table].policy.describe()}."
 
 

@@ -3,16 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 
 from synthouse.jobs.cli.init.names import GENERIC_KEYS, squash
 from synthouse.pipeline.config.warehouse import safe_name
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import is_data_entry, list_files, merge_footers, read_footer
+from synthouse.pipeline.parquet.footers import is_data_entry, list_files, pin_dataset, read_footer
 from synthouse.pipeline.targets.manifest import MANIFEST
 from synthouse.synth.errors import InputError
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
@@ -40,7 +38,7 @@ def find_tables(path: StoragePath) -> Folder:
     real = [own for own in paths if not _is_twin(own)]
     for name, own in _named(real or paths).items():
         try:
-            source = _pin(own)
+            source = pin_dataset(own, may_be_empty=True)
             ColumnSelection.of(source.arrow_schema, preview_settings(source, {}))
         except InputError as error:
             errors.append(error)
@@ -67,15 +65,6 @@ def name_of(path: StoragePath) -> str:
 def stem_of(path: StoragePath) -> str:
     """Return the name of a file or folder without endings such as `.snappy.parquet`."""
     return re.sub(rf"(\.(snappy|gz|gzip|zstd|lz4))?{PARQUET_SUFFIX}", "", path.name)
-
-
-def _pin(path: StoragePath) -> Dataset:
-    """Pin a table, which may have no rows."""
-    root, names = list_files(path)
-    if not names:
-        raise InputError(f"The source {path} holds no files.")
-    with ThreadPoolExecutor(8) as threads:
-        return merge_footers(root, threads.map(partial(read_footer, root), names))
 
 
 def _is_twin(path: StoragePath) -> bool:

@@ -109,8 +109,8 @@ class _Verifier:
             is_plain = (
                 values.is_modelled(values.value_type(type)) and not pa.types.is_nested(type) and type != pa.null()
             )
-            if not (is_identifier_type(type) or (is_plain and len(key.columns) > 1)):
-                return f"{key.table}.{column} has type {type}, and such keys cannot be made up"
+            if not (is_identifier_type(type) or is_plain):
+                return f"{key.table}.{column} has type {type}, which is no type for a key"
         return None
 
     def _why_not_unique(self, key: Key) -> str | None:
