@@ -76,13 +76,13 @@ def test_format_2_keeps_keys_rules_the_rebalancing_and_the_report():
 def test_a_nightly_child_and_its_append_only_parent_open(format):
     folder = FORMATS / format / "family"
     child = Run(next((folder / "work/payments").glob("2026-03-01-*")))
-    parent, manifests = child.parents["customers"], sorted(folder.rglob("_manifest.json"))
+    parent, manifests = child.relative("customers"), sorted(folder.rglob("_manifest.json"))
     customers, payments = map(Manifest.read, manifests)
     assert (customers.append_only, customers.run, payments.run) == (True, parent.spec.id, child.spec.id)
     assert payments.builds_on == {"customers": customers.batch}
     assert (child.spec.date_folder, child.settings.window.column, child.rows) == ("ds=2026-03-01", "ds", 300)
     [link] = child.model.card().profile.links
-    assert (link.reference.column, link.reference.role, link.reference.is_daily) == ("customer_id", "main", True)
+    assert (link.reference.columns, link.reference.role, link.reference.is_daily) == (["customer_id"], "main", True)
     assert link.counts.mean == pytest.approx(1, rel=0.05)
     assert Provenance.of(child.model.path).outcome == payments.verdict.outcome
     assert Synthesizer.load(parent.model.path).sample(300)["id"].is_unique

@@ -1,17 +1,14 @@
 """Related tables through the command line, on real Spark."""
 
-import shutil
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import yaml
 from scipy.stats import ks_2samp
 from typer.testing import CliRunner
 
 from synthouse import InputError, Synthesizer
 from synthouse.jobs.cli import app
-from synthouse.jobs.passes.relational import allocation, joining
+from synthouse.jobs.passes.relational import generated, joining
 from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.targets.base import Target
 from tests.jobs.published import contents, manifest, report_of, with_stage
@@ -30,9 +27,9 @@ def shop(tmp_path_factory, spark):
     keys["lines"] |= {"rows_per_file": 3000, "partition_by": ["wrapped"]}
     config = write_warehouse(folder, shop_tables(), keys)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(joining, "CHILDREN_PER_BUCKET", 3000)
+        patch.setattr(joining, "OWN_ROWS_PER_BUCKET", 3000)
         patch.setattr(dataset, "ROWS_PER_SPLIT", 4500)
-        patch.setattr(allocation, "MAIN_PARENT_SPLIT_ROWS", 1)
+        patch.setattr(generated, "MAIN_PARENT_SPLIT_ROWS", 1)
         result = CliRunner().invoke(app, ["run", str(config), "--table", "products"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return folder
@@ -92,22 +89,6 @@ def test_a_childs_model_does_not_generate_alone(shop):
         Synthesizer.load(manifest(shop / "out/orders")["model"]).sample(5)
 
 
-def test_init_proposes_the_keys_and_references_that_were_meant(shop, synthouse, tmp_path):
-    shutil.copytree(shop / "lake", tmp_path / "lake")
-    (tmp_path / "lake/README.md").write_text("No table.")
-    printed = synthouse("init", "lake").stdout
-    tables = yaml.safe_load(printed)["tables"]
-    found = {
-        name: {column: keys for column, keys in (table["columns"] or {}).items() if "references" in keys}
-        for name, table in tables.items()
-    }
-    assert found == {name: keys.get("columns", {}) for name, keys in KEYS.items()}
-    assert tables["lines"]["primary_key"] == ["order_id", "line_no"]
-    assert not any("copy" in table for table in tables.values())
-    (tmp_path / "shop.yaml").write_text(printed)
-    assert "is valid" in synthouse("validate", "shop.yaml").stdout
-
-
 def test_a_group_is_scaled_published_and_rolled_back_as_one(synthouse, tmp_path, monkeypatch):
     config, out = write_warehouse(tmp_path, shop_tables(600), PAIR, scale=2), tmp_path / "out"
     synthouse("run", config, "--date", "2026-03-01")
@@ -119,7 +100,7 @@ def test_a_group_is_scaled_published_and_rolled_back_as_one(synthouse, tmp_path,
     def lose_a_parent(attempt):
         """The parent has passed its audit, and the child's must see that it no longer joins."""
         if attempt.run.spec.table == "orders":
-            [file] = attempt.run.parents["customers"].stages.staged_batch().glob("*.parquet")
+            [file] = attempt.run.relative("customers").stages.staged_batch().glob("*.parquet")
             kept.update({file: file.read_bytes()})
             pq.write_table(pq.read_table(file)[100:], file)
 

@@ -30,6 +30,7 @@ from synthouse.synth.model.card import ModelCard
 from synthouse.synth.model.training_sample import SampleRecord
 from synthouse.synth.privacy.policy import NO_PROTECTION
 from synthouse.synth.profiling.profile import Profile
+from synthouse.synth.relational.unique_keys import overflowing_columns
 from synthouse.synth.storage.paths import StoragePath, scratch_folder
 
 
@@ -154,7 +155,7 @@ def _checkable_profile(card: ModelCard, run: Run) -> Profile:
     replaced = _completed_columns(run, profile.encoders)
     rules = [rule for rule in profile.rules if rule.declared or replaced.isdisjoint(rule.reads)]
     return profile.replace(
-        completed=run.batch().completed,
+        unbounded=run.batch().completed + overflowing_columns(run.settings.unique_keys, profile.drawn, profile.links),
         columns=[column for column in profile.columns if column.encoder.name not in dropped],
         rules=[rule for rule in rules if (dropped | inexact).isdisjoint(rule.reads)],
     )

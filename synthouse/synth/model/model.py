@@ -22,7 +22,12 @@ from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.oversampling.top_up import TopUp
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.relational.parents import Parents, band_of_each_piece, conditioning_bands
-from synthouse.synth.relational.unique_keys import UniqueKeys, is_unique_by_construction
+from synthouse.synth.relational.unique_keys import (
+    KeyOverflow,
+    UniqueKeys,
+    is_unique_by_construction,
+    overflowing_columns,
+)
 from synthouse.synth.rules.base import Columns, DraftRows, row_count
 from synthouse.synth.rules.enforce import draw_valid
 from synthouse.synth.rules.orderings import Gap
@@ -199,6 +204,9 @@ class Model:
         """Generate some of the batch's rows, apply the rules, and return the rows as they are written."""
         profile, start, days = self.card.profile, linked.start, linked.days
         strata, context, rules = plan.strata(start, linked.stop), linked.context(), linked.rules()
+        rules[:0] = (
+            KeyOverflow(column=name) for name in overflowing_columns(plan.unique, profile.drawn, profile.links)
+        )
         if profile.timeline:
             rules.append(ValidOnDate(timeline=profile.timeline, days=days))
 

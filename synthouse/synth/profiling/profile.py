@@ -34,8 +34,8 @@ class Profile(Document):
     links: list[Link] = Field(default_factory=list)  # one for each reference to a parent table
     policy: Policy = Policy()  # the privacy policy under which all of this was released
     is_made_up: bool = False  # the source is too small to learn from, so this describes stand-ins (see `stand_ins`)
-    # Set by the audit: the columns that were computed from the table's children, and may lie outside their encoders.
-    completed: list[str] = Field(default_factory=list)
+    # Set by the audit: further `unchecked_columns`, such as those that were computed from the table's children.
+    unbounded: list[str] = Field(default_factory=list)
 
     @cached_property
     def from_parents(self) -> set[str]:
@@ -47,7 +47,7 @@ class Profile(Document):
         """The columns whose generated values need not lie within their encoders' ranges or categories."""
         by_rules = {name for rule in self.rules for name in rule.unchecked_columns}
         overwritten = {name for link in self.links for name in link.overwritten}
-        return by_rules | overwritten | self.from_parents | self.joined_columns | set(self.completed)
+        return by_rules | overwritten | self.from_parents | self.joined_columns | set(self.unbounded)
 
     @cached_property
     def joined_columns(self) -> set[str]:

@@ -80,7 +80,7 @@ class AggregateFormula:
                 unknown = expression.unknown[0]
                 raise InputError(
                     f"{aggregate.sql!r}: an aggregate reads the columns of a table that refers to this one and is "
-                    f"generated with it, and {unknown!r} is none of them. {suggest(unknown, names)}"
+                    f"generated with it, and {unknown!r} is none of them. {suggest(unknown, names) if names else ''}"
                 )
             read = {each.partition(".")[0] for each in expression.reads} or set(children)
             if len(read) != 1:

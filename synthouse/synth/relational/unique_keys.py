@@ -1,16 +1,21 @@
-"""Keeps the rows of one chunk from repeating a key that has no made-up column to make it unique by construction."""
+"""Keeps generated rows from repeating a key: by construction where that is possible, and else by drawing again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Flags, Ints
-from synthouse.synth.columns import Key
+from synthouse.synth.arrow import values
+from synthouse.synth.columns import Key, Numeric
 from synthouse.synth.columns.base import Column
 from synthouse.synth.relational.keys import has_key, key_hashes
-from synthouse.synth.relational.link import Link
+from synthouse.synth.relational.link import Link, main_link
 from synthouse.synth.relational.spreading import is_first
-from synthouse.synth.rules.base import Columns, Encoders
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Rule
+
+ROUNDS_IN_RANGE = 3  # how often a row is drawn before `KeyOverflow` moves it
 
 
 class UniqueKeys:
@@ -71,3 +76,43 @@ def columns_to_make_fresh(keys: list[list[str]], encoders: Encoders, links: Sequ
         identifiers = [name for name in key if isinstance(encoders[name], Key) and name not in from_parents]
         found += identifiers[-1:] if set(key) <= {*fixed, *identifiers} else []
     return found
+
+
+class KeyOverflow(Rule):
+    """Moves a whole number or a date ever farther from its drawn value, in rows that keep repeating a key.
+
+    A key such as a calendar's date fills its range, so the last rows find no free value in it. It is never stored.
+    """
+
+    holds_once_applied = True
+
+    column: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} is free"
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.column]
+
+    def apply(self, draft: DraftRows) -> None:
+        if draft.round_number >= ROUNDS_IN_RANGE:
+            array, reach = draft.columns[self.column], 2 ** min(draft.round_number - ROUNDS_IN_RANGE + 1, 20)
+            plain = values.to_plain(array)
+            moved = pc.add(plain, pa.array(draft.rng.integers(-reach, reach + 1, len(plain))))
+            is_valid = pc.greater(moved, 0) if array.type != pa.date32() else moved.is_valid()
+            is_valid = pc.and_(is_valid, pc.less_equal(moved, values.max_exact_integer(array.type) or 2**31 - 1))
+            draft.columns[self.column] = values.from_plain(pc.if_else(is_valid, moved, plain), array.type)
+
+
+def overflowing_columns(keys: list[list[str]], drawn: Mapping[str, Column], links: Sequence[Link]) -> list[str]:
+    """Return the columns that get a `KeyOverflow`. Under a main parent, a row without a free key is left out."""
+    found = [
+        name
+        for key in keys
+        for name in key
+        if isinstance(encoder := drawn.get(name), Numeric) and not encoder.is_discrete
+        if encoder.field.type == pa.date32() or pa.types.is_signed_integer(encoder.field.type)
+    ]
+    return [] if main_link(links) else list(dict.fromkeys(found))
