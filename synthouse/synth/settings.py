@@ -99,8 +99,8 @@ class ColumnSettings(ConfigSection):
     @field_validator("references")
     @classmethod
     def _check_reference(cls, reference: str) -> str:
-        if not all(reference.partition(".")):
-            raise ValueError("give a table of this config and its key, such as customers.id")
+        if not all(reference.split(".", 1)):
+            raise ValueError("give a table of this config, or a table and its key, such as customers.id")
         return reference
 
     @property

@@ -13,6 +13,7 @@ from tests.jobs.published import contents, manifest, report_of
 from tests.warehouse import START, database, orphans, value, write_warehouse
 
 pytestmark = pytest.mark.usefixtures("spark")
+OF_CUSTOMER = "FROM orders WHERE customer_id = c.customer_id"
 
 
 def company_tables():
@@ -185,9 +186,8 @@ def test_two_paths_to_one_ancestor_agree_as_often_as_in_the_source(company):
         "SELECT bool_and(ordered >= joined) FROM orders JOIN customers USING (customer_id)",
         "SELECT bool_and(shipped >= ordered) FROM lines JOIN orders USING (order_id)",
         "SELECT bool_and(total = (SELECT sum(cents * quantity) FROM lines WHERE order_id = o.order_id)) FROM orders o",
-        "SELECT bool_and(order_count = (SELECT count(*) FROM orders WHERE customer_id = c.customer_id)) FROM customers c",
-        """SELECT bool_and(last_order IS NOT DISTINCT FROM (SELECT max(ordered) FROM orders WHERE customer_id = c.customer_id))
-           FROM customers c""",
+        f"SELECT bool_and(order_count = (SELECT count(*) {OF_CUSTOMER})) FROM customers c",
+        f"SELECT bool_and(last_order IS NOT DISTINCT FROM (SELECT max(ordered) {OF_CUSTOMER})) FROM customers c",
     ],
 )
 def test_repeats_orderings_and_aggregates_are_found(company, query):
@@ -195,7 +195,7 @@ def test_repeats_orderings_and_aggregates_are_found(company, query):
 
 
 def test_a_declared_aggregate_adds_up_a_column_that_is_itself_an_aggregate(company):
-    totals = "(SELECT coalesce(sum(total), 0) / 100 FROM orders WHERE customer_id = c.customer_id)"
+    totals = f"(SELECT coalesce(sum(total), 0) / 100 {OF_CUSTOMER})"
     assert value(company / "out", f"SELECT max(abs(spent - {totals})) FROM customers c") < 1e-9
 
 

@@ -45,7 +45,7 @@ def joined(count, keys, days=None, dates=1):
     """Join children with these foreign keys to `count` parents. Return the link, the counts and the joined columns."""
     link = LINK.replace(reference=LINK.reference.replace(is_daily=dates > 1))
     children = pa.record_batch({HASH: hashes_of(keys), DAY: np.zeros(len(keys), int) if days is None else days})
-    matches, columns = join(link, parents_of(count), children, dates, Policy())
+    matches, columns = join(link, children, parents_of(count), dates, Policy())
     return with_join_stats(link, matches, len(keys), dates), matches, columns
 
 
