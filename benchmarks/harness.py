@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -42,6 +44,15 @@ def timed(command: list[str | Path], log: Path, **variables: str) -> float:
 def run(config: Path, cores: int | None = None) -> float:
     pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
     return timed([*pinned, "synthouse", "run", config, "--date", DATE], config.with_suffix(".log"))
+
+
+def gigabytes_of_children() -> float:
+    """The resident memory of the driver, the JVM and the Python workers together."""
+    resident = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            resident += child.memory_info().rss
+    return resident / 1e9
 
 
 def published(target: Path) -> pa.Table:

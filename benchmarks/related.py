@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -14,14 +16,32 @@ from scipy.stats import ks_2samp
 from benchmarks import harness, peers
 
 HERE = Path(__file__).parent
-TPCH = "region", "nation", "supplier", "customer", "orders", "lineitem"
+KEYS = {
+    "region": "r_regionkey",
+    "nation": "n_nationkey",
+    "supplier": "s_suppkey",
+    "part": "p_partkey",
+    "partsupp": "ps_partkey, ps_suppkey",
+    "customer": "c_custkey",
+    "orders": "o_orderkey",
+    "lineitem": "l_orderkey, l_linenumber",
+}
+TPCH = tuple(KEYS)
 REFERENCES = [
-    ("lineitem", "l_orderkey", "orders", "o_orderkey"),
-    ("lineitem", "l_suppkey", "supplier", "s_suppkey"),
-    ("orders", "o_custkey", "customer", "c_custkey"),
-    ("customer", "c_nationkey", "nation", "n_nationkey"),
+    ("lineitem", "l_orderkey", "orders"),
+    ("lineitem", "l_partkey, l_suppkey", "partsupp"),
+    ("lineitem", "l_partkey", "part"),
+    ("lineitem", "l_suppkey", "supplier"),
+    ("partsupp", "ps_partkey", "part"),
+    ("partsupp", "ps_suppkey", "supplier"),
+    ("orders", "o_custkey", "customer"),
+    ("customer", "c_nationkey", "nation"),
+    ("supplier", "s_nationkey", "nation"),
+    ("nation", "n_regionkey", "region"),
 ]
-KEYS = {"customer": "c_custkey", "orders": "o_orderkey", "lineitem": "l_orderkey, l_linenumber"}
+WRONG_TOTALS = """SELECT count(*) FROM orders LEFT JOIN (
+        SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) AS total FROM lineitem GROUP BY ALL
+    ) ON l_orderkey = o_orderkey WHERE abs(o_totalprice - coalesce(total, 0)) > 0.005"""
 # With the parameters by which the specification validates them. Groups are text, and aggregates are numbers.
 QUERIES = {
     1: """SELECT l_returnflag || l_linestatus AS kind, sum(l_quantity) AS quantity, sum(l_extendedprice) AS price,
@@ -59,9 +79,11 @@ def tpch(factor: float = 1, seed: int = 0, again: bool = True) -> None:
     real, synthetic = (_open(folder / name, TPCH) for name in ("real", "synthetic"))
     for table, key in KEYS.items():
         rows, repeats = _row(synthetic, f"SELECT count(*), count(*) - count(DISTINCT ({key})) FROM {table}")
-        seconds = {stage: round(each) for stage, each in harness.stage_seconds(folder / "synthetic" / table).items()}
+        stages = {} if table in ("region", "nation") else harness.stage_seconds(folder / "synthetic" / table)
+        seconds = {stage: round(each) for stage, each in stages.items()}
         print(f"{table}: {rows:,} rows, {repeats} repeated keys; {seconds}")
-    for reference in REFERENCES:
+    print(f"{_row(synthetic, WRONG_TOTALS)[0]} orders have another total than their lines")
+    for reference in ((*each, KEYS[each[2]]) for each in REFERENCES):
         orphans, distance = _orphans(synthetic, *reference), _fan_out(real, synthetic, *reference)
         print(f"{reference[1]}: {orphans} orphans; KS of the rows for each parent {distance:.4f}")
     early = "SELECT count(*) FROM lineitem JOIN orders ON l_orderkey = o_orderkey WHERE l_shipdate <= o_orderdate"
@@ -117,7 +139,12 @@ def sdv(data: Path) -> None:
 
 def _run(config: Path, folder: Path, seed: int) -> None:
     (folder / config.name).write_text(f"{config.read_text()}seed: {seed}\n")
-    print(f"{harness.run(folder / config.name):.0f} s in all")
+    with ThreadPoolExecutor(1) as thread:
+        running, peak = thread.submit(harness.run, folder / config.name), 0.0
+        while not running.done():
+            peak = max(peak, harness.gigabytes_of_children())
+            time.sleep(0.2)
+    print(f"{running.result():.0f} s in all, and at most {peak:.2f} GB")
 
 
 def _open(folder: Path, tables: tuple[str, ...]) -> Database:
@@ -132,14 +159,22 @@ def _row(database: Database, query: str) -> tuple[int, ...]:
     return database.sql(query).fetchall()[0]
 
 
-def _orphans(database: Database, child: str, column: str, parent: str, key: str) -> int:
-    return _row(database, f"SELECT count(c.{column}) FROM {child} c ANTI JOIN {parent} p ON c.{column} = p.{key}")[0]
-
-
-def _fan_out(real: Database, synthetic: Database, child: str, column: str, parent: str, key: str) -> float:
-    query = (
-        f"SELECT count(c.{column}) AS n FROM {parent} p LEFT JOIN {child} c ON c.{column} = p.{key} GROUP BY p.{key}"
+def _joined(columns: str, key: str) -> str:
+    return " AND ".join(
+        f"c.{own} = p.{theirs}" for own, theirs in zip(columns.split(", "), key.split(", "), strict=True)
     )
+
+
+def _orphans(database: Database, child: str, columns: str, parent: str, key: str) -> int:
+    return _row(
+        database,
+        f"SELECT count(c.{columns.split(',')[0]}) FROM {child} c ANTI JOIN {parent} p ON {_joined(columns, key)}",
+    )[0]
+
+
+def _fan_out(real: Database, synthetic: Database, child: str, columns: str, parent: str, key: str) -> float:
+    query = f"""SELECT count(c.{columns.split(",")[0]}) AS n
+        FROM {parent} p LEFT JOIN {child} c ON {_joined(columns, key)} GROUP BY p.{key}"""
     return ks_2samp(*(each.sql(query).fetchnumpy()["n"] for each in (real, synthetic)), method="asymp").statistic
 
 

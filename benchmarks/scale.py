@@ -6,20 +6,18 @@ import subprocess
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import psutil
 import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.session import start_spark
-from synthouse.pipeline.stages import STAGES
 
 FOLDER = harness.OUT / "scale"
+STAGES = "profile", "sample", "train", "generate", "audit", "publish"  # those of a table without relatives
 
 
 def lineitem(data: Path, factor: int) -> Path:
@@ -38,18 +36,10 @@ def run_stages(source: Path, folder: Path) -> dict[str, dict[str, float]]:
         running = thread.submit(harness.run, config)
         while not running.done():
             stage = STAGES[min(len(list(folder.glob(".synthouse/*/*/*.done"))), len(STAGES) - 1)]
-            peaks[stage] = max(peaks[stage], _gigabytes_of_children())
+            peaks[stage] = max(peaks[stage], harness.gigabytes_of_children())
             time.sleep(0.2)
         running.result()
     return {"seconds": harness.stage_seconds(folder / "synthetic"), "gigabytes": peaks}
-
-
-def _gigabytes_of_children() -> float:
-    resident = 0
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            resident += child.memory_info().rss
-    return resident / 1e9
 
 
 def plain_write(source: Path, target: Path) -> float:

@@ -31,7 +31,6 @@ from synthouse.synth.window.date_column import day_number
 
 MAX_FILE_BYTES = 160 * 2**20  # a larger partition is cut into equal files, each at least half as large
 TRIAL_ROWS = 20_000
-MAX_UNMEASURED_ROWS = 20_000  # a batch of up to this size is one chunk, without a trial
 # A batch is cut into this many chunks to keep the cores busy, but not into chunks of fewer values than this.
 MIN_CHUNKS = 8
 MIN_CHUNK_VALUES = 10_000_000
@@ -94,8 +93,9 @@ def _plan(attempt: Attempt, model: Model, allocation: ChildAllocation) -> BatchP
         return [_rows_per_file(replace(Model.load(model_folder), mix=mix), allocation, day)]
 
     rows_per_file = run.settings.rows_per_file
-    if rows_per_file is None and allocation.rows <= MAX_UNMEASURED_ROWS:
-        rows_per_file = MAX_UNMEASURED_ROWS
+    is_small = allocation.rows <= min(TRIAL_ROWS, MIN_CHUNK_VALUES // len(model.card.profile.columns))
+    if rows_per_file is None and is_small:  # it is one chunk whatever a trial would show
+        rows_per_file = TRIAL_ROWS
     elif rows_per_file is None and (allocation.main or allocation.others):
         # A child's trial rows need its parents' rows, which the driver must not read.
         [rows_per_file] = gather(attempt.spark(), [0], measure_in_task)

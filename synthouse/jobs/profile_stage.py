@@ -11,18 +11,13 @@ from synthouse.synth.errors import NothingCommon, TooSmall
 from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.privacy.policy import Policy
 
-# A table of up to this many times `min_count` rows is made up if a column that must keep its values has no common one.
-SMALL_TABLE = 20
-
 
 def profile(attempt: Attempt) -> None:
     run, fitter = attempt.run, LinkFitter(attempt.spark(), attempt.run)
     try:
         found = profile_related(fitter)
     except (TooSmall, NothingCommon) as error:
-        is_small = (
-            isinstance(error, TooSmall) or run.spec.source_rows <= SMALL_TABLE * Policy.of(run.settings).min_count
-        )
+        is_small = isinstance(error, TooSmall) or Policy.of(run.settings).is_small(run.spec.source_rows)
         if not (is_small and run.spec.may_be_made_up):
             raise
         found, strata, rows = profile_stand_ins(fitter)

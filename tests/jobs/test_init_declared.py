@@ -157,7 +157,7 @@ def test_a_key_that_the_files_cannot_support_is_left_out_with_the_reason(init, t
     assert references(load(printed, tmp_path)) == set()
     assert "# Keys are also declared for c, which the folder lacks." in printed
     reasons = {
-        "a": ["a has no column gone", "a has rows with the same twice", "a.day has type date32", "closes a cycle"],
+        "a": ["a has no column gone", "a has rows with the same twice", "closes a cycle"],
         "b": [
             "has nulls, so it is only unique",
             "the folder has no table c",

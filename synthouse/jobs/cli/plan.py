@@ -82,8 +82,8 @@ def _subject(name: str, bound: BoundTable) -> str:
 
 
 def _why_made_up(name: str, tables: dict[str, BoundTable]) -> str | None:
-    min_count = Policy.of(tables[name].settings).min_count
+    policy = Policy.of(tables[name].settings)
     for each in filter(None, [name, tables[name].subject_table]):
-        if (rows := tables[each].dataset.rows) < min_count:
-            return f"{each} has {rows} rows, which is fewer than privacy.min_count ({min_count})"
+        if policy.is_too_small(rows := tables[each].dataset.rows):
+            return f"{each} has {rows} rows, and a value needs {policy.threshold}"
     return None

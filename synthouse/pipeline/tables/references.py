@@ -177,7 +177,7 @@ class ReferenceResolver:
             }
             made_up |= {table.privacy.subject or "", *(path.edges[-1].key if len(path.edges[-1].key) == 1 else ())}
             is_subjects = self.subjects[path.ancestor] == self.subjects[name] not in (None, name) and not path.detours
-            is_tiny_ancestor = bool(above.edges) and self.rows[path.ancestor] < 2 * Policy.of(table).min_count
+            is_tiny_ancestor = bool(above.edges) and Policy.of(table).is_tiny(self.rows[path.ancestor])
             for field in self.keys.plain_fields(path.ancestor):
                 column = above.prefix + field.name
                 is_offered = not above.detours or column in sql_columns

@@ -24,7 +24,7 @@ class RelatedTable:
 
     @property
     def is_tiny(self) -> bool:
-        return self.source.rows < 2 * Policy.of(self.settings).min_count
+        return Policy.of(self.settings).is_tiny(self.source.rows)
 
     @property
     def holds_people(self) -> bool:

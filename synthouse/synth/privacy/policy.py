@@ -16,6 +16,7 @@ from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.subject_counts import RowSubjects, SubjectCounter, counted_share
 
 DEFAULT_MIN_COUNT = 5
+SMALL_TABLE_GROUPS = 20
 
 
 class Policy(Record):
@@ -136,9 +137,21 @@ class Policy(Record):
         """Roughly the most rows that a value can have while a profile still leaves it out as too rare."""
         return (self.min_count - 1) * max((subject.rows_per_subject for subject in self.subjects), default=1)
 
+    def is_too_small(self, rows: int) -> bool:
+        """Return whether a table of this many rows has no value that may be stored."""
+        return rows < self.min_count
+
+    def is_tiny(self, rows: int) -> bool:
+        """Return whether this many rows cannot be split into two groups that may each be described."""
+        return rows < 2 * self.min_count
+
+    def is_small(self, rows: int) -> bool:
+        """Return whether a table has so few rows that an ordinary category may have no value that can be stored."""
+        return rows <= SMALL_TABLE_GROUPS * self.min_count
+
     def check_rows(self, rows: int) -> None:
         """Raise `TooSmall` if a source with this many rows is too small for any value to be stored."""
-        if rows < self.min_count:
+        if self.is_too_small(rows):
             raise TooSmall(
                 f"The source has {rows} rows to learn from, fewer than privacy.min_count "
                 f"({self.min_count}), so none of its values may be reproduced."

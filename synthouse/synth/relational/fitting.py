@@ -56,7 +56,7 @@ def fit_link(reference: Reference, sample: ParentChildSample, context: LinkConte
     `with_join_stats` adds the counts once the tables have been joined.
     """
     # A few parents would each be recognised by their columns.
-    has_enough_parents = len(sample.parents) >= 2 * Policy.of(context.parent).min_count
+    has_enough_parents = not Policy.of(context.parent).is_tiny(len(sample.parents))
     chosen, cells = _attributes_and_cells(reference, sample, context) if has_enough_parents else ([], Cells())
     is_searched = context.child.finds_rules
     repeats = find_repeats(reference, sample, context.repeatable) if is_searched else []

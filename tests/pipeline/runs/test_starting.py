@@ -31,7 +31,7 @@ def runs(tmp_path_factory):
 def test_a_spec_names_its_parents_by_id_and_so_stays_small(runs):
     assert max(run.folder.spec.stat().st_size for run in runs.values()) < 50_000
     deepest = Run(runs["t5c"].folder.path)
-    assert {name: parent.spec for name, parent in deepest.parents.items()} == {
+    assert {name: deepest.relative(name).spec for name in deepest.spec.parents} == {
         name: runs[name].spec for name in ("t4a", "t4b", "t4c")
     }
 
@@ -44,5 +44,5 @@ def test_a_run_whose_parent_has_expired_can_be_listed_but_not_continued(runs, tm
     shutil.copytree(runs["t1a"].folder.path, tmp_path / "t1a/run")
     [run] = list_runs(tmp_path, "t1a")
     assert not run.is_published
-    with pytest.raises(SynthouseError, match="parent t0a has expired"):
+    with pytest.raises(SynthouseError, match="t0a, which t1a needs, has expired"):
         run.builds_on()

@@ -126,7 +126,7 @@ class LinkFitter:
     def _own_subject(self, run: Run) -> Subject | None:
         """Search an ancestor's rows for its subject. Its own profile stage does the same, but may not have run yet."""
         spec, dataset = run.spec, self.run.dataset(run.spec.table)
-        if spec.settings.is_copied or dataset.rows < Policy.of(spec.settings).min_count:
+        if spec.settings.is_copied or Policy.of(spec.settings).is_too_small(dataset.rows):
             return None
         if spec.table not in self._subjects:
             selection = BoundTable(spec.settings, dataset, spec.references).selection
