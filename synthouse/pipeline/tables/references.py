@@ -161,34 +161,33 @@ class ReferenceResolver:
         """
         learnable, identifiers, owners = list[pa.Field](), list[pa.Field](), dict[str, list[str]]()
         taken = set(flat_names(self.keys.schemas[name]))
-        if edge.is_late:
-            return [], [], {}
         for path in (path for path in self.keys.paths[name] if path.edges[0] == edge):
             above, table = Path(path.edges[1:]), self.keys.tables[path.ancestor]
-            edges, settings = self.keys.edges[path.ancestor], table.column
-            foreign = {column for each in edges if not each.is_late for column in each.columns}
-            late = (
-                {column for each in edges if each.is_late for column in each.columns} - foreign - {*path.edges[-1].key}
-            )
-            made_up = {
-                column
-                for column in foreign
-                if not self.keys.tables[self.keys.origin(path.ancestor, column)[0]].is_copied
-            }
-            made_up |= {table.privacy.subject or "", *(path.edges[-1].key if len(path.edges[-1].key) == 1 else ())}
+            foreign, late, made_up = self._key_columns(path)
+            # A match may need the ancestor's foreign keys, and so does a column that SQL names beyond it.
+            has_keys = path.detours <= MAX_DETOURS or any(each.startswith(above.prefix) for each in sql_columns)
             is_subjects = self.subjects[path.ancestor] == self.subjects[name] not in (None, name) and not path.detours
             is_tiny_ancestor = bool(above.edges) and Policy.of(table).is_tiny(self.rows[path.ancestor])
             for field in self.keys.plain_fields(path.ancestor):
-                column = above.prefix + field.name
+                column, asked = above.prefix + field.name, table.column(field.name)
                 is_offered = not above.detours or column in sql_columns
-                if field.name in late or path.prefix + field.name in taken or not (is_offered or field.name in foreign):
+                is_needed = is_offered or (has_keys and field.name in foreign)
+                if not is_needed or field.name in late or path.prefix + field.name in taken:
                     continue
-                is_identifier = field.name in made_up or settings(field.name).asks_for_made_up
+                is_identifier = field.name in made_up or asked.asks_for_made_up
                 is_learnable = column in sql_columns or (is_offered and not is_tiny_ancestor)
                 (learnable if is_learnable and not is_identifier else identifiers).append(field.with_name(column))
-                if not (table.is_copied or is_subjects or settings(field.name).public):
+                if is_offered and not (table.is_copied or is_subjects or asked.public):
                     owners[column] = path.key_columns
         return learnable, identifiers, owners
+
+    def _key_columns(self, path: Path) -> tuple[set[str], set[str], set[str]]:
+        """Return an ancestor's columns that are foreign keys, that are filled in late, and that are made-up keys."""
+        name, key = path.ancestor, path.edges[-1].key
+        foreign = {column for each in self.keys.edges[name] if not each.is_late for column in each.columns}
+        late = {column for each in self.keys.edges[name] for column in each.columns} - foreign - set(key)
+        made_up = {column for column in foreign if not self.keys.tables[self.keys.origin(name, column)[0]].is_copied}
+        return foreign, late, made_up | {self.keys.tables[name].privacy.subject or "", *(key if len(key) == 1 else ())}
 
     def _possible_matches(self, name: str, edge: Edge) -> Iterator[Agreement]:
         """Yield the pairs of paths to one ancestor of which one starts with this foreign key and one before it."""

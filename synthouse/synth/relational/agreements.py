@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.storage.documents import Record
 
 CERTAIN_SHARE = 0.999  # an agreement that holds in this share of the source's rows holds in all of the twin's
@@ -32,11 +32,14 @@ class Agreement(Record):
         """Return this agreement, narrowed to the parents that also fulfil `other`."""
         return self.replace(own=self.own + other.own, theirs=self.theirs + other.theirs, is_key=False)
 
-    def rows_to_change(self, agree: Flags, possible: Flags, rng: np.random.Generator) -> Flags:
-        """Choose among the `possible` rows that do not `agree` just enough to reach the share."""
-        wrong = possible & ~agree
-        missing = self.share * possible.sum() - (possible & agree).sum()
-        return wrong if self.is_certain else wrong & (rng.random(len(wrong)) * wrong.sum() < missing)
+    def rows_to_change(self, agree: Flags, counted: Flags, draws: Floats, able: Flags | bool = True) -> Flags:
+        """Choose just enough rows that do not `agree` for the `counted` rows to reach the share.
+
+        They are those with the lowest `draws`, from 0 to 1, among the rows that are `able` to change.
+        """
+        wrong = counted & ~agree & able
+        missing = self.share * counted.sum() - (counted & agree).sum()
+        return wrong if self.is_certain else wrong & (draws * wrong.sum() < missing)
 
 
 @dataclass(frozen=True)

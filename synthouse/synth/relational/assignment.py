@@ -12,6 +12,8 @@ import pyarrow as pa
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import combine_hashes
+from synthouse.synth.columns import Categorical
+from synthouse.synth.columns.base import PROTECTED
 from synthouse.synth.relational.agreements import Agreement
 from synthouse.synth.relational.keys import HASH, as_reference, has_key, key_hashes
 from synthouse.synth.relational.link import Link
@@ -41,6 +43,7 @@ class RepeatedValues(LinkStep):
 
     def apply(self, draft: DraftRows) -> None:
         columns, has_parent = draft.columns, has_key(draft.columns, self.link.reference.columns)
+        draws = draft.rng.random(draft.rows)  # the same for all columns, so that a row takes a whole address or none
         for repeat in self.link.repeats:
             [name] = repeat.own
             theirs = columns[REPEATED + name]
@@ -48,7 +51,9 @@ class RepeatedValues(LinkStep):
                 columns[name] = theirs
             else:
                 agree = key_hashes(columns, [name]) == key_hashes(columns, [REPEATED + name])
-                rows = repeat.rows_to_change(agree, has_parent, draft.rng)
+                encoder = draft.encoders[name]
+                is_known = encoder.find(theirs) != PROTECTED if isinstance(encoder, Categorical) else True
+                rows = repeat.rows_to_change(agree, has_parent, draws, is_known)
                 columns[name] = replace_rows(columns[name], rows, theirs.filter(rows))
 
 
@@ -59,7 +64,9 @@ class LookupMatch(LinkStep):
         columns, key = draft.columns, self.link.reference.columns
         for match in self.link.matches:
             agree = key_hashes(columns, key) == key_hashes(columns, match.own)
-            rows = match.rows_to_change(agree, has_key(columns, key) & has_key(columns, match.own), draft.rng)
+            rows = match.rows_to_change(
+                agree, has_key(columns, key) & has_key(columns, match.own), draft.rng.random(draft.rows)
+            )
             theirs = as_reference(columns[match.own[0]].filter(rows), draft.encoders[key[0]].field)
             columns[key[0]] = replace_rows(columns[key[0]], rows, theirs)
 
@@ -127,7 +134,7 @@ class ParentAssignment(LinkStep):
         own, has_own = key_hashes(draft.columns, match.own), has_key(draft.columns, match.own)
         has_parent = ~values.nulls(chosen[HASH])
         agree = has_parent & (own == key_hashes(chosen, match.theirs))
-        rows = np.flatnonzero(match.rows_to_change(agree, has_own & ~values.nulls(cells), draft.rng))
+        rows = np.flatnonzero(match.rows_to_change(agree, has_own & ~values.nulls(cells), draft.rng.random(draft.rows)))
         positions = np.arange(len(chosen))
         if shared := self.link.reference.shared:  # a parent would disagree with the null in a shared column
             positions[~has_key(draft.columns, shared)] = NO_PARENT

@@ -18,6 +18,8 @@ from synthouse.synth.rules.discovery.orderings import find_orderings
 from synthouse.synth.rules.sql import quoted
 
 MAX_COMPARED_ROWS = 20_000
+# If a column of so few values only often equals its parent's, the engine learns when it does, given the other columns.
+MAX_LEARNED_VALUES = 16
 MAX_FACTORS = 12  # the child's numeric columns whose products are tried
 MAX_DECIMALS = 6
 MIN_AGGREGATE_SHARE = 0.99  # of the parents that have children
@@ -41,7 +43,8 @@ def find_repeats(reference: Reference, sample: ParentChildSample, candidates: li
         alike = [field.name for field in fields if can_join(field.type, type)]
         best = max(alike, key=lambda other: np.count_nonzero(own == theirs[other]), default=None)
         if best and (counts := AgreementCounts.of(own, theirs[best])).shows_repeat:
-            repeats.append(counts.fitted(Agreement(own=[name], theirs=[best])))
+            repeat = counts.fitted(Agreement(own=[name], theirs=[best]))
+            repeats += [repeat] if repeat.is_certain or len(np.unique(own)) > MAX_LEARNED_VALUES else []
     return repeats
 
 

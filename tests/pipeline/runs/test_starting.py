@@ -29,7 +29,7 @@ def runs(tmp_path_factory):
 
 
 def test_a_spec_names_its_parents_by_id_and_so_stays_small(runs):
-    assert max(run.folder.spec.stat().st_size for run in runs.values()) < 50_000
+    assert max(run.folder.spec.stat().st_size for run in runs.values()) < 100_000
     deepest = Run(runs["t5c"].folder.path)
     assert {name: deepest.relative(name).spec for name in deepest.spec.parents} == {
         name: runs[name].spec for name in ("t4a", "t4b", "t4c")

@@ -61,7 +61,7 @@ def propose(
     return [
         *combinations,
         *search.quantity_rules(by_value | set(settings.known_before_rules), list(orderings.values())),
-        *find_calendars(search.without_parts(search.own(search.searched))),
+        *find_calendars(search.without_parts(search.movable(search.own(search.searched)))),
         *(rule for rule in declared if not (isinstance(rule, Constraint) and rule.sql in orderings)),
     ]
 
@@ -82,10 +82,9 @@ class _Search:
 
     @cached_property
     def drawn(self) -> Columns:
-        """The sample's columns, without those that `derive` or `null_when` sets or that a parent may overwrite."""
-        set_later = {name for name, config in self.settings.columns.items() if config.derive or config.null_when}
-        set_later.update(self.settings.overwritten)
-        return {name: array for name, array in self.sample.items() if name not in set_later}
+        """The sample's columns, without those that `derive` or `null_when` sets."""
+        by_sql = {name for name, config in self.settings.columns.items() if config.derive or config.null_when}
+        return {name: array for name, array in self.sample.items() if name not in by_sql}
 
     @cached_property
     def searched(self) -> Columns:
@@ -102,7 +101,7 @@ class _Search:
     @cached_property
     def parts(self) -> list[DateParts]:
         """The rules for parts of dates. They are found first, so that the other searches can skip their columns."""
-        own = self.own(self.varying)
+        own = self.movable(self.own(self.varying))
         timestamps = [name for name, array in own.items() if values.is_date(array.type)]
         found = find_date_parts(own, sorted(timestamps, key=lambda name: -self.profiles[name].distinct))
         return [rule for rule in found if self.is_wanted(rule)]
@@ -110,6 +109,10 @@ class _Search:
     def own(self, columns: Columns) -> Columns:
         """Leave out a parent's columns. They can bound a row's numbers and times, but no rule can set them."""
         return {name: array for name, array in columns.items() if name not in self.settings.from_parents}
+
+    def movable(self, columns: Columns) -> Columns:
+        """Leave out the columns that take a parent's value in some rows, which a later rule must not move again."""
+        return {name: array for name, array in columns.items() if name not in self.settings.overwritten}
 
     def is_wanted(self, rule: AnyRule) -> bool:
         """Return False if `rules.ignore` names the rule.
@@ -186,7 +189,9 @@ class _Search:
         parts = {rule.column: self._with_known_parts(rule, fixed) for rule in self.parts}
         made = {name for rule in parts.values() for name in rule.makes}
         quantities = {
-            name: array for name, array in self.without_parts(self.varying).items() if self._is_quantity(name)
+            name: array
+            for name, array in self.without_parts(self.movable(self.varying)).items()
+            if self._is_quantity(name)
         }
         found = find_orderings({name: array for name, array in quantities.items() if self.profiles[name].distinct > 2})
         pairs = {
