@@ -161,8 +161,15 @@ def test_no_stored_field_is_lost(name):
         DOCUMENTS[name].model_validate(json.loads(path.read_text()), extra="forbid")
 
 
-def test_format_3_keeps_lookup_parents_and_the_parents_columns_that_sql_names():
-    customers, lines = (Profile.read(FORMATS / "3/shop" / name / "profile.json") for name in ("customers", "lines"))
+@pytest.mark.parametrize("format", ["3", "5"])
+def test_a_profile_keeps_lookup_parents_and_the_parents_columns_that_sql_names(format):
+    customers, lines = (
+        Profile.read(FORMATS / format / "shop" / name / "profile.json") for name in ("customers", "lines")
+    )
     roles = [(link.reference.role, link.reference.sql_columns) for link in customers.links + lines.links]
     assert roles == [("lookup", []), ("main", ["ordered"]), ("other", ["price"])]
+    assert [(link.reference.columns, link.reference.key, link.line) for link in lines.links] == [
+        (["order_id"], ["order_id"], "line_no"),
+        (["sku"], ["sku"], None),
+    ]
     assert any(rule.has_parent_bound for rule in lines.rules if rule.kind == "ordering")

@@ -67,6 +67,8 @@ def _generate_rows(
     allocation = ChildAllocation.of(
         spark, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day_number(spec.date)
     )
+    if spec.appends_under_old_parents:  # no earlier line number is this high
+        allocation = replace(allocation, first_line=spec.published_rows + spec.skipped_rows)
     model = model.with_shares(allocation.rows, model.card.rebalance, conditions={})
     plan = _plan(attempt, model, allocation)
     plan.write(attempt.folder / "plan.json")

@@ -94,3 +94,24 @@ def test_windowed_tables_join_by_their_date_and_add_up_under_a_parent_of_two_row
     assert value(out, "SELECT count(DISTINCT (ds, receipt_id)) FROM receipts JOIN tills USING (till)") == 300
     sums = "(SELECT ds, receipt_id, sum(cents) AS total FROM items GROUP BY ALL)"
     assert value(out, f"SELECT count(*) FROM receipts JOIN {sums} USING (ds, receipt_id, total)") == 300
+
+
+def test_append_only_customers_keep_coming_to_the_same_two_shops(synthouse, tmp_path):
+    keys = {
+        "shops": {"primary_key": "shop"},
+        "customers": {"primary_key": ["shop", "number"], "columns": {"shop": {"references": "shops"}}},
+        "visits": {
+            "window": {"column": "ds"},
+            "foreign_keys": [{"columns": ["shop", "number"], "references": "customers"}],
+        },
+    }
+    for date, count in ("2026-03-01", 100), ("2026-03-02", 140):
+        customers = pa.table({"shop": np.arange(count) % 2, "number": np.arange(count) // 2})
+        tables = {
+            "shops": pa.table({"shop": [0, 1]}),
+            "customers": customers,
+            "visits": customers.append_column("ds", [[date] * count]),
+        }
+        synthouse("run", write_warehouse(tmp_path, tables, keys), "--date", date)
+    assert value(tmp_path / "out", "SELECT [count(*), count(DISTINCT (shop, number))] FROM customers") == [140, 140]
+    assert value(tmp_path / "out", "SELECT count(*) FROM visits JOIN customers USING (shop, number)") == 240

@@ -86,7 +86,9 @@ def _shortfalls(run: Run, profile: Profile) -> list[Figure]:
     figures, left_out = [], run.batch().left_out
     if profile.is_made_up:
         about = "the source is too small to learn from" if run.spec.source_rows else "the source is empty"
-        figures.append(Figure(name="made_up_rows", about=f"{about}, so the twin has {run.rows:,}", value=1, excess=1))
+        figures.append(
+            Figure(name="made_up_rows", about=f"{about}, and the twin has {run.rows:,} rows", value=1, excess=1)
+        )
     if left_out:
         share = left_out / (left_out + run.rows)
         figures.append(Figure(name="left_out_rows", about=f"{left_out:,} rows", value=share, excess=share))

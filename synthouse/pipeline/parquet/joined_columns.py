@@ -43,7 +43,10 @@ class JoinedColumns(Record):
         keys = batch[field.name]
         if field.name not in self.masked:
             return keys
+        keys = keys.cast(pa.string()) if field.type == pa.string_view() else keys  # Arrow cannot take from a view
         known = values.with_nulls(keys, joined[field.name].fill_null(False).to_numpy())
-        if field.nullable and field.name not in self.filled:
-            return known
-        return keys if known.null_count == len(keys) else values.fill_nulls_randomly(known, np.random.default_rng(0))
+        if field.name in self.filled or not field.nullable:
+            known = (
+                keys if known.null_count == len(keys) else values.fill_nulls_randomly(known, np.random.default_rng(0))
+            )
+        return known.cast(field.type)

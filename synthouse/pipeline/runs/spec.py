@@ -42,6 +42,8 @@ class RunSpec(Document):
     append_only: bool = False
     published_rows: int = 0  # for an append-only table, the rows that were published before this run
     skipped_rows: int = 0  # and the rows that those runs left out, whose keys stay unused
+    # The main parent of this append-only table has no new rows, so the table's new rows go under its earlier ones.
+    appends_under_old_parents: bool = False
 
     @property
     def main_reference(self) -> Reference | None:
@@ -52,9 +54,11 @@ class RunSpec(Document):
         """Whether the batch's size is known only once the number of children of each parent row has been drawn.
 
         That is so under a main parent, unless the config sets `rows` or `scale`, or the table is windowed and its
-        parent is not. Such a windowed batch takes its size from the source's rows on its date.
+        parent is not. Such a windowed batch takes its size from the source's rows on its date. Nor does a table follow
+        its parent if it grows while the parent does not.
         """
-        return self.main_reference is not None and not (self.main_reference.is_daily or self.settings.sets_own_size)
+        main = self.main_reference
+        return main is not None and not (main.is_daily or self.settings.sets_own_size or self.appends_under_old_parents)
 
     @property
     def expected_rows(self) -> int:

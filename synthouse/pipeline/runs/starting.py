@@ -183,10 +183,15 @@ def _appending(spec: RunSpec, target: Target, output: pa.Schema, main_parent: Ru
             f"{spec.table} is append-only, because published dates refer to it, but {'; '.join(changes)}. "
             "Undo that, or give it and the tables that refer to it new targets."
         )
-    is_complete = main_parent.is_published if main_parent else spec.expected_rows <= published.rows + published.left_out
-    return spec.replace(
-        id=published.run if is_complete else spec.id, published_rows=published.rows, skipped_rows=published.left_out
-    )
+    spec = spec.replace(published_rows=published.rows, skipped_rows=published.left_out)
+    if main_parent and not main_parent.is_published:
+        return spec
+    # Customers keep coming to the same few shops. A table that is part of its parent's subject grows only with that.
+    main = spec.main_reference
+    may_grow = not (main and main_parent and (main.has_subject or main.is_unique or main_parent.spec.aggregates))
+    if may_grow and spec.expected_rows > published.rows + published.left_out:
+        return spec.replace(appends_under_old_parents=main is not None)
+    return spec.replace(id=published.run)
 
 
 def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Run:

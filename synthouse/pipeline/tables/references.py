@@ -51,6 +51,10 @@ class ReferenceResolver:
         )
         learnable, identifiers, owners = self._parent_fields(name, edge, sql_columns)
         role = self._role(name, edge, shared, sql_columns)
+        has_subject = edge.kind != "main" or self.subjects[name] not in (None, name)
+        # An append-only table that is its own subject also gains rows under parents whose totals are published.
+        is_aggregated = self.sql.aggregating_edge(name, edge.parent) == edge
+        is_aggregated &= has_subject or not self.sql.plans[name].is_append_only
         reference = reference.replace(
             role=role,
             parent_fields=learnable,
@@ -59,13 +63,11 @@ class ReferenceResolver:
             line=self._line(name, edge),
             is_daily=table.window is not None and self.keys.tables[edge.parent].window is None,
             is_unique=any(set(key) <= {*edge.columns, *self._date_column(name)} for key in table.unique_keys),
-            has_subject=edge.kind != "main" or self.subjects[name] not in (None, name),
+            has_subject=has_subject,
             shared=shared,
             required=self._required(name, edge, shared),
             owners=owners,
-            aggregate_columns=self._aggregate_columns(edge.parent)
-            if self.sql.aggregating_edge(name, edge.parent) == edge
-            else [],
+            aggregate_columns=self._aggregate_columns(edge.parent) if is_aggregated else [],
         )
         if role == "main" or not reference.sets:
             return reference

@@ -56,5 +56,5 @@ def _check_capacity(name: str, table: TableConfig, references: list[Reference], 
             if is_fixed and rows[name] > capacity and not table.window:
                 raise InputError(
                     f"tables.{name}: it would get {rows[name]:,} rows, but its key ({', '.join(key)}) allows only "
-                    f"{capacity:,}. Make it smaller, or {' or '.join(each.table for each in within)} larger."
+                    f"{capacity:,}. Make it smaller, or {' or '.join(sorted({each.table for each in within}))} larger."
                 )

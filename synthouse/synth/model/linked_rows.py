@@ -64,7 +64,7 @@ class LinkedRows:
             own = name.removeprefix(REPEATED)
             array = shifted(array, -self.days, shifted_columns[own]) if own in shifted_columns else array
             field = profile.encoders[own].field
-            is_parsed = values.is_text(array.type) and not values.is_text(field.type)
+            is_parsed = values.is_text(array.type) and values.is_number(field.type)
             is_cast = is_parsed or own in profile.joined_columns
             columns[name] = array.cast(field.type) if is_cast else as_reference(array, field)
         return columns

@@ -18,7 +18,7 @@ from synthouse.synth.relational.link import Link
 from synthouse.synth.relational.spreading import NO_PARENT, is_first, spread
 from synthouse.synth.rules.base import Columns, Encoders
 
-MAX_DEPTH = 1024  # a row that lies deeper, or in a loop, counts as lying right under a root
+MAX_DEPTH = 1024  # a row that lies deeper, or in a loop, counts as a root or as lying right under one
 
 
 def forest_keys(

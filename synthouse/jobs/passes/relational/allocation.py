@@ -54,6 +54,7 @@ class ChildAllocation:
     others: dict[tuple[str, ...], ParentSplits]  # by `Reference.identity`
     main: ParentSplits | None = None
     edges: list[int] = field(default_factory=list)  # the first child row of each main split, and the end of the last
+    first_line: int = 0  # the position among its siblings from which a parent's first new child is counted
     _last_read: dict[tuple[str, ...], tuple[int, Any]] = field(default_factory=dict)
 
     @staticmethod
@@ -144,7 +145,9 @@ class ChildAllocation:
             return context_of(main.link, no_parents, np.zeros_like(rows), np.zeros_like(rows))
         parents, starts = self._cached(main.link, index, lambda: self._with_first_children(main, index))
         positions = np.searchsorted(starts, rows, "right") - 1
-        return context_of(main.link, parents.take(positions), np.diff(starts)[positions], rows - starts[positions])
+        return context_of(
+            main.link, parents.take(positions), np.diff(starts)[positions], self.first_line + rows - starts[positions]
+        )
 
     def _with_first_children(self, main: ParentSplits, index: int) -> tuple[pa.RecordBatch, Ints]:
         """Return a split's parents, and the position of each one's first child among the split's children."""

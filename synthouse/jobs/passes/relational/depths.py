@@ -52,7 +52,8 @@ def measure_forest(spark: SparkSession, table: Dataset, link: Link, folder: Stor
         def combine(rows: pa.RecordBatch, above: pa.RecordBatch) -> tuple[int, Columns]:
             reached = above.take(positions_in(above, rows[POINTER]))
             depths, is_open = pc.add(rows[depth], reached[depth].fill_null(0)), reached[POINTER].is_valid()
-            depths = pc.if_else(is_open, 1, depths) if is_last else depths
+            if is_last:  # rows without a root become roots and children in equal numbers
+                depths = pc.if_else(is_open, pa.array(np.arange(len(rows)) % 2), depths)
             return is_open.true_count, {POINTER: reached[POINTER], depth: depths}
 
         def keyed(rows: RowBatch) -> Columns:

@@ -22,7 +22,7 @@ MAIN_PARENT_SPLIT_ROWS = 250_000
 def generated_parents(spark: SparkSession, run: Run, links: list[Link], folder: StoragePath) -> LinkedTables:
     """Pair each link with its generated parent. The columns of that parent's ancestors are joined to it in `folder`.
 
-    Rows that are appended go under the main parent's new rows only.
+    Rows that are appended go under the main parent's new rows, if it has any.
     """
     ancestry, pairs = Ancestry(spark, folder, generated_datasets), list[tuple[Link, OtherTable | None]]()
     for link in links:
@@ -30,7 +30,8 @@ def generated_parents(spark: SparkSession, run: Run, links: list[Link], folder: 
             pairs.append((link, None))
         elif not run.spec.model:  # in `synthouse generate`, the keys of lookup tables are just categories
             parent, is_main = run.relative(link.reference.table), link.reference.role == "main"
-            datasets = generated_datasets(parent, only_new=is_main and run.spec.published_rows > 0)
+            is_appended = run.spec.published_rows > 0 and not run.spec.appends_under_old_parents
+            datasets = generated_datasets(parent, only_new=is_main and is_appended)
             datasets = [each.replace(split_rows=MAIN_PARENT_SPLIT_ROWS) for each in datasets] if is_main else datasets
             pairs.append((link, ancestry.table(parent, link.parent_columns, datasets)))
     return pairs
