@@ -160,3 +160,17 @@ def test_a_reference_that_the_rows_do_not_bear_out_is_named(synthouse, tmp_path,
     config = write_warehouse(tmp_path, tables, {name: KEYS[name] for name in tables})
     assert message in synthouse("run", config, code=2).stderr
     assert not (tmp_path / "out/countries").exists()
+
+
+def test_a_value_that_a_child_shows_of_another_parent_is_counted_in_that_parents_subjects(synthouse, tmp_path):
+    """One customer's 40 orders go to a town that no other has, and 40 different drivers repeat it."""
+    owners, towns = [0] * 40 + list(range(1, 200)) * 2, ["Zennor"] * 40 + ["Leeds", "York"] * 199
+    rows = range(len(owners))
+    tables = {
+        "customers": people(200),
+        "orders": pa.table({"order_id": rows, "customer_id": people(200)["id"].take(owners), "town": towns}),
+        "trips": pa.table({"order_id": rows, "driven_to": towns}),
+    }
+    keys = PAIR | {"trips": {"columns": {"order_id": {"references": "orders.order_id", "main": False}}}}
+    assert "driven_to = orders.town" in synthouse("run", write_warehouse(tmp_path, tables, keys)).stdout
+    assert b"Zennor" not in b"".join(contents(tmp_path / "work").values())

@@ -15,8 +15,10 @@ from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.runs.failures import writing_to
 from synthouse.pipeline.runs.ids import salted
 from synthouse.pipeline.tables.binding import bind_tables, lacking
-from synthouse.pipeline.tables.plans import plan_table
+from synthouse.pipeline.tables.evolution import allowed_fields
+from synthouse.pipeline.tables.plans import PinnedInput, date_folder_of, plan_table
 from synthouse.pipeline.tables.row_filters import filtering_tables, where_of
+from synthouse.pipeline.targets import target_of
 from synthouse.synth.errors import Skipped
 from synthouse.synth.storage.digests import digest
 from synthouse.synth.storage.documents import Document, Record
@@ -70,7 +72,8 @@ def request_filter(config: Config, dates: Mapping[str, datetime.date]) -> Storag
             inputs[name] = plan_table(config, name).pin(date, config.allows_small_tables)
     skipped = lacking(config, inputs)
     names = [name for name in inputs if name not in skipped]
-    bind_tables(config, {name: config.tables[name] for name in names}, inputs)  # so that a mistake costs no work
+    allowed = {name: _with_allowed_fields(config.tables[name], inputs[name], dates[name]) for name in names}
+    bind_tables(config, {name: config.tables[name] for name in names}, allowed)  # so that a mistake costs no work
     filters: dict[str, TableFilter] = {}
     for name in (name for name in names if filtering_tables(config, name)):
         table, dataset = config.tables[name], inputs[name].dataset
@@ -98,6 +101,11 @@ def request_filter(config: Config, dates: Mapping[str, datetime.date]) -> Storag
         path = next(iter(filters.values())).folder / REQUEST
         FilterRequest(tables=filters).write(path)
     return path
+
+
+def _with_allowed_fields(table: TableConfig, pinned: PinnedInput, date: datetime.date) -> PinnedInput:
+    published = target_of(table, date_folder_of(pinned.date_column, date)).source_fields(date)
+    return pinned.with_fields(allowed_fields(published, pinned.fields, table))
 
 
 def where_digest(config: Config, name: str) -> str | None:

@@ -107,7 +107,7 @@ class _GroupStarter:
                 raise InputError(f"tables.{name}.where: no row of the source meets it.")
         target = _writable_target(table, date_folder_of(pinned.date_column, date), self.options.overwrite)
         fields = allowed_fields(target.source_fields(date), pinned.fields, table)
-        self._inputs[name], self._targets[name] = replace(pinned, dataset=pinned.dataset.select_fields(fields)), target
+        self._inputs[name], self._targets[name] = pinned.with_fields(fields), target
 
     def _spec(self, name: str, bound: BoundTable) -> RunSpec:
         plan, pinned, target, date = self._plans[name], self._inputs[name], self._targets[name], self.dates[name]

@@ -5,7 +5,6 @@ Everything that can be refused without reading a row is refused here, before Spa
 
 import datetime
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from synthouse.pipeline.config.defaults import without_unfit_defaults
 from synthouse.pipeline.config.table import TableConfig
@@ -93,8 +92,7 @@ def check_tables(config: Config, today: datetime.date) -> dict[str, BoundTable]:
         target.check(overwrite=False)
         # The files of all dates were listed, so a windowed table's columns need not be those of any one date.
         published = None if plan.is_windowed else target.source_fields(date)
-        fields = allowed_fields(published, pinned.fields, plan.table)
-        inputs[name] = replace(pinned, dataset=pinned.dataset.select_fields(fields))
+        inputs[name] = pinned.with_fields(allowed_fields(published, pinned.fields, plan.table))
     return bind_tables(config, {name: config.tables[name] for name in inputs}, inputs)
 
 

@@ -5,7 +5,7 @@ the config whether a table is windowed, append-only or a copy.
 """
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import pyarrow as pa
@@ -38,6 +38,10 @@ class PinnedInput:
     def rows(self) -> int:
         """The number of rows from which the twin's size follows."""
         return self.date_rows or self.dataset.rows
+
+    def with_fields(self, fields: list[pa.Field]) -> "PinnedInput":
+        """Return the input with only these columns in its dataset."""
+        return replace(self, dataset=self.dataset.select_fields(fields))
 
 
 class TablePlan:

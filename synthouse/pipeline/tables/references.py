@@ -180,8 +180,17 @@ class ReferenceResolver:
                 is_learnable = column in sql_columns or (is_offered and not is_tiny_ancestor)
                 (learnable if is_learnable and not is_identifier else identifiers).append(field.with_name(column))
                 if is_offered and not (table.is_copied or is_subjects or asked.public):
-                    owners[column] = path.key_columns
+                    owners[column] = self._to_subject(name, path).key_columns
         return learnable, identifiers, owners
+
+    def _to_subject(self, name: str, path: Path) -> Path:
+        """Extend a path from a table to an ancestor, along main parents, up to that ancestor's subject."""
+        while self.subjects[path.ancestor] not in (None, path.ancestor) and path.detours <= MAX_DETOURS:
+            longer = Path((*path.edges, self.keys.edges[path.ancestor][0]))
+            if longer not in self.keys.paths[name]:
+                break
+            path = longer
+        return path
 
     def _key_columns(self, path: Path) -> tuple[set[str], set[str], set[str]]:
         """Return an ancestor's columns that are foreign keys, that are filled in late, and that are made-up keys."""

@@ -44,8 +44,8 @@ class Reference(Record):
     shared: list[str] = []  # the `columns` that a row has before it gets this parent  # noqa: RUF012
     required: list[Agreement] = []  # the match that the `shared` columns impose, if any  # noqa: RUF012
     possible_matches: list[Agreement] = []  # the pairs of paths that lead to one ancestor  # noqa: RUF012
-    # For each column of a generated ancestor that is not the child's subject: the foreign key to that ancestor, as the
-    # child names it. Such a column's values are counted in rows of the ancestor.
+    # For each column of a generated ancestor that is not the child's subject: the foreign key to that ancestor's own
+    # subject, as the child names it. Such a column's values are counted in those subjects.
     owners: dict[str, list[str]] = {}  # noqa: RUF012
     aggregate_columns: list[str] = []  # the parent's columns that may be aggregates of its children  # noqa: RUF012
 
