@@ -60,13 +60,10 @@ def _generate_rows(
     run, spec, spark = attempt.run, attempt.run.spec, attempt.spark()
     model = Model.load(run.model.path)
     profile = model.card.profile
-    parents = generated_parents(
-        spark, run, [x for x in profile.links if x.reference.role in ("main", "other")], scratch
-    )
-    is_exact = profile.is_made_up or not spec.follows_parent
-    allocation = ChildAllocation.of(
-        spark, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day_number(spec.date)
-    )
+    links = [link for link in profile.links if link.reference.role in ("main", "other")]
+    parents, is_exact = generated_parents(spark, run, links, scratch), profile.is_made_up or not spec.follows_parent
+    day = day_number(spec.date)
+    allocation = ChildAllocation.of(spark, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day)
     if spec.appends_under_old_parents:  # no earlier line number is this high
         allocation = replace(allocation, first_line=spec.published_rows + spec.skipped_rows)
     model = model.with_shares(allocation.rows, model.card.rebalance, conditions={})
@@ -83,12 +80,8 @@ def _generate_rows(
 
 
 def _plan(attempt: Attempt, model: Model, allocation: ChildAllocation) -> BatchPlan:
-    run, spec, model_folder, day = (
-        attempt.run,
-        attempt.run.spec,
-        attempt.run.model.path,
-        attempt.run.spec.date.toordinal(),
-    )
+    run, spec = attempt.run, attempt.run.spec
+    model_folder, day = run.model.path, spec.date.toordinal()
     mix = model.mix  # only this is sent to the tasks, which load the model themselves
 
     def measure_in_task(_: int) -> list[int]:

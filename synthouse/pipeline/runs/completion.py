@@ -20,33 +20,10 @@ class Completion:
     @staticmethod
     def of(run: Run) -> "Completion":
         """All tables of the run's group must have been generated."""
-        name = run.spec.table
         if run.settings.is_copied or not run.spec.relatives:
             return Completion(run, [], [], {})
-        links: dict[str, list[Link]] = {}
-        for child in (each for each in run.relatives.values() if name in each.spec.parents):
-            if type(child.plan) is type(run.plan) and child.stages.is_finished("generate") and not child.is_published:
-                own = child.model.card().profile.links
-                links[child.spec.table] = [
-                    x for x in own if x.reference.table == name and x.reference.is_to_earlier_table
-                ]
-        every = [link for own in links.values() for link in own]
-        # A column that a child repeats must stay as the child saw it.
-        repeated = {each.theirs[0] for link in every for each in link.repeats}
-        allowed = {
-            (child, column)
-            for child in links
-            for each in run.relative(child).spec.references
-            for column in each.aggregate_columns
-            if each.table == name and column not in repeated
-        }
-        found = {
-            each.column: each
-            for child, own in reversed(links.items())
-            for each in own[0].aggregates
-            if (child, each.column) in allowed and each.name not in run.settings.rules.ignore
-        }
-        aggregates = [*found.values(), *run.spec.aggregates]
+        links = _links_of_children(run)
+        aggregates = [*_found_aggregates(run, links), *run.spec.aggregates]
         read = {child for each in aggregates for child in children_named(each.sql, links)}
         deferred = [link for link in run.model.card().profile.links if link.reference.role == "deferred"]
         return Completion(run, deferred, aggregates, {child: own[0] for child, own in links.items() if child in read})
@@ -62,9 +39,8 @@ class Completion:
             batches |= self.run.relative(child).batch().completed_from
         names = [*self.children, *(link.reference.table for link in self.deferred)]
         batches |= {name: self.run.relative(name).batch_name() for name in names}
-        return {
-            name: batch for name, batch in batches.items() if name not in (self.run.spec.table, *self.run.spec.parents)
-        }
+        known = {self.run.spec.table, *self.run.spec.parents}  # the batch builds on these anyway
+        return {name: batch for name, batch in batches.items() if name not in known}
 
 
 def needs_completion(run: Run) -> bool:
@@ -72,7 +48,30 @@ def needs_completion(run: Run) -> bool:
     if not run.spec.relatives or run.is_published or not run.stages.is_finished("generate"):
         return False
     completion, batch = Completion.of(run), run.batch()
-    return bool(completion.columns) and (completion.columns, completion.inputs()) != (
-        batch.completed,
-        batch.completed_from,
-    )
+    is_current = completion.columns == batch.completed and completion.inputs() == batch.completed_from
+    return bool(completion.columns) and not is_current
+
+
+def _links_of_children(run: Run) -> dict[str, list[Link]]:
+    """Return the links that lead to this table from each child that was generated with it, a main link first."""
+    name, links = run.spec.table, {}
+    for child in (each for each in run.relatives.values() if name in each.spec.parents):
+        if type(child.plan) is type(run.plan) and child.stages.is_finished("generate") and not child.is_published:
+            links[child.spec.table] = [
+                link for link in child.model.card().profile.links if link.reference.table == name
+            ]
+    return links
+
+
+def _found_aggregates(run: Run, links: dict[str, list[Link]]) -> list[Aggregate]:
+    """Return what the children's models found, as far as today's config allows it. Those models may be older."""
+    # A column that a child repeats must stay as the child saw it.
+    repeated = {each.theirs[0] for own in links.values() for link in own for each in link.repeats}
+    found: dict[str, Aggregate] = {}
+    for child, own in links.items():
+        references = (each for each in run.relative(child).spec.references if each.table == run.spec.table)
+        allowed = {column for each in references for column in each.aggregate_columns} - repeated
+        for aggregate in own[0].aggregates if run.settings.finds_rules else ():
+            if aggregate.column in allowed and aggregate.name not in run.settings.rules.ignore:
+                found.setdefault(aggregate.column, aggregate)
+    return list(found.values())

@@ -101,6 +101,10 @@ class ForeignKeys:
             raise InputError(f"{where}: {column!r} has kind: {kind}, so the twin does not have its values.")
         return field
 
+    def referred_columns(self, name: str) -> set[str]:
+        """Return the columns of a table that any foreign key refers to."""
+        return {column for edges in self.edges.values() for edge in edges if edge.parent == name for column in edge.key}
+
     def origin(self, name: str, column: str) -> tuple[str, str]:
         """Return the table and the column in which this column's values are first made, following the foreign keys."""
         for edge in self.edges[name]:

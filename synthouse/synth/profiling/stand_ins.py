@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.local_time import from_wall_time
 from synthouse.synth.arrow.nesting import leaves
@@ -97,9 +98,8 @@ class StandIns:
                 columns[field.name] = ColumnSettings(null_when=asked.null_when)
             elif asked == ColumnSettings(sensitive=asked.sensitive) and field.name not in decided:
                 is_text = values.is_text(field.type)
-                if field.type == pa.uuid() or (
-                    field.name in identifiers and (is_text or values.max_exact_integer(field.type))
-                ):
+                is_key = field.name in identifiers and (is_text or values.max_exact_integer(field.type))
+                if is_key or field.type == pa.uuid():
                     columns[field.name] = ColumnSettings(kind="key")
                 elif is_text and (provider := _provider_by_name(field.name)):
                     columns[field.name] = ColumnSettings(provider=provider)
@@ -113,29 +113,17 @@ class StandIns:
         if name in self.public:
             real = self.public[name] if len(self.public[name]) else pa.nulls(1, self.public[name].type)
             return as_reference(real.take(np.arange(ROWS) % len(real)), field)
-        for link in self.links:
-            if name == link.cell_column:
-                is_null = (numbers < link.null_share * ROWS) & link.reference.may_be_null
-                return (
-                    pa.array(numbers % LEVELS)
-                    if link.reference.role == "self"
-                    else pa.array(["0"] * ROWS, mask=is_null)
-                )
+        if link := next((link for link in self.links if link.cell_column == name), None):
+            return _cells(link, numbers)
         if any(leaf.name == name and leaf.type == pa.uuid() for leaf in leaves(self.source)):
             return pa.array([str(uuid.UUID(bytes=rng.bytes(16), version=4)) for _ in range(ROWS)])
-        is_unique = self._settings.column(name).asks_for_made_up or [name] in self.keys
-        distinct = (
-            ROWS
-            if is_unique
-            else LABELS
-            if name in self._settings.partitions or values.is_text(field.type)
-            else NUMBERS
-        )
-        plain = stand_in_values(field, 1 + numbers % distinct)
-        if len(named := self._constants(field)) and not is_unique:
-            plain = pa.concat_arrays([plain, named]).take(
-                np.where(numbers % 2, ROWS + numbers // 2 % len(named), numbers)
-            )
+        if self._settings.column(name).asks_for_made_up or [name] in self.keys:
+            return values.from_plain(stand_in_values(field, 1 + numbers), field.type)
+        is_label = name in self._settings.partitions or values.is_text(field.type)
+        plain = stand_in_values(field, 1 + numbers % (LABELS if is_label else NUMBERS))
+        if len(named := self._constants(field)):  # every other row takes one
+            positions = np.where(numbers % 2, ROWS + numbers // 2 % len(named), numbers)
+            plain = pa.concat_arrays([plain, named]).take(positions)
         return values.from_plain(plain, field.type)
 
     def _constants(self, field: pa.Field) -> pa.Array:
@@ -150,6 +138,13 @@ class StandIns:
                         nearby = pa.array(values.to_numbers(plain) + step).cast(plain.type, safe=False)
                         found.append(values.to_plain(values.from_plain(nearby, field.type)))
         return pa.concat_arrays(found)
+
+
+def _cells(link: Link, numbers: Ints) -> pa.Array:
+    """Return a link's `cell_column`: a few depths, or one cell that is null as often as the foreign key."""
+    if link.reference.role == "self":
+        return pa.array(numbers % LEVELS)
+    return pa.array(["0"] * ROWS, mask=(numbers < link.null_share * ROWS) & link.reference.may_be_null)
 
 
 def _provider_by_name(name: str) -> Provider | None:

@@ -54,7 +54,8 @@ class LinkFitter:
             for each in references
             if each.role in ("main", "other") and (parent := parents[each.identity]) and parent.rows and not is_made_up
         ]
-        fitted = {x.reference.identity: x for x in fit_links(self.spark, source, self._own_columns(source), to_fit)}
+        found = fit_links(self.spark, source, self._own_columns(source), to_fit)
+        fitted = {link.reference.identity: link for link in found}
         links = [fitted.get(each.identity) or Link(reference=each, attributes=each.sql_fields) for each in references]
         links = with_one_source_each(links)
         trial = with_carried_keys([link.replace(matches=link.reference.possible_matches) for link in links])
@@ -94,10 +95,8 @@ class LinkFitter:
     def _record(self, links: list[Link]) -> StoragePath:
         """Return the file that lists a join's result, named after all that the result depends on."""
         shaping = {"reference", "attributes", "bounds", "keys", "cells"}
-        inputs = digest(
-            self.run.dataset().model_dump_json(), *(link.model_dump_json(include=shaping) for link in links)
-        )
-        return self._folder / f"{inputs}.json"
+        inputs = [self.run.dataset().model_dump_json(), *(link.model_dump_json(include=shaping) for link in links)]
+        return self._folder / f"{digest(*inputs)}.json"
 
     def _parent(self, reference: Reference, columns: Iterable[str]) -> OtherTable | None:
         """Return a parent's source with these columns and each row's subject, or None for a self-reference."""
@@ -105,17 +104,18 @@ class LinkFitter:
             return None
         key = (reference.table, *sorted(columns))
         if key not in self._parents:
-            ancestry = Ancestry(
-                self.spark, self._folder, lambda run: [self.run.dataset(run.spec.table)], self._own_subject
-            )
+            ancestry = Ancestry(self.spark, self._folder, self._source_of, self._own_subject)
             self._parents[key] = ancestry.table(self.run.relative(reference.table), key[1:])
         return self._parents[key]
 
+    def _source_of(self, run: Run) -> list[Dataset]:
+        return [self.run.dataset(run.spec.table)]
+
     def _offered_columns(self, reference: Reference) -> list[str]:
         """Return the parent's columns that fitting reads. An identifier is left out if it alone would take a join."""
-        every = self.run.spec.references
+        matches = [match for each in self.run.spec.references for match in each.possible_matches]
         needed = {*reference.sql_columns, *(name for each in reference.possible_matches for name in each.theirs)}
-        needed.update(reference.in_parent(name for x in every for each in x.possible_matches for name in each.own))
+        needed.update(reference.in_parent(name for match in matches for name in match.own))
         needed.update(*map(reference.owner_in_parent, (each.name for each in reference.parent_fields)))
         needed.update(*map(reference.owner_in_parent, reference.sql_columns))
         paths = {"", *(each.name.rpartition(".")[0] for each in reference.parent_fields)}
@@ -158,9 +158,8 @@ class LinkFitter:
         """Return the child's columns that may depend on its parents' columns."""
         settings, foreign = self.run.settings, {name for each in self.run.spec.references for name in each.columns}
         names = plain_schema(source.fields).names
-        return [x for x in names if x not in foreign and settings.column(x).kind not in ("key", *LEFT_OUT)][
-            :MAX_COLUMNS
-        ]
+        own = [name for name in names if name not in foreign and settings.column(name).kind not in ("key", *LEFT_OUT)]
+        return own[:MAX_COLUMNS]
 
 
 def _with_ancestors_settings(run: Run, columns: list[str]) -> TableSettings:
