@@ -49,6 +49,11 @@ def test_every_foreign_key_is_in_its_parent_and_no_key_repeats(shop):
     assert pq.read_schema(shop / "out/lines/_common_metadata") == pq.read_schema(shop / "lake/lines")
 
 
+def test_a_lookup_table_keeps_its_exact_shares_of_a_table_without_a_main_parent(shop):
+    real, made = both(shop, "SELECT histogram(country) FROM customers")
+    assert made == real
+
+
 def test_nulls_keep_their_rate_and_orphans_join_them(shop):
     real, made = both(shop, "SELECT avg((id IS NULL)::INT) FROM orders LEFT JOIN customers ON customer_id = id")
     assert made == pytest.approx(real, abs=0.002)

@@ -44,9 +44,17 @@ class ChildSettings(TableSettings):
     def strata_columns(self) -> list[str]:
         """The columns that define the strata.
 
-        There are none under a main parent, because strata would fix a row's class before its parent is known.
+        There are none under a main parent, because strata would fix a row's class before its parent is known. A
+        table that would have none takes the key of its first lookup table, whose shares are then exact.
         """
-        return [] if main_link(self.links) else super().strata_columns
+        if main_link(self.links):
+            return []
+        lookups = [
+            link.reference.columns for link in self.links if link.reference.role == "lookup" and not link.matches
+        ]
+        first = next((columns for columns in lookups if len(columns) == 1), [])
+        is_open = self.sample.stratify_by is None and not self.model.paper
+        return super().strata_columns or (first if is_open else [])
 
     @property
     def known_before_rules(self) -> list[str]:
