@@ -50,7 +50,7 @@ def inspect(
     """Check a table against a profile. For a windowed table, `date` is the date of its rows."""
     splits, keys, wanted = table.splits(), validity.unique_keys(profile), row_limit(MAX_SYNTHETIC_ROWS, profile)
     by_rule = {name for rule in profile.rules if profile.parent_conditioning for name in rule.unchecked_columns}
-    by_rule |= profile.from_parents.union(*(link.overwritten for link in profile.links))
+    by_rule |= profile.from_parents | profile.overwritten
     by_rule |= profile.timeline.moving if profile.timeline else set()
     stored, partitions = table.arrow_schema, [name for name in table.partition_by if name not in by_rule]
     share, buckets = wanted / table.rows, min(math.ceil(table.rows / KEYS_PER_BUCKET), MAX_BUCKETS)

@@ -20,10 +20,9 @@ from synthouse.jobs.passes.inspection import KEYS_PER_BUCKET, MAX_BUCKETS
 from synthouse.jobs.passes.relational.reading import ColumnReader
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.pipeline.spark.tasks import map_reduce
-from synthouse.synth.arrays import Flags, Ints
+from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.hashing import combine_hashes, hash_column
-from synthouse.synth.relational.keys import comparable
+from synthouse.synth.relational.keys import comparable, has_key, key_hashes
 
 VALUES_PER_TASK = 8_000_000
 PLAIN_TEXT = r"^(\d{0,5}|.)$"  # short numbers and single letters, which unrelated columns share by chance
@@ -60,7 +59,7 @@ class Extent:
         numbers = comparable(column).drop_null()
         if not values.max_exact_integer(column.type) or not len(numbers):
             return Extent()
-        return Extent(pc.min(numbers).as_py(), pc.max(numbers).as_py(), bool(_fractions(column).any()))
+        return Extent(pc.min(numbers).as_py(), pc.max(numbers).as_py(), _has_fractions(column))
 
     def merge(self, other: "Extent") -> "Extent":
         return Extent(
@@ -152,7 +151,7 @@ def _count(
         reader, split, own = task
         rows = reader.whole(split).batch
         yield {key: Extent.of(rows[key.columns[0]]) for key in own if len(key.columns) == 1}
-        tallies = {key: _tally([rows[name] for name in key.columns]) for key in own}
+        tallies = {key: _tally(rows, key) for key in own}
         cuts = {key: [*np.searchsorted(tally.hashes, starts), None] for key, tally in tallies.items()}
         for bucket in range(buckets):
             pieces = {key: slice(*cuts[key][bucket : bucket + 2]) for key in own}
@@ -180,23 +179,15 @@ def _tasks(sources: Mapping[str, Dataset], keys: list[Key]) -> Iterator[tuple[Co
                 yield ColumnReader.of(source, [column for key in group for column in key.columns]), split, group
 
 
-def _fractions(column: pa.Array) -> Flags:
+def _has_fractions(column: pa.Array) -> bool:
     if not pa.types.is_floating(column.type):
-        return np.zeros(len(column), bool)
+        return False
     numbers = values.to_plain(column)
-    return pc.greater(numbers, pc.floor(numbers)).fill_null(False).to_numpy(zero_copy_only=False)
+    return bool(pc.any(pc.greater(numbers, pc.floor(numbers))).as_py())
 
 
-def _tally(columns: list[pa.Array]) -> _Tally:
-    present, hashes = np.ones(len(columns[0]), bool), []
-    for column in columns:
-        keys, fractions = comparable(column), _fractions(column)
-        present &= ~values.nulls(keys)
-        # `comparable` cuts fractions off, which would make 1.5 repeat 1.25 and refer to 1.
-        hashes.append(
-            np.where(fractions, ~hash_column(column), hash_column(keys)) if fractions.any() else hash_column(keys)
-        )
-    return _Tally(*np.unique(combine_hashes(hashes)[present], return_counts=True))
+def _tally(rows: pa.RecordBatch, key: Key) -> _Tally:
+    return _Tally(*np.unique(key_hashes(rows, key.columns)[has_key(rows, key.columns)], return_counts=True))
 
 
 def _merged(tallies: list[_Tally]) -> _Tally:

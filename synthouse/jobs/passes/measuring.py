@@ -154,7 +154,7 @@ def _checkable_profile(card: ModelCard, run: Run) -> Profile:
     # A row whose cell has no generated parent is given a parent from another cell.
     inexact |= {link.cell_column for link in profile.links}
     # A rule that was found in the source held for the values that were drawn, and not for those that replaced them.
-    replaced = _completed_columns(run, profile.encoders).union(*(link.overwritten for link in profile.links))
+    replaced = _completed_columns(run, profile.encoders) | profile.overwritten
     rules = [rule for rule in profile.rules if rule.declared or replaced.isdisjoint(rule.reads)]
     return profile.replace(
         unbounded=run.batch().completed + overflowing_columns(run.settings.unique_keys, profile.drawn, profile.links),

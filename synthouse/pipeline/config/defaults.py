@@ -18,9 +18,8 @@ def with_defaults(tables: Raw, defaults: Raw, origin: str) -> Raw:
     TableConfig.parse(stand_in | defaults, ": ".join(filter(None, [origin, "defaults"])))
     if "target" in defaults:
         raise InputError("defaults: each table needs a target of its own.")
-    sections = {
-        name: table for name, table in tables.items() if isinstance(table, dict)
-    }  # the others are refused later
+    # A table that is not a mapping is refused later, with the config's other errors.
+    sections = {name: table for name, table in tables.items() if isinstance(table, dict)}
     copies = {name for name, table in sections.items() if _is_true(table.get("copy", defaults.get("copy")))}
     allowed = {name: _allowed(name, table, defaults, copies) for name, table in sections.items()}
     return tables | {name: _merged(allowed[name], table) for name, table in sections.items()}

@@ -27,9 +27,8 @@ class RelatedSql:
         """Raises `InputError` for SQL that reads a column before it has its final values, and for a wrong aggregate."""
         self.keys, self.plans = keys, plans
         self.aggregates = {name: self._aggregates(name) for name in keys.tables}  # each after those that it reads
-        self.reads = {
-            name: dict(self._reads(name)) for name in keys.tables
-        }  # as the table names them, with their origin
+        # The columns that each table's SQL reads, as that table names them, with their origin.
+        self.reads = {name: dict(self._reads(name)) for name in keys.tables}
 
     def is_read(self, name: str, column: str) -> bool:
         """Return whether any table's SQL reads this column."""

@@ -46,8 +46,12 @@ class Profile(Document):
     def unchecked_columns(self) -> set[str]:
         """The columns whose generated values need not lie within their encoders' ranges or categories."""
         by_rules = {name for rule in self.rules for name in rule.unchecked_columns}
-        overwritten = {name for link in self.links for name in link.overwritten}
-        return by_rules | overwritten | self.from_parents | self.joined_columns | set(self.unbounded)
+        return by_rules | self.overwritten | self.from_parents | self.joined_columns | set(self.unbounded)
+
+    @cached_property
+    def overwritten(self) -> set[str]:
+        """The columns that the engine draws, and that then take a parent's value in some rows."""
+        return {name for link in self.links for name in link.overwritten}
 
     @cached_property
     def joined_columns(self) -> set[str]:

@@ -102,7 +102,7 @@ class _Verifier:
         return [self._sources[key.table].arrow_schema.field(column).type for column in key.columns]
 
     def _why_unfit(self, key: Key) -> str | None:
-        """A key of one column gets made-up identifiers. The parts of a composite key may also be dates, for example."""
+        """Return why these columns cannot be a key. Each must hold identifiers or plain values, such as dates."""
         if len(set(key.columns)) < len(key.columns):
             return "it names a column twice"
         for column, type in zip(key.columns, self._types(key), strict=True):

@@ -36,9 +36,8 @@ class Join:
     """One join of a table's rows with another table's."""
 
     columns: list[str]  # the table's columns that `keyed` reads
-    keyed: Callable[
-        [RowBatch], Columns
-    ]  # gives what is shuffled, with a `HASH` that is null for rows that take no part
+    # Gives what is shuffled, with a `HASH` that is null for rows that take no part.
+    keyed: Callable[[RowBatch], Columns]
     other: OtherTable
     read: KeyedReader  # of the other table
     # Takes both sides of a bucket, and returns any small result, and columns with a value for each of the table's rows.

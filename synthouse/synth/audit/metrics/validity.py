@@ -92,7 +92,7 @@ def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, 
 
 def unique_keys(profile: Profile) -> list[str]:
     """Return the generated key columns in which no value may repeat."""
-    from_parents = profile.from_parents.union(*(link.overwritten for link in profile.links))
+    from_parents = profile.from_parents | profile.overwritten
     return [name for name, encoder in profile.drawn.items() if is_fresh(encoder) and name not in from_parents]
 
 
