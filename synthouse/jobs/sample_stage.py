@@ -14,7 +14,7 @@ def sample(attempt: Attempt) -> None:
     run = attempt.run
     profile = run.profile() if run.model.is_new else run.model.card().profile
     source, settings = LinkFitter(attempt.spark(), run).joined(profile.links), with_links(run.settings, profile.links)
-    scan = SparkScan.of(attempt.spark(), source, settings, profile.timeline)
+    scan = SparkScan.of(attempt.spark(), source, settings, profile.conversions, profile.timeline)
     strata, rows, holdout = draw_sample(scan, profile, settings, run.spec.model_seed, attempt.folder / "parts")
     write_parquet(rows, attempt.folder / "sample.parquet")
     write_parquet(holdout, attempt.folder / "holdout.parquet")

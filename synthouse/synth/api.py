@@ -12,10 +12,10 @@ from synthouse.synth.arrow.scan import RowBatch, scan_in_memory
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.training_sample import AnySample, sample_of
 from synthouse.synth.privacy.capping import RowCaps
-from synthouse.synth.privacy.discovery import find_policy
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.profiler import Profiler
 from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.profiling.survey import Survey
 from synthouse.synth.sampling.strata import Strata
 from synthouse.synth.seeds import derive
 from synthouse.synth.settings import RebalanceSettings, TableSettings, class_text
@@ -222,15 +222,16 @@ def profile_and_sample(
     selection = ColumnSelection.of(table.schema, settings)
     if not len(table):
         raise InputError("The table has no rows.")
-    kept = table.select(selection.source_fields(selection.flat.names).names)
+    kept = table.select(selection.source_fields(list(selection.top_level_names)).names)
     stored = pa.concat_batches(kept.unify_dictionaries().to_batches())
-    scan = scan_in_memory(RowBatch(stored))
-    policy = find_policy(scan, selection.flat, len(table), settings)
-    profiler = Profiler(selection, len(table), settings, policy)
+    conversions, policy = Survey(selection, len(table), settings).run(scan_in_memory(RowBatch(stored)))
+    selection = ColumnSelection.of(table.schema, settings, conversions)
+    flat = RowBatch(conversions.read(stored, selection.flat))
+    scan, profiler = scan_in_memory(flat), Profiler.of(selection, len(table), settings, policy)
     caps = RowCaps.find(scan, selection.flat, len(table), policy)
     profile = profiler.profile(caps.over(scan))
     strata = profiler.strata(caps.over(scan), profile)
-    rows = caps.apply(RowBatch(flatten(stored, profile.flat_schema)))
+    rows = caps.apply(RowBatch(flatten(flat.batch, profile.flat_schema)))
     sampler = profiler.sampler(profile, strata, seed)
     candidates, priorities, holdout = sampler.candidates(rows)
     return profile, strata, sampler.select(pa.table(candidates), priorities), pa.table(holdout)

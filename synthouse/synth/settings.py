@@ -1,5 +1,6 @@
 """The config keys that decide how one table is modelled. docs/reference/config.md explains each key."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -38,6 +39,16 @@ def _check_locale(locale: str) -> str:
     if (normalised := locale.replace("-", "_")) not in AVAILABLE_LOCALES:
         raise ValueError(f"unknown locale {locale!r}. {suggest(normalised, AVAILABLE_LOCALES)}")
     return normalised
+
+
+def _check_date_format(format: str) -> str:
+    codes = re.findall("%(-?.?)", re.sub("%[zZ]$", "", format))
+    if unknown := [code for code in codes if not re.fullmatch("-?[dmHIMSj]|[YybBaApfgn%]", code)]:
+        raise ValueError(f"%{unknown[0]} is not a code of a date or a time. Give one such as %d.%m.%Y")
+    fields = {code[-1] for code in codes}
+    if not (fields & set("Yy") or (fields & set("HI") and fields.isdisjoint("dmbBj"))):
+        raise ValueError("give the format of a date with its year, such as %d.%m.%Y, or of a time, such as %H%M")
+    return format
 
 
 def _check_distinct(names: list[str]) -> list[str]:
@@ -101,6 +112,7 @@ class ColumnSettings(ConfigSection):
     special_values: list[str] | None = None
     long_tail: bool | None = None
     single_peak: bool | None = None
+    format: Annotated[str, AfterValidator(_check_date_format)] | None = None
     provider: Provider | None = None
     public: bool = False
     sensitive: bool = False
@@ -144,6 +156,10 @@ class ColumnSettings(ConfigSection):
                 "these keys ask for different kinds of column: encoding goes with categorical, special_values, "
                 "long_tail and single_peak with continuous or mixed, provider with fake, and derive with no kind"
             )
+        if self.format and (
+            self.asks_for_made_up or self.asks_for_categories or self.public or self.references or fixed
+        ):
+            raise ValueError("format goes with dates and times that are modelled, and not with other kinds or public")
         if self.public and self.asks_for_made_up:
             raise ValueError("a public column keeps its real values, so they cannot also be made up")
         if self.public and self.sensitive:
@@ -387,6 +403,11 @@ class TableSettings(ConfigSection):
     @property
     def main_foreign_key(self) -> list[str]:
         """The columns that refer to the main parent, which is the parent that rows are generated for."""
+        return []
+
+    @property
+    def unique_keys(self) -> list[list[str]]:
+        """The keys that no two rows may share. Only a table of a config has any."""
         return []
 
     @property

@@ -25,13 +25,13 @@ from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.gate import AuditSettings, judge
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, row_limit
-from synthouse.synth.audit.metrics.validity import ROW_CHECKS, Violations
+from synthouse.synth.audit.metrics.validity import ROW_CHECKS, SPELLING, Violations
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
 from synthouse.synth.settings import TableSettings
 
 # Another tool never saw this profile, so its table may differ in types and in a few rows.
-LENIENT_CHECKS = {"schema": {"level": "warning"}, **{name: {"limit": 0.01} for name in ROW_CHECKS}}
+LENIENT_CHECKS = {"schema": {"level": "warning"}, **{name: {"limit": 0.01} for name in (*ROW_CHECKS, SPELLING)}}
 MAX_HOLDOUT_OVERLAP = 0.25  # the share of a holdout's rows in the real table, beyond what duplicates explain
 
 
@@ -86,7 +86,8 @@ def compare_tables(tables: ComparedTables, title: str, settings: TableSettings, 
         with display.step("profile"):
             profile = profile_source(spark, tables.real, settings)
             sample = settings.sample.model_copy(update={"rows": row_limit(MAX_REAL_ROWS, profile)})
-            scan, bounded = SparkScan.of(spark, tables.real, settings), settings.model_copy(update={"sample": sample})
+            scan = SparkScan.of(spark, tables.real, settings, profile.conversions)
+            bounded = settings.model_copy(update={"sample": sample})
             strata, rows, holdout = draw_sample(scan, profile, bounded, 0, scratch / "sample")
         profiled = time.monotonic()
         with display.step("audit"):

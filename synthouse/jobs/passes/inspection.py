@@ -17,7 +17,6 @@ from synthouse.jobs.passes.relational.reading import ColumnReader
 from synthouse.jobs.passes.scanning import read_parts
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.pipeline.spark.tasks import map_reduce
-from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.audit.metrics import validity
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.audit.metrics.row_limits import MAX_SYNTHETIC_ROWS, row_limit
@@ -39,13 +38,14 @@ HISTORIES = ".histories"  # the suffix of the scratch files with whole histories
 @dataclass(frozen=True)
 class Inspection:
     violations: Violations
+    spelling: list[Figure]
     repeats: dict[str, int]  # for each key, the rows that repeat it
     drawn: pa.Table  # the sampled rows, as flat columns and in random order
     histories: pa.Table | None  # a sample of whole histories, with the `HISTORY` column
 
     def validity(self, holdout: Violations, exact: bool) -> list[Figure]:
         keys = [validity.key_figure(self.repeats, self.violations.rows)] if self.repeats else []
-        return [*self.violations.figures(holdout, exact), *keys]
+        return [*self.violations.figures(holdout, exact), *self.spelling, *keys]
 
 
 def inspect(
@@ -64,10 +64,11 @@ def inspect(
     def check(numbered: tuple[int, Split]) -> Iterator[Any]:
         rng, counts, drawn, key_batches = np.random.default_rng(derive("audit", numbered[0])), [], [], []
         histories, first = [], derive("audit", numbered[0])
-        for batch in _read(numbered[1], stored, partitions, profile, schema):
+        for as_stored in _read(numbered[1], stored, partitions, profile):
+            batch = profile.conversions.read(as_stored, schema)
             if profile.timeline and date:
                 batch = profile.timeline.at_reference_date(batch, day_number(date))
-            counts.append(Violations.of(batch, profile))
+            counts.append(Violations.of(batch, profile, as_stored))
             drawn.append(batch.filter(rng.random(len(batch)) < share))
             key_batches.append(batch.select(keys))
             if history:
@@ -95,7 +96,8 @@ def inspect(
         whole = read_parts(
             [path.with_suffix(HISTORIES) for path in paths], schema.append(pa.field(HISTORY, pa.uint64()))
         )
-    return Inspection(violations, dict(zip(keys, totals, strict=True)), shuffled, whole)
+    by_key = dict(zip(keys, totals, strict=True))
+    return Inspection(violations, violations.spelling_figures(profile), by_key, shuffled, whole)
 
 
 def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[str]]) -> list[int]:
@@ -112,10 +114,8 @@ def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[
     return np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
 
 
-def _read(
-    split: Split, stored: pa.Schema, partitions: list[str], profile: Profile, flat: pa.Schema
-) -> Iterator[pa.RecordBatch]:
-    """Read flat rows. Partition values are looked up by their text, because Arrow cannot parse every type."""
+def _read(split: Split, stored: pa.Schema, partitions: list[str], profile: Profile) -> Iterator[pa.RecordBatch]:
+    """Read rows as they are stored. Partition values are looked up by their text, because Arrow cannot parse every type."""
     as_text = pa.schema([pa.field(field.name, pa.string()) if field.name in partitions else field for field in stored])
     for rows in split.read(as_text):
         batch = rows.batch
@@ -127,7 +127,4 @@ def _read(
             if (pieces := pc.index_in(found, known)).null_count:
                 raise InputError(f"A folder names a value of {name!r} that the profile does not have.")
             batch = batch.set_column(batch.schema.get_field_index(name), name, encoder.typed.take(pieces))
-        try:
-            yield flatten(batch, flat)
-        except pa.ArrowInvalid:  # its message quotes the value
-            raise InputError(f"{split.root / rows.file} has dates or decimals in another format.") from None
+        yield batch

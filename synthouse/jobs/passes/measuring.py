@@ -148,6 +148,7 @@ def _checkable_profile(card: ModelCard, run: Run) -> Profile:
     """Return the model's profile without the columns and rules that cannot be checked on the written files."""
     profile = card.profile
     dropped = set(profile.encoders) - set(flat_names(profile.arrow_schema)) - profile.joined_columns
+    dropped -= profile.conversions.parts
     # A partition folder does not tell null from the empty string.
     partitions = profile.select(card.partition_by)
     inexact = {

@@ -18,6 +18,7 @@ from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.profiler import Profiler
 from synthouse.synth.profiling.related import has_common_keys, with_links_and_keys
 from synthouse.synth.profiling.stand_ins import MAX_PUBLIC_ROWS, StandIns
+from synthouse.synth.profiling.survey import Survey
 from synthouse.synth.relational.reference import Reference
 from synthouse.synth.relational.settings import with_links
 from synthouse.synth.rules.base import Columns
@@ -27,15 +28,20 @@ from synthouse.synth.window.discovery import find_timeline
 
 
 def profile_source(spark: SparkSession, source: Dataset, settings: TableSettings) -> Profile:
-    """Find the subjects, summarise each column and verify the rules. A windowed table first gets its timeline."""
-    scan, timeline = SparkScan.of(spark, source, settings), None
+    """Survey the table, summarise each column and verify the rules. A windowed table also gets its timeline."""
+    stored, timeline = SparkScan.of(spark, source, settings), None
+    conversions, policy = Survey(stored.selection, source.rows, settings).run(stored)
+    scan = SparkScan.of(spark, source, settings, conversions)
     flat = scan.selection.flat
     if source.look_back:
-        timeline = find_timeline(scan, flat, source.rows, source.look_back.date_column, settings)
-        scan = SparkScan.of(spark, source, settings, timeline)
-    policy = find_policy(scan, flat, source.rows, settings)
+        date_column = source.look_back.date_column
+        if spelling := conversions.spellings.get(date_column.column):  # text with offsets has the dates of its zone
+            date_column = date_column.replace(zone=getattr(spelling.field.type, "tz", None))
+        timeline = find_timeline(scan, flat, source.rows, date_column, settings)
+        scan = SparkScan.of(spark, source, settings, conversions, timeline)
+        policy = find_policy(scan, flat, source.rows, settings)  # moving the rows changes which columns repeat
     capped = RowCaps.find(scan, flat, source.rows, policy).over(scan)
-    return Profiler(scan.selection, source.rows, settings, policy).profile(capped).replace(timeline=timeline)
+    return Profiler.of(scan.selection, source.rows, settings, policy).profile(capped).replace(timeline=timeline)
 
 
 def profile_related(fitter: LinkFitter) -> Profile:

@@ -12,8 +12,8 @@ from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
 from synthouse.pipeline.spark.tasks import map_reduce
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.arrow.scan import RowBatch
-from synthouse.synth.errors import InputError
-from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.conversion.conversions import Conversions
+from synthouse.synth.profiling.selection import NO_CONVERSIONS, ColumnSelection
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.storage.paths import StoragePath, read_parquet
 from synthouse.synth.window.timeline import Timeline
@@ -28,27 +28,24 @@ class FlatReader:
     timeline: Timeline | None  # if given, rows are moved to its reference date
 
     def __call__(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
-        for rows in (
-            self._in_window(split, schema) if self.look_back else split.read(self.selection.source_fields(schema.names))
-        ):
-            try:
-                yield replace(rows, batch=flatten(rows.batch, schema))
-            except pa.ArrowInvalid:  # its message quotes the value
-                raise InputError(
-                    f"{split.root / rows.file} has dates or decimals in another format than the model's."
-                ) from None
+        if self.look_back:
+            yield from self._in_window(split, schema)
+            return
+        for rows in split.read(self.selection.source_fields(schema.names)):
+            yield replace(rows, batch=self.selection.conversions.read(rows.batch, schema))
 
     def _in_window(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
         assert self.look_back is not None
         date_column = self.look_back.date_column
         needed = self.timeline.needs(schema.names) if self.timeline else {*schema.names, date_column.column}
-        flat = pa.schema([field for field in self.selection.flat if field.name in needed])
+        flat = pa.schema([each for each in (*self.selection.flat, *self.selection.collections) if each.name in needed])
         for rows in split.read(self.selection.source_fields(flat.names)):
             positions, days = self.look_back.find(rows.batch)
             if len(positions):
-                batch = flatten(rows.batch if len(positions) == len(rows.batch) else rows.batch.take(positions), flat)
+                stored = rows.batch if len(positions) == len(rows.batch) else rows.batch.take(positions)
+                batch = self.selection.conversions.read(stored, flat)
                 batch = self.timeline.at_reference_date(batch, days) if self.timeline else batch
-                yield replace(rows, batch=batch, positions=positions, days=days)
+                yield replace(rows, batch=flatten(batch, schema), positions=positions, days=days)
 
 
 def read_parts(paths: list[StoragePath], schema: pa.Schema) -> pa.Table:
@@ -66,11 +63,14 @@ class SparkScan:
 
     @staticmethod
     def of(
-        spark: SparkSession, source: Dataset, settings: TableSettings, timeline: Timeline | None = None
+        spark: SparkSession,
+        source: Dataset,
+        settings: TableSettings,
+        conversions: Conversions = NO_CONVERSIONS,
+        timeline: Timeline | None = None,
     ) -> "SparkScan":
-        return SparkScan(
-            spark, source, FlatReader(ColumnSelection.of(source.arrow_schema, settings), source.look_back, timeline)
-        )
+        selection = ColumnSelection.of(source.arrow_schema, settings, conversions)
+        return SparkScan(spark, source, FlatReader(selection, source.look_back, timeline))
 
     @property
     def selection(self) -> ColumnSelection:

@@ -98,9 +98,10 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
         return "as in the source" if encoder.name in profile.policy.public else "made up"
     if isinstance(encoder, MadeUp):
         return encoder.describe() + ("" if encoder.reason == "declared" else f"; recognised by {encoder.reason}")
+    spelling = profile.conversions.spellings.get(encoder.name)
     notes = {
         "moves with the date": timeline and encoder.name in timeline.shifted_columns,
-        "stored as text": column.text_separator,
+        spelling.describe() if spelling else "": spelling,
         f"rare values replaced in {column.replaced:,} of {column.rows:,} rows": column.replaced,
         "KEEPS ITS REAL VALUES as a label, stratum or partition, but looks like identifiers": column.exposed,
     }

@@ -17,7 +17,8 @@ class KeyShapes(Document):
 def with_stable_keys(profile: Profile, shapes_file: StoragePath, **key_fields: bool) -> Profile:
     """Give each key column the shape that it had in the table's first run, and set these fields of its `Key`.
 
-    A key is a number formatted by a shape. If the shape changed, two different numbers could give the same text.
+    A key is a number formatted by a shape. If the shape changed, two different numbers could give the same text. For
+    that reason such keys all get the commonest prefix, too.
     """
     keys = {
         f"{encoder.name}: {encoder.field.type}": encoder
@@ -31,7 +32,9 @@ def with_stable_keys(profile: Profile, shapes_file: StoragePath, **key_fields: b
         shapes = KeyShapes.read(shapes_file).shapes if shapes_file.exists() else {}
         shapes = {name: encoder.shape for name, encoder in keys.items() if encoder.shape} | shapes
         KeyShapes(shapes=shapes).write(shapes_file)
-    stable = {encoder.name: encoder.replace(shape=shapes[name], **key_fields) for name, encoder in keys.items()}
+    stable = {
+        encoder.name: encoder.replace(shape=shapes[name], prefixes=[], **key_fields) for name, encoder in keys.items()
+    }
     return profile.replace(
         columns=[each.replace(encoder=stable.get(each.encoder.name, each.encoder)) for each in profile.columns]
     )

@@ -4,12 +4,46 @@ A day is a number of days since 1970. A time of day is a number of the column's 
 midnight. A `zone` of None means that the values need no conversion.
 """
 
+import zoneinfo
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
+
+# Many other zones have the same offsets as these, and a well-known name is more likely to be right.
+WELL_KNOWN_ZONES = [
+    "America/New_York",
+    "America/Chicago",
+    "America/Denver",
+    "America/Los_Angeles",
+    "Europe/London",
+    "Europe/Berlin",
+]
+
+
+@cache
+def known_zones() -> list[str]:
+    """Return the time zones that Arrow can convert to, with the well-known ones first."""
+
+    def is_known(zone: str) -> bool:
+        try:
+            to_wall_time(pa.array([0], pa.timestamp("s")), zone)
+        except pa.ArrowInvalid:  # Python may know a zone that the system does not
+            return False
+        return True
+
+    return [
+        *WELL_KNOWN_ZONES,
+        *sorted(zone for zone in zoneinfo.available_timezones() if "/" in zone and is_known(zone)),
+    ]
+
+
+def months_since_1970(wall: pa.Array) -> pa.Array:
+    return pc.add(pc.multiply(pc.subtract(pc.year(wall), 1970), 12), pc.subtract(pc.month(wall), 1))
 
 
 def to_wall_time(array: pa.Array, zone: str | None) -> pa.Array:
@@ -52,6 +86,6 @@ def move_to_weekdays(days: Ints, weekdays: Ints) -> Ints:
 
 def month_spans(years: Ints, months: Ints) -> tuple[Ints, Ints]:
     """Return the first day of each month, in days since 1970, and the number of days in that month."""
-    months_since_1970 = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
-    start, stop = ((months_since_1970 + later).astype("datetime64[D]").astype(np.int64) for later in (0, 1))
+    counted = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
+    start, stop = ((counted + later).astype("datetime64[D]").astype(np.int64) for later in (0, 1))
     return start, stop - start

@@ -1,10 +1,12 @@
 """Converts between a table as it is stored, with structs and UUIDs, and the flat columns that are modelled.
 
 A struct's field becomes the flat column `struct.field`. A nullable struct also becomes a column itself, which is true
-where the struct is present and null elsewhere. A UUID becomes its usual text.
+where the struct is present and null elsewhere. A UUID becomes its usual text. A list or a map becomes the parts of
+its `Layout`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,27 @@ from synthouse.synth.arrow import values
 
 HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 UUID_HYPHENS = [8, 12, 16, 20]  # the hex digits before which a UUID has a hyphen
+
+
+class Layout(Protocol):
+    """Spreads a list or a map over several columns, its parts. `conversion.collections` implements it."""
+
+    @property
+    def parts(self) -> list[pa.Field]: ...
+
+    def unpack(self, array: pa.Array) -> list[pa.Array]: ...
+
+    def pack(self, parts: list[pa.Array]) -> pa.Array: ...
+
+
+Layouts = Mapping[str, Layout]  # by the flat name of the list or map
+NO_LAYOUTS: Layouts = {}
+
+
+def is_collection(type: pa.DataType) -> bool:
+    """Return whether the type is a list or a map."""
+    kinds = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list, pa.types.is_map
+    return any(is_kind(type) for is_kind in kinds)
 
 
 def flat_field(name: str, field: pa.Field, in_nullable: bool) -> pa.Field:
@@ -30,25 +53,37 @@ def flat_field(name: str, field: pa.Field, in_nullable: bool) -> pa.Field:
     return field.with_name(name).with_type(type).with_nullable(field.nullable or in_nullable)
 
 
-def flatten(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Return the flat columns that `schema` lists, taken from a stored batch and cast to the types in `schema`."""
+def flat_columns(batch: pa.RecordBatch, layouts: Layouts = NO_LAYOUTS) -> dict[str, pa.Array]:
+    """Return all flat columns of a stored batch. A list or a map without a layout stays one column."""
 
     def walk(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         if pa.types.is_struct(array.type):
             yield name, pc.if_else(array.is_valid(), True, None)
             for field, child in zip(array.type, array.flatten(), strict=True):
                 yield from walk(f"{name}.{field.name}", child)
+        elif name in layouts:
+            for field, part in zip(layouts[name].parts, layouts[name].unpack(array), strict=True):
+                yield from walk(field.name, part)
         else:
             yield name, _format_uuids(array) if array.type == pa.uuid() else array
 
-    columns = dict(pair for top in zip(batch.schema.names, batch.columns, strict=True) for pair in walk(*top))
+    return dict(pair for top in zip(batch.schema.names, batch.columns, strict=True) for pair in walk(*top))
+
+
+def flatten(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Return the flat columns that `schema` lists, taken from a stored batch and cast to the types in `schema`."""
+    columns = flat_columns(batch)
     return pa.RecordBatch.from_arrays([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
-def nest(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
+def nest(
+    columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int, layouts: Layouts = NO_LAYOUTS
+) -> pa.RecordBatch:
     """Build a batch of the stored `schema` from flat columns. A field without a column gets its `blank_value`."""
 
     def build(name: str, field: pa.Field) -> pa.Array:
+        if name in layouts:
+            return layouts[name].pack([build(part.name, part) for part in layouts[name].parts])
         if not pa.types.is_struct(field.type):
             if name not in columns:
                 return pa.repeat(blank_value(field), rows)
@@ -109,7 +144,10 @@ def retyped(field: pa.Field, flat: Mapping[str, pa.Field], prefix: str = "") -> 
     name = prefix + field.name
     if pa.types.is_struct(field.type):
         return field.with_type(pa.struct([retyped(child, flat, f"{name}.") for child in field.type]))
-    return field.with_type(flat[name].type) if pa.types.is_dictionary(field.type) and name in flat else field
+    if not (pa.types.is_dictionary(field.type) and name in flat):
+        return field
+    is_spelled = not pa.types.is_dictionary(flat[name].type)
+    return field.with_type(values.with_index_for(2**31 - 1, field.type) if is_spelled else flat[name].type)
 
 
 def blank_value(field: pa.Field) -> pa.Scalar | None:

@@ -60,7 +60,7 @@ def max_exact_integer(type: pa.DataType) -> int | None:
 
 
 def is_modelled(type: pa.DataType) -> bool:
-    """Return whether columns of this type can be modelled. Lists, maps and binary values cannot."""
+    """Return whether columns of this type are modelled as one column. Nested and binary values are not."""
     return is_text(type) or is_number(type) or value_type(type) in (pa.bool_(), pa.null())
 
 

@@ -44,11 +44,16 @@ def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: 
     """Describe the largest change between two profiles without quoting a value, or return None if none counts."""
     known = {column.encoder.name: column for column in before.columns}
     ignored = {*asked.ignore, *_dating_columns(before), *_dating_columns(after), *after.joined_columns, SUBJECT}
+    if reason := _new_conversions(before, after):
+        return reason
+    # Lists and maps are compared by the positions and the keys that both profiles have.
+    ignored |= after.conversions.parts - known.keys()
+    ignored |= {part for part in after.conversions.parts if part.partition("[")[0] in asked.ignore}
     pairs = [(known[column.encoder.name], column) for column in after.columns if column.encoder.name not in ignored]
     if reason := _new_calendar(before, after):
         return reason
     for old, new in pairs:
-        if reason := _new_structure(old, new, settings):
+        if reason := _new_partitions(old, new, settings):
             return reason
     compared = [(old, new, shares) for old, new in pairs for shares in _shares(old, new, after.policy.max_hidden_rows)]
     old_links = {link.reference.identity: link for link in before.links}
@@ -116,11 +121,19 @@ def _new_calendar(before: Profile, after: Profile) -> str | None:
     return None
 
 
-def _new_structure(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
-    """Describe a change in the format of a column's text or in its set of partitions, or return None."""
+def _new_conversions(before: Profile, after: Profile) -> str | None:
+    """Describe a column whose dates or numbers are now written in another way, or return None."""
+    for name in (name for name in after.encoders if name in before.encoders):
+        old, new = (each.conversions.spellings.get(name) for each in (before, after))
+        was, now = (each.describe() if each and each.kind != "verbatim" else None for each in (old, new))
+        if was != now:
+            return f"the values of {name!r} have another format"
+    return None
+
+
+def _new_partitions(old: ColumnProfile, new: ColumnProfile, settings: TableSettings) -> str | None:
+    """Describe a change in a column's set of partitions, or return None."""
     name = new.encoder.name
-    if (old.text_separator or new.text_separator) and old.encoder.field.type != new.encoder.field.type:
-        return f"the text of {name!r} has another format"
     if name in settings.partitions and isinstance(old.encoder, Categorical) and isinstance(new.encoder, Categorical):
         return None if set(old.encoder.categories) == set(new.encoder.categories) else f"{name!r} has other partitions"
     return None

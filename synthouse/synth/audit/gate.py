@@ -45,6 +45,7 @@ CHECK_DEFINITIONS = {
     "row_count": CheckDefinition("validity", "Rows too many or too few"),
     "ranges": CheckDefinition("validity", "Rows with a number beyond its column's bounds"),
     "protected_values": CheckDefinition("validity", "Rows with a category that is unknown, or too rare to reproduce"),
+    "spelling": CheckDefinition("validity", "Rows with a date or number that is not written as in the source"),
     "keys": CheckDefinition("validity", "Rows that repeat a key"),
     "references": CheckDefinition("validity", "Rows whose foreign key is not in the parent"),
     "rules": CheckDefinition("validity", "Rows that break a rule"),

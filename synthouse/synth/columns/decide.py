@@ -3,6 +3,8 @@
 The config can override each decision. docs/reference/method.md lists them.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -82,7 +84,7 @@ def _fit_numeric(column: ColumnRelease, settings: TableSettings) -> Numeric | No
         return None
 
     has_few_values = column.distinct <= (1 if values.is_time(field.type) else MAX_NUMERIC_CATEGORIES)
-    if has_few_values and column.cover >= MIN_CATEGORY_COVER and not config.asks_for_numbers:
+    if has_few_values and column.cover >= MIN_CATEGORY_COVER and not (config.asks_for_numbers or _has_tail(column)):
         # These numbers are categories, unless they form one peak, as ratings do, and may be min-max scaled.
         bins = column.bins() if column.distinct >= MIN_PEAK_VALUES else None
         is_peak = bins is not None and _is_single_peak(bins)
@@ -103,6 +105,12 @@ def _fit_numeric(column: ColumnRelease, settings: TableSettings) -> Numeric | No
     return Numeric.fit(column, bins, specials, long_tail=long_tail, single_peak=single_peak).replace(origin=origin)
 
 
+def _has_tail(column: ColumnRelease) -> bool:
+    """Return whether a few common numbers stand beside many more rare ones, as zero does beside occasional refunds."""
+    common = column.common[0]
+    return column.distinct > 3 * len(common) and column.bins(without=common) is not None
+
+
 def _special_values(column: ColumnRelease, settings: TableSettings) -> tuple[pa.Array, Ints]:
     """Return the values that get a slot of their own, such as a spike at 0, NaN and infinity, and their counts."""
     field = column.field
@@ -110,8 +118,11 @@ def _special_values(column: ColumnRelease, settings: TableSettings) -> tuple[pa.
     found, counts = column.common
     numbers = values.to_numbers(found)
     if config.special_values is not None:
-        named = values.to_plain(pa.array(config.special_values, pa.string()).cast(field.type))
-        chosen = pc.is_in(found, named).to_numpy(zero_copy_only=False)
+        chosen = np.zeros(len(found), bool)
+        for text in config.special_values:
+            with suppress(pa.ArrowInvalid):  # a placeholder of a column that is stored as text, which keeps its rate
+                named = values.to_plain(pa.array([text]).cast(field.type))
+                chosen |= pc.is_in(found, named).to_numpy(zero_copy_only=False)
     elif config.kind == "continuous":
         chosen = np.zeros(len(found), bool)
     else:

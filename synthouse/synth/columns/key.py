@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,12 +10,13 @@ from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.made_up import MadeUp
+from synthouse.synth.conversion.spelling import concatenate
 from synthouse.synth.errors import InputError
 from synthouse.synth.identifiers.check_digits import SCHEMES
-from synthouse.synth.identifiers.shapes import WINDOW_KEY_DAYS, Shape
-from synthouse.synth.privacy.recognition import DetectedKind
+from synthouse.synth.identifiers.shapes import WINDOW_KEY_DAYS, Prefix, Shape
+from synthouse.synth.privacy.recognition import DetectedKind, is_postcode
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.seeds import derive, permute
+from synthouse.synth.seeds import derive, permute, uniform
 
 
 class Key(MadeUp):
@@ -25,6 +27,8 @@ class Key(MadeUp):
     scheme: str | None = None  # the name of the check digit scheme, if the values have check digits
     is_windowed: bool = False  # the table is windowed, and the keys are unique across its dates
     is_append_only: bool = False  # the table is append-only, and a key depends on nothing but the row's number
+    prefixes: list[Prefix] = []  # if the values begin in several ways; `shape` is then not used  # noqa: RUF012
+    may_recur: bool = False  # entities share a value sooner than that it gets longer, as postcodes do
 
     @staticmethod
     def fit(column: ColumnRelease, detected: DetectedKind) -> "Key":
@@ -34,6 +38,8 @@ class Key(MadeUp):
             reason=detected.reason,
             shape=column.shape(detected),
             scheme=detected.scheme,
+            prefixes=column.prefixes(detected),
+            may_recur=repeats and is_postcode(column.field.name),
             repeats=repeats,
             **MadeUp.common_fields(column),
         )
@@ -47,11 +53,24 @@ class Key(MadeUp):
             return pc.binary_join_element_wise(self.name, keys.cast(pa.string()), "-") if is_text else keys
         if self.is_append_only:
             return self._finish(self.shape.append_only_keys(entities, derive("lasting", self.name)))
-        key_range = self.shape.windowed_key_range(count) if self.is_windowed else self.shape.key_range(count)
+        if not self.prefixes:
+            return self._finish(self._in_shape(self.shape, entities, count, span, seed))
+        texts, shares, shapes = zip(*self.prefixes, strict=True)
+        chosen = np.searchsorted(np.cumsum(shares[:-1]), uniform(entities, seed))
+        positions = [np.flatnonzero(chosen == index) for index in range(len(shapes))]
+        rests = [self._in_shape(x, entities[own], count, span, seed) for x, own in zip(shapes, positions, strict=True)]
+        rest = pa.concat_arrays(rests).take(np.argsort(np.concatenate(positions)))
+        return self._finish(concatenate(pa.array(texts).take(chosen), rest))
+
+    def _in_shape(self, shape: Shape, entities: Ints, count: int, span: RowSpan, seed: int) -> pa.Array:
+        """Return the identifiers of some of a batch's `count` entities."""
+        if self.may_recur and self.kind == "surrogate":
+            count = min(count, shape.high - shape.low)
+            entities = entities % count
+        key_range = shape.windowed_key_range(count) if self.is_windowed else shape.key_range(count)
         assert key_range is not None
         days = WINDOW_KEY_DAYS if self.is_windowed else key_range.distinct_days(count)
-        numbers = key_range.numbers_for(entities, days, span.day, seed)
-        return self._finish(self.shape.format(numbers, key_range))
+        return shape.format(key_range.numbers_for(entities, days, span.day, seed), key_range)
 
     def _finish(self, keys: pa.Array) -> pa.Array:
         """Add the check digits, if the column has any, and cast the keys to the column's plain type."""

@@ -16,9 +16,11 @@ from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.columns.base import ALPHA_LIMIT, Codes, Column, RowSpan, shares_with_nulls
 from synthouse.synth.privacy.release import ColumnRelease
+from synthouse.synth.seeds import uniform
 from synthouse.synth.storage.documents import Record
 from synthouse.synth.summaries.bins import Bins, nearest_bin
 from synthouse.synth.summaries.grain import Grain, numbers_to_plain, with_last_digits
+from synthouse.synth.summaries.grids import Grids
 from synthouse.synth.summaries.modes import fit_modes
 
 MIN_MODE_WEIGHT = 0.005  # lighter modes of the Gaussian mixture are dropped
@@ -75,6 +77,8 @@ class Numeric(Column):
     centres: list[float]  # each mode's centre and spread, for alpha = (x - centre) / spread
     spreads: list[float]
     origin: int = 0  # subtracted from every value before all of the above, so that floats can tell huge integers apart
+    grids: Grids | None = None  # the coarser grids that a part of the values lie on
+    clipped_ends: list[int] = []  # the first and the last bin, if they are only bounds and no values  # noqa: RUF012
 
     @staticmethod
     def fit(
@@ -85,6 +89,7 @@ class Numeric(Column):
         scaled = logarithm.of_bins(bins) if logarithm else bins
         slots, centres, spreads = _min_max(scaled) if single_peak else _by_mode(scaled)
         special_values, special_counts = specials
+        common = values.to_numbers(column.common[0])
         special_texts = values.to_json(special_values)
         if column.nulls:
             special_texts.append(None)
@@ -104,6 +109,8 @@ class Numeric(Column):
             single_peak=single_peak,
             centres=centres.tolist(),
             spreads=spreads.tolist(),
+            grids=column.grids(bins),
+            clipped_ends=[end for end in (0, len(bins.lows) - 1) if bins.lows[end] not in common],
         )
 
     @cached_property
@@ -180,7 +187,7 @@ class Numeric(Column):
 
     def decode(self, codes: Codes, span: RowSpan) -> pa.Array:
         pieces, fractions = self.to_pieces(codes)
-        numbers = self._numbers(pieces, fractions)
+        numbers = self._on_grids(self._numbers(pieces, fractions), pieces, fractions)
         plain = numbers_to_plain(numbers, self.grain, self._specials.type)
         if self.grain and pa.types.is_integer(plain.type):
             lows, highs = self._edges
@@ -244,6 +251,8 @@ class Numeric(Column):
         notes = [self.kind, "single peak" if self.single_peak else _counted(len(self.centres), "mode")]
         if self.logarithm:
             notes.append("long tail")
+        if self.grids:
+            notes.append("partly rounded")
         if specials := sum(special is not None for special in self.specials):
             notes.append(_counted(specials, "special value"))
         if None in self.specials:
@@ -272,6 +281,16 @@ class Numeric(Column):
         special = pc.index_in(plain, self._specials).fill_null(-1).to_numpy()
         numbers = self._finite(plain)
         return np.where(special >= 0, len(self.lows) + special, nearest_bin(*self._edges, numbers)), numbers
+
+    def _on_grids(self, numbers: Floats, pieces: Ints, fractions: Floats) -> Floats:
+        """Move numbers that are not stored exactly to the column's grids. A hash of its fraction chooses each one's."""
+        if not (self.grids and self.grain):
+            return numbers
+        (lows, highs), size = self._edges, self.grain.size
+        is_free = (lows < highs).take(pieces, mode="clip") | np.isin(pieces, self.clipped_ends)
+        noise = uniform(fractions.astype(np.float64).view(np.uint64), 1)
+        snapped = self.grids.snap(self.grain.count(numbers), noise, *self.grain.count(np.r_[lows[0], highs[-1]]))
+        return np.where(is_free, snapped * size, numbers)
 
     def _scaled(self, numbers: Floats) -> Floats:
         return self.logarithm.apply(numbers) if self.logarithm else numbers

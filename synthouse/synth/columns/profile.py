@@ -22,9 +22,7 @@ class ColumnProfile(Record):
     replaced: int  # the number of rows whose category is too rare to be stored
     # The column looks like identifiers or personal data, but keeps its values as a label, partition or stratum.
     exposed: bool = False
-    # Set if the source holds these dates or decimals as text. It is the separator between a date and its time.
-    text_separator: str | None = None
-    encoder: AnyColumn  # the encoder
+    encoder: AnyColumn
 
     @staticmethod
     def of(field: pa.Field, summary: ColumnSummary, settings: TableSettings, policy: Policy) -> "ColumnProfile":

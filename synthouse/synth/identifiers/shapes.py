@@ -64,6 +64,8 @@ class Shape(Record):
     alphabets: list[str] | None = None  # for each byte of a text identifier, its possible values as Latin-1 characters
     extra_digits_at: int = 0  # the position at which a text identifier gets extra digits if the shape is too small
     unused: tuple[int, int] | None = None  # the widest gap in the shape that holds no real identifier, as (start, stop)
+    padded_below: int | None = None  # if the real identifiers begin with a zero, the numbers below this one do too
+    is_code: bool = False  # they name things and not people, so their look matters more than avoiding real ones
 
     @property
     def is_numeric(self) -> bool:
@@ -78,7 +80,13 @@ class Shape(Record):
         """
         if self.counts_from is not None and self.limit and self.counts_from + entity_count <= self.limit:
             return KeyRange(self.counts_from, self.counts_from + entity_count)
-        for ranges, days in product([self._ranges_without_real_ids, list(self._ranges())], [2, 1]):
+        preferences = [self._ranges_without_real_ids, list(self._ranges())]
+        if self.is_code:
+            preferences.insert(1, [KeyRange(self.low, self.high)])
+        if self.padded_below:
+            starts = [self.above_real, self.low] if self.is_code else [self.above_real]
+            preferences[:0] = [[KeyRange(min(start, self.padded_below), self.padded_below)] for start in starts]
+        for ranges, days in product(preferences, [2, 1]):
             if found := next((each for each in ranges if each.distinct_days(entity_count) >= days), None):
                 return found
         return None
@@ -161,3 +169,11 @@ class Shape(Record):
                 yield KeyRange(start, min(10 * start, self.limit + 1))
         if self.limit is not None:
             yield KeyRange(1, self.limit + 1)
+
+
+class Prefix(NamedTuple):
+    """One of several texts that a column's identifiers begin with, such as `INV-` and `CR-`."""
+
+    text: str
+    share: float  # of the rows
+    shape: Shape  # of what follows the prefix

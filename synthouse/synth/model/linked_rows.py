@@ -65,11 +65,10 @@ class LinkedRows:
                 columns[name] = array
                 continue
             own = name.removeprefix(REPEATED)
+            array = profile.conversions.read_column(own, array)
             array = shifted(array, -self.days, shifted_columns[own]) if own in shifted_columns else array
             field = profile.encoders[own].field
-            is_parsed = values.is_text(array.type) and values.is_number(field.type)
-            is_cast = is_parsed or own in profile.joined_columns
-            columns[name] = array.cast(field.type) if is_cast else as_reference(array, field)
+            columns[name] = array.cast(field.type) if own in profile.joined_columns else as_reference(array, field)
         return columns
 
 

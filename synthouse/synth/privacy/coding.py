@@ -3,6 +3,7 @@
 A column's *diversity* is its effective number of distinct values: how many equally common values would be as varied.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,6 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.privacy.subjects import is_missing_id
-from synthouse.synth.summaries.text_formats import parse
 
 DAY_FORMATS = "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%d-%m-%Y", "%d-%b-%y"
 FORMAT_SAMPLE_SIZE = 50  # how many values a date format is tried on
@@ -135,8 +135,10 @@ def _parse_if_possible(distinct: pa.Array) -> pa.Array:
     is_text = values.is_text(distinct.type)
     if distinct.null_count == len(distinct) or not (is_text or pa.types.is_integer(distinct.type)):
         return distinct
-    if is_text and (parsed := parse(distinct)):
-        return parsed[1]
+    for type in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")) if is_text else ():
+        with suppress(pa.ArrowInvalid):
+            if pc.all(pc.match_substring_regex(distinct, r"^-?\d+\.\d+$|^\d{4}-")).as_py():
+                return distinct.cast(type)
     sample = distinct.drop_null()[:FORMAT_SAMPLE_SIZE].cast(pa.string())
     for format in DAY_FORMATS:
         years = pc.year(pc.strptime(sample, format, "s", error_is_null=True)).fill_null(0).to_numpy()

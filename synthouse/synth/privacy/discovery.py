@@ -36,7 +36,6 @@ from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.discovery_sample import DiscoverySample
 from synthouse.synth.summaries.subject_counts import RowSubjects
-from synthouse.synth.summaries.text_formats import parse
 
 MAX_SUBJECTS = 6  # the most kinds of subject in one table
 # Diversities above which a key is too varied to be a category. The more other evidence there is for a subject, the
@@ -54,19 +53,34 @@ def find_policy(scan: Scan, flat: pa.Schema, rows: int, settings: TableSettings)
 
     `flat` is the schema of the table's flat columns, and `rows` is its number of rows.
     """
-    policy, declared = Policy.of(settings), settings.privacy.subject
-    if policy.is_off or declared is False:
-        return policy
-    is_searched = declared in (None, SUBJECT)
-    schema = flat if is_searched else pa.schema([flat.field(declared)])
+    schema = pa.schema(map(flat.field, columns_to_search(flat, settings)))
+    if not len(schema):
+        return Policy.of(settings)
     share = DiscoverySample.share(rows, len(schema))
+    [policy] = scan(
+        schema,
+        lambda batch: [DiscoverySample.of(batch, share)],
+        lambda _, sample: with_subjects(sample.shuffled(), share, settings),
+    )
+    return policy
 
-    def settle(_: int, sample: DiscoverySample) -> list[Subject]:
-        search = SubjectSearch(sample.shuffled(), share, settings, policy)
-        return [found.subject for found in (search.findings if is_searched else search.declared)]
 
-    [subjects] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], settle)
-    return policy.replace(subjects=subjects[:MAX_SUBJECTS])
+def columns_to_search(flat: pa.Schema, settings: TableSettings) -> list[str]:
+    """Return the columns that `with_subjects` needs: all of them, only the declared subject, or none."""
+    declared = settings.privacy.subject
+    if Policy.of(settings).is_off or declared is False:
+        return []
+    return flat.names if declared is None or declared == SUBJECT else [declared]
+
+
+def with_subjects(sample: dict[str, pa.Array], share: float, settings: TableSettings) -> Policy:
+    """Return the config's policy with the subjects of a discovery sample, which holds `share` of the table's rows."""
+    policy = Policy.of(settings)
+    if not sample:
+        return policy
+    search = SubjectSearch(sample, share, settings, policy)
+    findings = search.findings if settings.privacy.subject in (None, SUBJECT) else search.declared
+    return policy.replace(subjects=[found.subject for found in findings][:MAX_SUBJECTS])
 
 
 @dataclass(frozen=True)
@@ -265,15 +279,11 @@ class SubjectSearch:
         cap, largest = row_cap(group.sizes, self.policy), group.sizes.max(initial=0)
         # A best-selling product may lead by far, so a subject that may not be a person is capped less readily.
         is_capped = largest > (2 if is_person else 5) * cap and _is_one_subject(group)
-        parsed = {
-            each.name: parse(each.distinct) for each in key if values.is_text(each.distinct.type) and not each.is_text
-        }
         return Subject(
             columns=[each.name for each in key],
             rows_per_subject=round(self._rows_per_subject(np.minimum(group.sizes, np.ceil(cap))), 1),
             is_capped=bool(is_capped),
             zero_is_placeholder=key[0].zero_is_placeholder,
-            text_separators={name: found[0].separator for name, found in parsed.items() if found},
         )
 
     def _rows_per_subject(self, sizes: np.ndarray) -> float:

@@ -9,6 +9,7 @@ import re
 import string
 from bisect import bisect_left
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -19,8 +20,8 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.identifiers.check_digits import SCHEMES
-from synthouse.synth.identifiers.shapes import MAX_RANGE_SIZE, KeyRange, Shape
-from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.identifiers.shapes import MAX_RANGE_SIZE, KeyRange, Prefix, Shape
+from synthouse.synth.summaries.column_summary import ColumnSummary, Examples
 
 ENOUGH_EXAMPLES = 500  # where subjects are known, each contributes at most its equal part of this many examples
 SLICES = 90  # a shape's numbers are cut into this many slices, and only which slices hold no real number is learned
@@ -37,6 +38,7 @@ DEFAULT_SHAPE = Shape(
 )  # for a column whose shape may not be learned
 MIN_PATTERN_SHARE = 0.3  # if this share of the texts have the same character classes, the other texts are exceptions
 MIN_LETTER_SHARE = 0.95  # if this share of the texts have the same letter at one position, the others are exceptions
+MIN_PREFIX_COVER = 0.8  # the share of the rows that the common prefixes must have together
 UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 UUID_ALPHABETS = [{"x": HEX, "y": "89ab"}.get(char, char) for char in "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx"]
 
@@ -89,7 +91,7 @@ def _number_shape(summary: ColumnSummary, limit: int) -> Shape:
     return Shape(low=low, above_real=above_real, high=high, limit=limit, unused=_widest_unused(edges, is_used))
 
 
-def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> Shape:
+def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None = None) -> Shape:
     """Return the shape of the texts that have the commonest layout."""
     texts, row_subjects = as_text(summary.examples.values), summary.examples.row_subjects
     if len(texts) and pc.all(pc.match_substring_regex(texts, UUID)).as_py():
@@ -121,7 +123,44 @@ def _text_shape(summary: ColumnSummary, min_count: int, scheme: str | None) -> S
     shape = Shape(
         low=0, above_real=min(above_real, high), high=high, alphabets=alphabets, extra_digits_at=extra_digits_at
     )
-    return shape if high == MAX_RANGE_SIZE else _with_unused(shape, pa.concat_arrays([known, texts.take(indices)]))
+    if high == MAX_RANGE_SIZE:
+        return shape
+    first = next((position for position, alphabet in enumerate(alphabets) if len(alphabet) > 1), None)
+    if first is not None and alphabets[first] == DIGITS and all(text[first] == "0" for text in typical_texts):
+        shape = shape.replace(padded_below=high // 10)
+    return _with_unused(shape, pa.concat_arrays([known, texts.take(indices)]))
+
+
+def as_code(shape: Shape, summary: ColumnSummary) -> Shape:
+    """Mark a shape as that of codes. Numeric codes may then be as short as the real ones are."""
+    if summary.histogram is None or not shape.is_numeric:
+        return shape.replace(is_code=True)
+    least = np.nanquantile(np.abs(values.to_numbers(summary.examples.values)), 0.05)
+    return shape.replace(is_code=True, low=min(shape.low, 10 ** (len(str(int(least))) - 1)))
+
+
+def fit_prefixes(summary: ColumnSummary, min_count: int) -> list[Prefix]:
+    """Return the texts before the first digit that many identifiers share, if there are several and they cover most."""
+    examples = summary.examples
+    prefixes, rests = pc.extract_regex(examples.values, r"(?s)^(?P<prefix>\D*)(?P<rest>.*)$").flatten()
+    is_number = pc.match_substring_regex(rests, r"^\d\PL*$").to_numpy(zero_copy_only=False)
+    distinct, counts = pc.value_counts(prefixes.filter(is_number)).flatten()
+    known, found = summary.frequent.values, []
+    for text in distinct.filter(pc.greater_equal(counts, max(MIN_SHARING_OTHER, min_count))).sort().to_pylist():
+        own = is_number & pc.equal(prefixes, text).to_numpy(zero_copy_only=False)
+        subjects = examples.row_subjects and examples.row_subjects[own]
+        if subjects is None or subjects.count >= min_count:
+            others = pc.utf8_slice_codeunits(known.filter(pc.starts_with(known, text)), len(text))
+            after = replace(
+                summary,
+                examples=Examples(examples.hashes[own], rests.filter(own), examples.counts[own], subjects),
+                frequent=replace(summary.frequent, values=others.filter(pc.match_substring_regex(others, r"^\d"))),
+            )
+            found.append(
+                Prefix(text, examples.counts[own].sum() / examples.counts.sum(), _text_shape(after, min_count))
+            )
+    cover = sum(each.share for each in found)
+    return [x._replace(share=x.share / cover) for x in found] if found[1:] and cover >= MIN_PREFIX_COVER else []
 
 
 def _with_unused(shape: Shape, real: pa.Array) -> Shape:

@@ -16,10 +16,11 @@ from synthouse.synth.identifiers.check_digits import scheme_of
 from synthouse.synth.privacy.layouts import as_text
 from synthouse.synth.privacy.vocabulary import LARGE_LOCALES, are_names
 from synthouse.synth.settings import Provider
-from synthouse.synth.summaries.column_summary import ColumnSummary
+from synthouse.synth.summaries.column_summary import MAX_EXAMPLES, ColumnSummary
 
 MAX_CATEGORY_CODES = 100  # a column with up to this many short codes is categorical, unless the codes identify people
 MIN_CATEGORY_COVER = 0.2  # a text column with a lower cover than this holds identifiers or free text
+MAX_FLAG_VALUES = 5
 MAX_COUNTER_START = 5  # a row counter starts at 0 or 1, but the holdout may have taken its first rows
 MIN_EXPECTED_REPEATS = 10  # a column of numbers is unique by design if chance would have given it this many repeats
 
@@ -41,7 +42,17 @@ ID = (
 NOT_AN_ID = r"(paid|\b(aid|bid|acid|solid|valid|invalid|grid|humid|liquid|lipid|fluid|mid|hybrid|covid|void|rapid))$"
 CODE = rf"(\b({NUMBER}|{SUBJECT_NOUN}|zip|sku|ean|upc|isbn)|code)$"
 PRODUCT_CODE = rf"\b(sku|ean|upc|isbn|product|item|stock|article|part) ?({NUMBER}|name)?$"
-PUBLIC_CODE = rf"{PRODUCT_CODE}|\b(zip|post|postal) ?({NUMBER}|name)?$"
+POSTCODE = rf"\b(zip|post|postal|plz|postleitzahl|cep) ?({NUMBER}|name)?$"
+PUBLIC_CODE = rf"{PRODUCT_CODE}|{POSTCODE}"
+# Names that say what is counted or measured, as `days_since_login` and `revenue_per_user` do.
+QUANTITY = (
+    r"\b(per|since|until|avg|average|mean|median|max|min|sum|total|pct|percent|ratio|rate|duration|age"
+    r"|(second|minute|hour|day|week|month|year)s|^(n|num|count|number of))\b"
+)
+THING = (
+    r"\b(brand|make|manufacturer|product|model|company|store|shop|hotel|team|school|university|airport|station"
+    r"|city|town|county|park|course)( name| title)?$"
+)
 MEASURE = r"amount|price|cost|total|salary|wage|income|revenue|balance|value|count|size|bytes|cents|time|population"
 CATEGORY = r"\b(category|cat|type|kind|class|group|segment|label|tag|brand|model|version|status|region|city)$"
 FREE_TEXT = r"\b(comments?|notes?|remarks?|messages?|reviews?|feedback|text|body|memo|narrative)$"
@@ -55,6 +66,7 @@ BY_NAME: dict[Provider, str] = {
 DATE = (
     r"^(\d{4}[-/]\d\d?([-/]\d\d?([T ].*)?)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}( .*)?|(19|20)\d\d[01]\d([0-3]\d(\d\d){0,3})?)$"
 )
+FLAG = r"(?i)^\s*(-?\d(\.0)?|[yntf]|yes|no|true|false|ja|nein|oui|non|s[ií]|on|off|n/?a|none|null|unknown|-|)\s*$"
 CARD = r"^(\d[ -]?){12,18}\d$"
 PHONE = r"^\+?[\d ().-]{7,}( ?(x|ext\.?) ?\d+)?$"
 STREET = "st|street|ave|avenue|rd|road|blvd|boulevard|dr|drive|ln|lane|way|ct|court|pl|place|terrace|apt|suite|rue"
@@ -97,23 +109,29 @@ class DetectedKind(NamedTuple):
 
 def words_of(name: str) -> str:
     """Return a column's name as lower-case words with one space between them: `shipAddress_2` gives `ship address`."""
+    name = re.sub(r"s?\[\d+\]$", "", name)  # an element of the list `emails` is an email
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
 def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> DetectedKind | None:
     """Return what a column holds if its values must be made up, or None if they can be learned."""
     words, examples = words_of(field.name), summary.examples.values
-    if values.is_text(field.type):
+    is_text = values.is_text(field.type)
+    if not (len(examples) and (is_text or values.max_exact_integer(field.type))):
+        return None
+    if summary.distinct <= MAX_FLAG_VALUES and _matching_share(examples.cast(pa.string()), FLAG) == 1:
+        return None
+    if summary.distinct == 1 and not (is_text and _detect_personal_data(words, examples)):
+        return None  # a constant tells nobody from anybody else
+    if is_text:
         texts = examples.filter(pc.not_equal(examples, ""))
-        if not len(texts):
-            return None
         found = (
-            _detect_personal_data(words, texts)
+            _detect_personal_data(words, texts, may_be_names=not (re.search(THING, words) and cover > 0.9))
             or _detect_free_text(words, texts, summary, cover)
             or _detect_text_identifier(words, texts, summary, cover)
         )
         return found and with_structure(found, field, summary)
-    if not (len(examples) and values.max_exact_integer(field.type) and summary.grain and not summary.grain.decimals):
+    if summary.grain is None or summary.grain.decimals:
         return None
     found = _detect_numeric_identifier(words, examples, summary, cover)
     return found and with_structure(found, field, summary)
@@ -139,6 +157,32 @@ def identifies_a_person(name: str, detected: DetectedKind) -> bool:
     return bool(re.search(rf"{PERSONAL_ID}|\b({SUBJECT_NOUN})$", words_of(name)))
 
 
+def is_code(name: str, detected: DetectedKind) -> bool:
+    """Return whether a column's identifiers are named as the codes of things are, such as products or branches."""
+    return bool(re.search(f"{PUBLIC_CODE}|code$", words_of(name))) and not identifies_a_person(name, detected)
+
+
+def is_postcode(name: str) -> bool:
+    return bool(re.search(POSTCODE, words_of(name)))
+
+
+def are_codes_in_digits(name: str, texts: pa.Array, numbers: pa.Array, is_bare: bool) -> bool:
+    """Return whether whole numbers that are stored as text are identifiers or codes, and not a measure.
+
+    `texts` are the distinct values, `numbers` the parsed rows, and `is_bare` says that they have no currency or unit.
+    """
+    words, summary = words_of(name), ColumnSummary.of(numbers)
+    if is_bare and _detect_personal_data(words, texts[:MAX_EXAMPLES]):
+        return True
+    if re.search(MEASURE, words) and not re.search(rf"\b({NUMBER})$", words):
+        return False
+    widths = np.bincount(pc.utf8_length(texts))
+    is_even = widths.argmax() >= 5 and widths.max() >= 0.85 * len(texts) and not _thin_out(summary)
+    if is_bare and (is_even or re.search(rf"{PUBLIC_CODE}|code$", words)):
+        return True
+    return recognise(pa.field(name, numbers.type), summary) is not None
+
+
 def look_like_measures(texts: pa.Array) -> bool:
     """Return whether these texts are dates, times of day or decimals."""
     return _matching_share(texts, DATE) >= 0.9 or _matching_share(texts, r"^-?\d+[.:]\d+(:\d+)?$") >= 0.5
@@ -159,8 +203,11 @@ def _matching_share(texts: pa.Array, pattern: str) -> float:
     return pc.mean(pc.match_substring_regex(texts, pattern)).as_py()
 
 
-def _detect_personal_data(words: str, texts: pa.Array) -> DetectedKind | None:
-    """Detect contact details, card numbers, numbers with check digits, names and logins."""
+def _detect_personal_data(words: str, texts: pa.Array, may_be_names: bool = True) -> DetectedKind | None:
+    """Detect contact details, card numbers, numbers with check digits, names and logins.
+
+    Brands and schools are often named after people. For such a column, pass False for `may_be_names`.
+    """
     scheme = scheme_of(texts)
     for provider, (name, loose, strict) in PATTERNS.items():
         if re.search(name, words) and _matching_share(texts, loose) >= 0.5:
@@ -177,6 +224,8 @@ def _detect_personal_data(words: str, texts: pa.Array) -> DetectedKind | None:
     for provider, name in BY_NAME.items():
         if re.search(name, words):
             return DetectedKind("its name", provider)
+    if not may_be_names:
+        return None
     return _detect_names(words, texts) or _detect_full_names(texts) or _detect_logins(texts)
 
 
@@ -266,6 +315,26 @@ def _is_id(words: str, texts: pa.Array) -> bool:
     return not re.search(NOT_AN_ID, words) and _matching_share(texts, DATE) < 0.9
 
 
+def _is_named_measure(words: str, width: int, summary: ColumnSummary) -> bool:
+    """Return whether a column only ends in a word such as `login` or `user`, and holds a measure all the same."""
+    if re.search(rf"\b(({SUBJECT_NOUN}) ?)?({NUMBER})$|^({SUBJECT_NOUN})$", words) or width >= 8:
+        return False
+    return bool(re.search(QUANTITY, words)) or (not re.search(PERSONAL_ID, words) and _thin_out(summary))
+
+
+def _thin_out(summary: ColumnSummary) -> bool:
+    """Return whether numbers crowd somewhere and grow sparse in a tail, as a measure's do.
+
+    Identifiers are issued evenly or in blocks, so their distinct values do not, however often some of them recur.
+    """
+    numbers = values.to_numbers(summary.examples.values)
+    if np.count_nonzero(np.isfinite(numbers)) < 20:
+        return False
+    low, lower, upper, high = np.nanquantile(numbers, [0.01, 0.25, 0.75, 0.99])
+    gaps = np.diff(np.sort(numbers[(numbers >= low) & (numbers <= high)]))
+    return bool(upper - lower < 0.4 * (high - low) and gaps.max() < 0.15 * (high - low))
+
+
 def _detect_numeric_identifier(
     words: str, examples: pa.Array, summary: ColumnSummary, cover: float
 ) -> DetectedKind | None:
@@ -280,6 +349,8 @@ def _detect_numeric_identifier(
     # The number of digits that nearly all values have, or 0 if it varies.
     width = int(widths.argmax()) if widths.max() >= 0.9 * len(texts) else 0
     is_many = summary.distinct > MAX_CATEGORY_CODES or cover < MIN_CATEGORY_COVER
+    if _is_named_measure(words, width, summary):
+        words = "value"
     if re.search(PERSONAL_ID, words):
         return DetectedKind("its name")
     is_date = width >= 6 and _matching_share(texts, DATE) >= 0.9

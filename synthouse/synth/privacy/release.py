@@ -10,20 +10,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
-from synthouse.synth.identifiers.shapes import Shape
+from synthouse.synth.identifiers.shapes import Prefix, Shape
 from synthouse.synth.privacy.binning import Points, bins_of
-from synthouse.synth.privacy.layouts import commonest_layout, fit_shape
+from synthouse.synth.privacy.layouts import as_code, commonest_layout, fit_prefixes, fit_shape
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.privacy.recognition import DetectedKind, recognise, with_structure
+from synthouse.synth.privacy.recognition import DetectedKind, is_code, recognise, with_structure
 from synthouse.synth.privacy.templates import fit_templates
 from synthouse.synth.settings import ColumnSettings
 from synthouse.synth.summaries.bins import Bins
 from synthouse.synth.summaries.column_summary import ColumnSummary
-from synthouse.synth.summaries.grain import Grain
+from synthouse.synth.summaries.grain import EXACT_IN_FLOAT, Grain
+from synthouse.synth.summaries.grids import Grids
 
 MIN_SPIKE_SHARE = 0.02  # the share of the rows that a spike must have
 MIN_SPIKE_PROMINENCE = 4  # a spike must have this many times the rows of a typical neighbouring value
 MAX_SPIKES = 10
+MIN_GRID_VALUES = 5
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,18 @@ class ColumnRelease:
         spikes = np.flatnonzero(points.exact & (points.counts >= min_rows))
         return points.numbers[spikes[np.argsort(-points.counts[spikes], kind="stable")[:MAX_SPIKES]]]
 
+    def grids(self, bins: Bins) -> Grids | None:
+        """Return the coarser grids that a part of the numbers lie on, if there are any and the bins would blur them."""
+        frequent, grain = self._summary.frequent, self.grain
+        counted = frequent if frequent.exact else self._summary.examples
+        if grain is None or values.is_time(self.field.type) or (bins.lows == bins.highs).all():
+            return None
+        numbers = values.to_numbers(counted.values)
+        is_usable = np.abs(numbers) < EXACT_IN_FLOAT * grain.size / 10
+        numbers, is_exact = numbers[is_usable], np.isin(numbers[is_usable], self._points.numbers[self._points.exact])
+        steps = grain.count(numbers).astype(np.int64)
+        return Grids.fit(steps, counted.counts[is_usable], is_exact, self.policy.min_group_size(MIN_GRID_VALUES))
+
     def from_origin(self) -> tuple["ColumnRelease", int]:
         """Return the release of huge integers less an origin, and that origin. See `ColumnSummary.from_origin`."""
         summary, origin = self._summary.from_origin()
@@ -146,7 +160,14 @@ class ColumnRelease:
         shape = fit_shape(self.field.type, self._summary, self.policy.min_count, detected.scheme)
         if detected.counts_rows and self._summary.histogram:
             return shape.replace(counts_from=min(1, int(self._summary.histogram.low)))
-        return shape
+        return as_code(shape, self._summary) if is_code(self.field.name, detected) else shape
+
+    def prefixes(self, detected: DetectedKind) -> list[Prefix]:
+        """Return the prefixes that the column's identifiers begin with, or none unless it has several."""
+        if detected.scheme or not values.is_text(self.field.type):
+            return []
+        found = fit_prefixes(self._summary, self.policy.min_count)
+        return [each._replace(shape=each.shape.replace(is_code=is_code(self.field.name, detected))) for each in found]
 
     def digits_layout(self) -> str:
         """Return the commonest way in which the column writes a phone or card number, with `x` for each digit."""

@@ -9,7 +9,6 @@ from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_column, hash_rows
 from synthouse.synth.seeds import mix
 from synthouse.synth.storage.documents import Record
-from synthouse.synth.summaries.text_formats import format_text
 
 SUBJECT = "[subject]"  # the column that a join adds to a child table, with the hash of each row's subject
 # Matches the usual placeholders for a missing identifier.
@@ -25,8 +24,6 @@ class Subject(Record):
     rows_per_subject: float = 1  # how many rows the subject of an average row has
     is_capped: bool = False  # a few subjects have so many rows that only some of those are learned from
     zero_is_placeholder: bool = False  # 0 is a placeholder for a missing identifier
-    # For each column that holds dates or decimals as text: the separator that `format_text` needs to restore it.
-    text_separators: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def name(self) -> str:
@@ -43,7 +40,7 @@ class Subject(Record):
 
         A row without a subject counts as a subject of its own, and gets its entry in `identities`.
         """
-        arrays = [self._as_in_source(name, rows[name]) for name in self.columns]
+        arrays = [rows[name] for name in self.columns]
         if self.columns == [SUBJECT]:
             return values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
         hashes = hash_column(arrays[0]) if len(arrays) == 1 else hash_rows(arrays)
@@ -52,14 +49,6 @@ class Subject(Record):
     def is_absent(self, rows: pa.RecordBatch | pa.Table) -> Flags:
         """Return which rows have no subject, because each subject column holds null or a placeholder."""
         return np.logical_and.reduce([is_missing_id(rows[name], self.zero_is_placeholder) for name in self.columns])
-
-    def _as_in_source(self, name: str, array: pa.Array) -> pa.Array:
-        """Format a parsed column as the text that the source holds, and return any other column unchanged.
-
-        Later passes read such text as dates or decimals, and must still get the same hashes.
-        """
-        is_parsed = name in self.text_separators and not values.is_text(array.type)
-        return format_text(array, self.text_separators[name]) if is_parsed else array
 
 
 def is_missing_id(array: pa.Array, zero_is_placeholder: bool = False) -> Flags:

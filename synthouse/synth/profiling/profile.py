@@ -7,16 +7,15 @@ import pyarrow as pa
 from pydantic import Field
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.nesting import nest
 from synthouse.synth.columns import AnyColumn, Key
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.profile import ColumnProfile
+from synthouse.synth.conversion.conversions import Conversions
 from synthouse.synth.history.structure import HISTORY, History
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.relational.link import Link
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.storage.documents import ArrowField, Document
-from synthouse.synth.summaries.text_formats import format_text
 from synthouse.synth.window.timeline import Timeline
 
 
@@ -30,6 +29,7 @@ class Profile(Document):
     rules: list[AnyRule] = Field(default_factory=list)  # in the order in which they are applied
     # The schema that is written, with its structs and blank columns. None in format 1, which had neither.
     output: list[ArrowField] | None = None
+    conversions: Conversions = Conversions()  # between the columns of `output` and those that are modelled
     # Set for a windowed table. The rest of the profile then describes rows that were moved to the reference date.
     timeline: Timeline | None = None
     links: list[Link] = Field(default_factory=list)  # one for each reference to a parent table
@@ -49,6 +49,7 @@ class Profile(Document):
         """The columns whose generated values need not lie within their encoders' ranges or categories."""
         by_rules = {name for rule in self.rules for name in rule.unchecked_columns}
         by_rules |= self.history.computed if self.history else set()
+        by_rules |= self.conversions.parts  # an element may come from another position of its list
         return by_rules | self.overwritten | self.from_parents | self.joined_columns | set(self.unbounded)
 
     @cached_property
@@ -99,13 +100,8 @@ class Profile(Document):
         }
 
     def to_output(self, columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
-        """Convert flat columns to the output's schema: format what the source holds as text, and rebuild structs."""
-        formatted = {
-            each.encoder.name: format_text(columns[each.encoder.name], each.text_separator)
-            for each in self.columns
-            if each.text_separator
-        }
-        return nest(columns | formatted, self.arrow_schema, rows)
+        """Convert flat columns to the output's schema: spell values as the source does, and nest them again."""
+        return self.conversions.write(columns, self.arrow_schema, rows)
 
     def select(self, names: list[str]) -> list[Column]:
         """Return the encoders of these columns."""
@@ -113,7 +109,7 @@ class Profile(Document):
 
     @property
     def flat_schema(self) -> pa.Schema:
-        """The schema that is modelled, with structs flattened and with dates and decimals parsed from text."""
+        """The schema that is modelled, with nested columns flattened and with dates and numbers parsed."""
         return pa.schema([column.encoder.field for column in self.columns])
 
     @property

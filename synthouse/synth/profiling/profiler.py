@@ -20,16 +20,13 @@ from synthouse.synth.columns.made_up import FanOut
 from synthouse.synth.columns.profile import ColumnProfile
 from synthouse.synth.history.discovery.search import HistorySearch, bare_history, check_totals_have_a_history, scopes_of
 from synthouse.synth.history.sampling import HistorySample, HistorySampler
-from synthouse.synth.history.state import declared_totals
 from synthouse.synth.history.structure import MIN_HISTORIES, History
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.profiling.profile import Profile
-from synthouse.synth.profiling.selection import ColumnSelection
+from synthouse.synth.profiling.selection import ColumnSelection, with_settings_of_parts
 from synthouse.synth.relational.keys import key_hashes
 from synthouse.synth.rules import AnyRule
 from synthouse.synth.rules.base import Columns, Encoders, Evidence
-from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.rules.discovery.entities import find_entities
 from synthouse.synth.rules.discovery.propose import propose
 from synthouse.synth.sampling.holdout import Holdout
@@ -37,12 +34,11 @@ from synthouse.synth.sampling.rebalancing import StratumShares
 from synthouse.synth.sampling.sampler import StratifiedSampler
 from synthouse.synth.sampling.strata import Strata, StratumCounts
 from synthouse.synth.seeds import mix
-from synthouse.synth.settings import ColumnSettings, TableSettings
+from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 from synthouse.synth.summaries.discovery_sample import DiscoverySample
-from synthouse.synth.summaries.text_formats import TextSummary, parse
 
-Summary = ColumnSummary | TextSummary | DiscoverySample | HistorySample
+Summary = ColumnSummary | DiscoverySample | HistorySample
 
 
 @dataclass(frozen=True)
@@ -55,15 +51,21 @@ class Profiler:
     policy: Policy
     finds_histories: bool = True
 
+    @staticmethod
+    def of(selection: ColumnSelection, rows: int, settings: TableSettings, policy: Policy) -> "Profiler":
+        """Return the profiler of a surveyed table, in which the parts of a collection have its settings."""
+        settings = with_settings_of_parts(settings, selection)
+        return Profiler(selection, rows, settings, policy.replace(public=Policy.of(settings).public))
+
     def profile(self, scan: Scan) -> Profile:
         """Return the profile, from the first two passes. The caller adds a timeline and links, if there are any."""
         found = scan(self.selection.flat, self._summarise, self._finish)
         columns, (sample, *histories) = found[: len(self.selection.flat)], found[len(self.selection.flat) :]
         profiles: dict[str, ColumnProfile] = {column.encoder.name: column for column in columns}
         self.policy.check_subjects({name: column.distinct for name, column in profiles.items()})
-        sample, history = _parsed(sample, profiles), None
+        history = None
         if self._bare_history:
-            history = HistorySearch(self._bare_history, _parsed(histories[0], profiles), profiles, self.settings).find()
+            history = HistorySearch(self._bare_history, histories[0], profiles, self.settings).find()
         if self.finds_histories:
             check_totals_have_a_history(history, self.settings)
         proposed = propose(
@@ -75,8 +77,15 @@ class Profiler:
             profiles[name] = profiles[name].replace(encoder=encoder)
         flat = {name: column.encoder.field for name, column in profiles.items()}
         output = [retyped(field, flat) for field in self.selection.output]
-        columns = list(profiles.values())
-        return Profile(rows=self.rows, columns=columns, rules=rules, output=output, history=history, policy=self.policy)
+        return Profile(
+            rows=self.rows,
+            columns=list(profiles.values()),
+            rules=rules,
+            output=output,
+            conversions=self.selection.conversions,
+            history=history,
+            policy=self.policy,
+        )
 
     def strata(self, scan: Scan, profile: Profile) -> Strata:
         """Count the strata, in a pass over their columns only. A table without such columns has one stratum."""
@@ -122,26 +131,15 @@ class Profiler:
     def _summarise(self, rows: RowBatch) -> list[Summary]:
         """Return a batch's summary of each column, and then its parts of the discovery samples, without the holdout."""
         settings = self.settings
-        is_learned = ~self.holdout.contains(rows)
-        learned = rows.filter(is_learned)
+        learned = rows.filter(~self.holdout.contains(rows))
         batch = learned.batch
         subjects, owners = self.policy.row_subjects(learned, self.rows), settings.owners
 
-        def summarise(name: str) -> ColumnSummary | TextSummary:
+        def summarise(name: str) -> ColumnSummary:
             config = settings.column(name)
             is_categorical = config.asks_for_categories or config.public or name in settings.forced_categorical
             holders = self.policy.with_owners(subjects, key_hashes(batch, owners[name])) if name in owners else subjects
-            summary = ColumnSummary.of(batch[name], is_categorical, None if config.public else holders)
-            if name not in self._may_be_parsed:
-                return summary
-            whole = rows.batch[name]  # with the holdout, because later passes must parse those rows too
-            if whole.null_count == len(whole):
-                return TextSummary(summary, frozenset(), None)
-            if (parsed := parse(whole)) is None:
-                return TextSummary(summary, frozenset([None]), None)
-            text_format, typed = parsed
-            typed_summary = ColumnSummary.of(typed.filter(is_learned), row_subjects=holders)
-            return TextSummary(summary, frozenset([text_format]), typed_summary)
+            return ColumnSummary.of(batch[name], is_categorical, None if config.public else holders)
 
         summaries: list[Summary] = [
             *map(summarise, batch.schema.names),
@@ -155,33 +153,13 @@ class Profiler:
             summaries.append(HistorySample.of(learned, hashes, self._sample_share, min(min_share, 1)))
         return summaries
 
-    @cached_property
-    def _may_be_parsed(self) -> set[str]:
-        """The text columns that may turn out to hold dates or decimals: those to which the config gives no role."""
-        flat, settings = self.selection.flat, self.settings
-        named = {*settings.keeps_real_values, *(each.columns[0] for each in self.policy.subjects if each.is_identifier)}
-        named |= {
-            name for name, config in settings.columns.items() if config != ColumnSettings(sensitive=config.sensitive)
-        }
-        named |= {name for rule in declared_rules(flat, settings) for name in rule.reads}
-        named |= {name for total in declared_totals(flat, settings) for name in total.inputs}
-        named |= set(settings.from_parents) - set(settings.joined_columns)  # they are written as the parent has them
-        return {field.name for field in flat if field.type in (pa.string(), pa.large_string())} - named
-
     def _finish(self, index: int, whole: Summary) -> ColumnProfile | Columns:
         """Turn a merged result of `_summarise` into its column's profile, or into the columns of a sample."""
         if isinstance(whole, DiscoverySample):
             return whole.shuffled()
         if isinstance(whole, HistorySample):
             return {name: whole.table[name].combine_chunks() for name in whole.table.column_names}
-        field = self.selection.flat.field(index)
-        if not isinstance(whole, TextSummary):
-            return ColumnProfile.of(field, whole, self.settings, self.policy)
-        summary, text_format = whole.best(lambda text: ColumnRelease.of(field, text, self.policy).cover)
-        if text_format is None:
-            return ColumnProfile.of(field, summary, self.settings, self.policy)
-        profile = ColumnProfile.of(field.with_type(text_format.type), summary, self.settings, self.policy)
-        return profile.replace(text_separator=text_format.separator)
+        return ColumnProfile.of(self.selection.flat.field(index), whole, self.settings, self.policy)
 
     def _verify(
         self, scan: Scan, proposed: list[AnyRule], encoders: Encoders
@@ -221,11 +199,6 @@ class Profiler:
         settled = scan(schema, tally, settle) if proposed or repeating else []
         rules = [rule for rule in settled[: len(proposed)] if rule]
         return rules, dict(zip(repeating, settled[len(proposed) :], strict=True))
-
-
-def _parsed(sample: Columns, profiles: dict[str, ColumnProfile]) -> Columns:
-    """Parse a sample that was drawn before it was known which text columns hold dates or decimals."""
-    return sample | {name: sample[name].cast(x.encoder.field.type) for name, x in profiles.items() if x.text_separator}
 
 
 def _keyed_by_day(array: pa.Array, rows: RowBatch) -> pa.Array:

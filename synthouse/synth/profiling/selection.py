@@ -7,13 +7,16 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.nesting import blank_value, flat_field
+from synthouse.synth.arrow.nesting import blank_value, flat_field, is_collection
+from synthouse.synth.conversion.collections import element_type
+from synthouse.synth.conversion.conversions import Conversions
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.history.state import declared_totals
 from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.settings import LEFT_OUT, TableSettings
 
 MAX_COLUMNS = 5000
+NO_CONVERSIONS = Conversions()
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,16 @@ class ColumnSelection:
     output: pa.Schema  # what is written: without dropped columns, and with blank ones
     flat: pa.Schema  # what is modelled: a struct's fields are columns of their own, named as in `address.city`
     top_level_names: dict[str, str]  # by flat column: the source's top-level column that contains it
+    conversions: Conversions
+    collections: list[pa.Field]  # the lists and maps that have no layout yet, and so no columns in `flat`
 
     @staticmethod
-    def of(source: pa.Schema, settings: TableSettings) -> "ColumnSelection":
-        """Select the columns, or raise `InputError` if the settings do not fit the schema."""
-        walk = _SchemaWalk(settings)
+    def of(source: pa.Schema, settings: TableSettings, conversions: Conversions = NO_CONVERSIONS) -> "ColumnSelection":
+        """Select the columns, or raise `InputError` if the settings do not fit the schema.
+
+        Without the `conversions`, which only a look at the rows can give, the flat columns have their stored types.
+        """
+        walk = _SchemaWalk(settings, conversions)
         output = pa.schema([kept for field in source if (kept := walk.visit(field, field.name))])
         if len(walk.flat) > MAX_COLUMNS:
             raise InputError(f"The source has {len(walk.flat):,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -37,18 +45,23 @@ class ColumnSelection:
                 raise InputError(f"The source has several columns named {name!r}.")
         flat = pa.schema(walk.flat)
         _check_roles(settings, walk.seen, flat, output)
-        if len(output) <= len(settings.partitions) or not len(flat):
+        if len(output) <= len(settings.partitions) or not (len(flat) or walk.collections):
             raise InputError("No column is left to write: each is dropped, blank or a partition column.")
         if walk.unmodelled:
             lines = ", ".join(f"{as_yaml(name)}: {{kind: drop}}" for name in walk.unmodelled)
             types = "; ".join(f"column {name!r} has type {type}" for name, type in walk.unmodelled.items())
             raise InputError(
-                f"Lists, maps and binary values are not modelled: {types}. Leave each out with columns: {{{lines}}}, "
+                f"Some types are not modelled: {types}. Leave each out with columns: {{{lines}}}, "
                 "or keep it empty with kind: blank."
             )
-        declared_rules(flat, settings)
-        declared_totals(flat, settings)
-        return ColumnSelection(source, output, flat, walk.top_level_names)
+        for name in read_by_sql(flat, settings):
+            config = settings.column(name)
+            if config.format or (config.asks_for_numbers and values.is_text(flat.field(name).type)):
+                raise InputError(
+                    f"The config's SQL reads column {name!r} as it is stored, so it cannot also be parsed. "
+                    "Leave out its format or kind, or the SQL. Orderings and formulas are found without SQL."
+                )
+        return ColumnSelection(source, output, flat, walk.top_level_names, conversions, walk.collections)
 
     def source_fields(self, names: list[str]) -> pa.Schema:
         """Return the source's top-level fields that must be read to get these flat columns."""
@@ -56,9 +69,26 @@ class ColumnSelection:
         return pa.schema([field for field in self.source if field.name in top_level_names])
 
 
+def read_by_sql(flat: pa.Schema, settings: TableSettings) -> list[str]:
+    """Return the columns that the config's SQL reads or sets. Raise `InputError` if it does not fit the schema."""
+    names = [name for rule in declared_rules(flat, settings) for name in rule.reads]
+    return names + [name for total in declared_totals(flat, settings) for name in (total.column, *total.inputs)]
+
+
+def with_settings_of_parts(settings: TableSettings, selection: ColumnSelection) -> TableSettings:
+    """Return the settings in which the elements of a list or a map have that collection's own, such as `public`."""
+    inherited = {
+        part: settings.columns[name]
+        for name in selection.conversions.collections.keys() & settings.columns.keys()
+        for part in selection.conversions.parts
+        if part.startswith(f"{name}[") and not part.endswith("[length]")
+    }
+    return settings.model_copy(update={"columns": settings.columns | inherited})
+
+
 def unmodelled(source: pa.Schema) -> list[str]:
-    """Return the names of the columns whose types cannot be modelled, such as lists, maps and binary values."""
-    walk = _SchemaWalk(TableSettings())
+    """Return the names of the columns whose types cannot be modelled, such as binary values."""
+    walk = _SchemaWalk(TableSettings(), NO_CONVERSIONS)
     for field in source:
         walk.visit(field, field.name)
     return list(walk.unmodelled)
@@ -72,8 +102,10 @@ def as_yaml(value: object) -> str:
 class _SchemaWalk:
     """Visits a schema's fields, including those inside structs, and records what becomes of each."""
 
-    def __init__(self, settings: TableSettings) -> None:
+    def __init__(self, settings: TableSettings, conversions: Conversions) -> None:
         self.settings = settings
+        self.conversions = conversions
+        self.collections: list[pa.Field] = []
         self.seen: list[str] = []  # every name that the settings may refer to
         self.kept: list[str] = []  # the names that are written
         self.flat: list[pa.Field] = []
@@ -101,6 +133,9 @@ class _SchemaWalk:
             return field
         is_struct = pa.types.is_struct(field.type)
         flat = flat_field(name, field, in_nullable)
+        if is_collection(field.type) and _is_modelled(field.type):
+            self._add_collection(flat, top_level)
+            return field
         if is_struct:
             children = [
                 kept for child in field.type if (kept := self.visit(child, top_level, f"{name}.", flat.nullable))
@@ -116,8 +151,29 @@ class _SchemaWalk:
 
     def _add_flat(self, flat: pa.Field, stored: pa.DataType, top_level: str) -> None:
         _check_column(flat, stored, self.settings)
-        self.flat.append(flat)
+        spelling = self.conversions.spellings.get(flat.name)
+        self.flat.append(spelling.field if spelling else flat)
         self.top_level_names[flat.name] = top_level
+
+    def _add_collection(self, flat: pa.Field, top_level: str) -> None:
+        self.top_level_names[flat.name] = top_level
+        if layout := self.conversions.collections.get(flat.name):
+            for part in layout.parts:
+                self.visit(part, top_level)
+            return
+        self.collections.append(flat)
+        config, element = self.settings.column(flat.name), element_type(flat.type)
+        if config.derive or config.null_when or config.running_total or config.format or config.references:
+            raise InputError(f"Column {flat.name!r} has type {flat.type}, which takes no SQL, format or references.")
+        element = flat.type.item_type if pa.types.is_map(flat.type) else element
+        _check_column(flat.with_type(element), element, self.settings)
+
+
+def _is_modelled(type: pa.DataType) -> bool:
+    """Return whether all values that a type holds, at any depth, can be modelled."""
+    if pa.types.is_struct(type):
+        return bool(len(type)) and all(_is_modelled(child.type) for child in type)
+    return _is_modelled(element_type(type)) if is_collection(type) else values.is_modelled(type) or type == pa.uuid()
 
 
 def _check_roles(settings: TableSettings, seen: list[str], flat: pa.Schema, output: pa.Schema) -> None:
@@ -148,7 +204,7 @@ def _why_unfit(name: str, role: str, settings: TableSettings, flat: pa.Schema, o
     if column.kind in LEFT_OUT and (role, column.kind) != ("privacy.subject", "drop"):
         return f"has kind: {column.kind}"
     if name not in flat.names:
-        return "is a struct"
+        return "is a struct, a list or a map"
     if role == "order_by":
         return None
     if role == "partition_by" and (name not in output.names or output.field(name).type != flat.field(name).type):
@@ -170,8 +226,12 @@ def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings)
     column = settings.column(field.name)
     has_type = f"Column {field.name!r} has type {stored}"
     is_text = values.is_text(field.type)
-    if column.asks_for_numbers and not values.is_number(field.type):
+    if column.asks_for_numbers and not (is_text or values.is_number(field.type)):
         raise InputError(f"{has_type}, so it cannot be continuous or mixed.")
+    if column.format and not (is_text or values.max_exact_integer(field.type)):
+        raise InputError(f"{has_type}, and only text and whole numbers take a format.")
+    if column.format and field.name in settings.forced_categorical:
+        raise InputError(f"Column {field.name!r} keeps its values as a partition or a class, so it takes no format.")
     is_identifier = column.kind in ("key", "surrogate") or field.name == settings.privacy.subject
     if is_identifier and not (is_text or values.max_exact_integer(field.type) or field.name in settings.parent_keys):
         raise InputError(f"{has_type}, and an identifier must be a whole number, a string or a UUID.")
@@ -186,7 +246,7 @@ def _check_column(field: pa.Field, stored: pa.DataType, settings: TableSettings)
         raise InputError(f"Column {field.name!r} is {role}, so it must be categorical.")
     if column.encoding == "uniform" and field.name in settings.strata_columns:
         raise InputError(f"Column {field.name!r} defines partitions or strata, so its encoding cannot be uniform.")
-    if column.special_values:
+    if column.special_values and not (is_text or column.format):
         try:
             pa.array(column.special_values).cast(field.type)
         except pa.ArrowException:

@@ -17,6 +17,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_column
 from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.policy import Policy
+from synthouse.synth.privacy.recognition import look_like_measures
 from synthouse.synth.privacy.release import ColumnRelease
 from synthouse.synth.relational.aggregates import Aggregate
 from synthouse.synth.relational.agreements import Agreement
@@ -29,7 +30,6 @@ from synthouse.synth.relational.reference import Reference
 from synthouse.synth.relational.sample import ParentChildSample
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
-from synthouse.synth.summaries.text_formats import parse
 from synthouse.synth.window.date_column import DateColumn
 
 MAX_ATTRIBUTES = 12
@@ -147,7 +147,7 @@ def _questions(
             subjects = policy.with_owners(subjects, key_hashes(sample.parents, owner)) or subjects
         column = ColumnRelease.of(field, ColumnSummary.of(array, row_subjects=subjects), policy)
         asked = parent.column(field.name)
-        if values.is_text(field.type) and array.null_count < len(array) and parse(array):
+        if values.is_text(field.type) and array.null_count < len(array) and look_like_measures(array.drop_null()):
             yield field.name, []  # dates or decimals, which the child's profile will read as such
         elif column.distinct > 1 and (asked.public or not column.detect_kind(asked)):
             is_window_date = is_windowed and values.is_date(field.type)

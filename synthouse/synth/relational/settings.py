@@ -13,6 +13,11 @@ class ChildSettings(TableSettings):
     """The settings of a table that has parents. `TableSettings` describes the properties that this overrides."""
 
     links: list[Link]
+    keys: list[list[str]] = []  # noqa: RUF012
+
+    @property
+    def unique_keys(self) -> list[list[str]]:
+        return self.keys
 
     @property
     def joined_columns(self) -> list[str]:
@@ -96,4 +101,4 @@ def with_links(settings: TableSettings, links: Sequence[Link]) -> TableSettings:
             privacy = privacy.model_copy(update={"subject": SUBJECT})
     own = {name: getattr(settings, name) for name in TableSettings.model_fields}
     changes = {"columns": columns, "combinations": combinations, "privacy": privacy, "links": list(links)}
-    return ChildSettings(**own | changes)
+    return ChildSettings(**own | changes, keys=settings.unique_keys)

@@ -15,7 +15,14 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_column
-from synthouse.synth.arrow.local_time import days_and_times, from_wall_time, month_spans, move_to_weekdays, to_wall_time
+from synthouse.synth.arrow.local_time import (
+    days_and_times,
+    from_wall_time,
+    month_spans,
+    months_since_1970,
+    move_to_weekdays,
+    to_wall_time,
+)
 from synthouse.synth.columns import AnyColumn, Numeric
 from synthouse.synth.rules.base import Columns, DraftRows, Rule, join_names, replace_rows
 
@@ -62,6 +69,7 @@ PARTS: dict[str, tuple[Callable[[pa.Array], pa.Array], tuple[str, ...]]] = {
     "weekday's short name": (_formatted("%a"), ()),
     "month's name": (_formatted("%B"), ()),
     "month's short name": (_formatted("%b"), ()),
+    "month since 1970": (months_since_1970, ()),
 }
 TIME_PARTS: dict[str, tuple[Callable[[pa.Array], pa.Array], tuple[str, ...]]] = {
     "hour": (pc.hour, ("hour",)),

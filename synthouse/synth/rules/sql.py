@@ -5,22 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
+from synthouse.synth.arrow.database import cursor
 from synthouse.synth.errors import InputError, suggest
 
-if TYPE_CHECKING:
-    import duckdb
-
-SANDBOX = {
-    "enable_external_access": "false",
-    "autoinstall_known_extensions": "false",
-    "autoload_known_extensions": "false",
-    "python_enable_replacements": "false",
-    "threads": "1",
-}
 COMPARISONS = {  # by type of syntax node: whether the left side is the lower one, and whether the comparison is strict
     "COMPARE_LESSTHAN": (True, True),
     "COMPARE_LESSTHANOREQUALTO": (True, False),
@@ -29,19 +20,9 @@ COMPARISONS = {  # by type of syntax node: whether the left side is the lower on
 }
 
 
-@cache
-def _database() -> "duckdb.DuckDBPyConnection":
-    """Return this process's connection, which works in UTC and whose configuration is locked."""
-    import duckdb  # imported here because most tables never need it
-
-    database = duckdb.connect(config=dict(SANDBOX))
-    database.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true").fetchall()
-    return database
-
-
 def _call(function: str, argument: str) -> str:
     """Call one of DuckDB's scalar functions on a string."""
-    return _database().cursor().execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0]
+    return cursor().execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0]
 
 
 @dataclass(frozen=True)
@@ -127,7 +108,7 @@ class Expression:
 
         table = {f"§{index}": _for_duckdb(columns[name]) for index, name in enumerate(self.reads)}
         try:
-            rows = _database().cursor().from_arrow(pa.table(table | {"§": groups}))
+            rows = cursor().from_arrow(pa.table(table | {"§": groups}))
             grouped = rows.aggregate(f'"§", {self.sql}', '"§"').to_arrow_table()
             of_no_rows = rows.limit(0).aggregate(self.sql).to_arrow_table()
         except duckdb.Error as error:
@@ -152,7 +133,7 @@ class Expression:
 
     def _select(self, sql: str, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
         table = {f"§{index}": _for_duckdb(columns[name]) for index, name in enumerate(self.reads)}
-        relation = _database().cursor().from_arrow(pa.table(table or {"§": pa.nulls(rows, pa.bool_())}))
+        relation = cursor().from_arrow(pa.table(table or {"§": pa.nulls(rows, pa.bool_())}))
         return relation.project(sql).to_arrow_table().column(0).combine_chunks()
 
 
@@ -179,19 +160,19 @@ def quoted(name: str) -> str:
 
 @cache
 def _duckdb_type(type: pa.DataType) -> str:
-    return str(_database().cursor().from_arrow(pa.table({"x": _for_duckdb(pa.nulls(0, type))})).types[0])
+    return str(cursor().from_arrow(pa.table({"x": _for_duckdb(pa.nulls(0, type))})).types[0])
 
 
 @cache
 def _aggregate_functions() -> frozenset[str]:
     query = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
-    return frozenset(name for (name,) in _database().cursor().execute(query).fetchall())
+    return frozenset(name for (name,) in cursor().execute(query).fetchall())
 
 
 @cache
 def _keywords() -> frozenset[str]:
     query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
-    return frozenset(name for (name,) in _database().cursor().execute(query).fetchall())
+    return frozenset(name for (name,) in cursor().execute(query).fetchall())
 
 
 def _columns_meant(written: str, names: list[str]) -> list[str]:

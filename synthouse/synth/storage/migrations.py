@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 Tensor = TypeVar("Tensor")
 
-FORMAT = 7
+FORMAT = 8
 FIRST_SAFE_FORMAT = 4  # earlier releases did not look for subjects, so their models and rows may hold real people
 
 
@@ -154,6 +154,34 @@ def _run_to_6(run: Json) -> Json:
     return run | {"references": [each | {"is_unique": each["columns"] == key} for each in references]}
 
 
+def _profile_to_8(profile: Json) -> Json:
+    """Replace the separators of ISO dates and of decimals in text by spellings. Subjects are hashed as parsed."""
+
+    def spelling(field: Json, separator: str) -> Json:
+        type = field["type"]
+        if decimal := re.fullmatch(r"decimal128\(\d+, (\d+)\)", type):
+            return {"kind": "number", "field": field, "decimals": int(decimal[1]), "min_decimals": int(decimal[1])}
+        unit = re.match(r"timestamp\[(\w+)", type)
+        time = f"{separator}%H:%M:%S" + {"s": "", "ms": ".%g", "us": ".%f", "ns": ".%n"}[unit[1]] if unit else ""
+        offsets = {"Z": 1} if "UTC" in type else {}
+        return {"kind": "date", "field": field, "pattern": f"%Y-%m-%d{time}", "offsets": offsets}
+
+    def without(name: str) -> Callable[[Json], Json]:
+        return lambda record: {key: value for key, value in record.items() if key != name}
+
+    spellings = {
+        column["encoder"]["field"]["name"]: spelling(column["encoder"]["field"], column["text_separator"])
+        for column in profile["columns"]
+        if column.get("text_separator")
+    }
+    return _updated(
+        profile | {"conversions": {"spellings": spellings}},
+        columns=_each(without("text_separator")),
+        policy=partial(_updated, subjects=_each(without("text_separators"))),
+        history=partial(_updated, subject=without("text_separators")),
+    )
+
+
 # By the format that each step produces, and then by `Document.kind`.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
     4: {"model": _model_to_4},
@@ -168,4 +196,5 @@ MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "run": _run_to_5,
     },
     6: {"profile": _profile_to_6, "run": _run_to_6},
+    8: {"profile": _profile_to_8},
 }

@@ -11,15 +11,17 @@ import pyarrow.compute as pc
 from synthouse.synth.arrays import Flags
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.hashing import hash_values
-from synthouse.synth.arrow.nesting import nullable_structs
-from synthouse.synth.audit.metrics.noise import rate_against, rows_per_subject
+from synthouse.synth.arrow.nesting import flat_columns, nullable_structs
+from synthouse.synth.audit.metrics.noise import rate_against, rows_per_subject, worst
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.columns import Categorical, Numeric
 from synthouse.synth.columns.base import PROTECTED
+from synthouse.synth.conversion.spelling import Spelling
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.relational.unique_keys import is_fresh
 
 ROW_CHECKS = ("ranges", "protected_values", "rules")
+SPELLING = "spelling"
 ANY = None  # used instead of a column's or rule's name, to count the rows that break any of them
 
 
@@ -32,9 +34,12 @@ class Violations:
     design_effect: float = 1  # how many invalid rows tend to come together, as those of one subject do
 
     @staticmethod
-    def of(rows: pa.RecordBatch | pa.Table, profile: Profile) -> "Violations":
-        """Check these rows against the profile."""
+    def of(rows: pa.RecordBatch | pa.Table, profile: Profile, stored: pa.RecordBatch | None = None) -> "Violations":
+        """Check these flat rows against the profile. Their spelling is checked if they are also given as `stored`."""
         counts: Counter[tuple[str, str | None]] = Counter()
+        if stored is not None and (spellings := _checked_spellings(profile)):
+            columns = flat_columns(stored, profile.conversions.collections)
+            counts.update({(SPELLING, name): int(x.misspelled(columns[name]).sum()) for name, x in spellings.items()})
         design_effect = 1.0
         for batch in pa.table(rows).to_batches():
             rejected = {check: np.zeros(len(batch), bool) for check in ROW_CHECKS}
@@ -72,6 +77,23 @@ class Violations:
             figure = rate_against(check, about, wrong, self.rows, real, holdout.rows, self.merge(holdout).design_effect)
             yield figure.replace(excess=figure.value, error=0) if exact else figure
 
+    def spelling_figures(self, profile: Profile) -> list[Figure]:
+        """Return the figure of the column that is misspelled most, if any column has a spelling."""
+        figures = []
+        for name, spelling in _checked_spellings(profile).items():
+            share, real = self.counts[SPELLING, name] / self.rows, spelling.irregular
+            figures.append(
+                Figure(name=SPELLING, about=name if share else "", value=share, real=real, excess=share - real)
+            )
+        return [worst(figures)] if figures else []
+
+
+def _checked_spellings(profile: Profile) -> dict[str, Spelling]:
+    """Return the spellings of the dates and numbers that this table's model writes."""
+    others = {*profile.joined_columns, *profile.unbounded}
+    spellings = profile.conversions.spellings.items()
+    return {name: each for name, each in spellings if each.kind != "verbatim" and name not in others}
+
 
 def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, str, Flags]]:
     """Yield each check's name, the column or rule that it is about, and the flags of the rows that break it."""
@@ -82,7 +104,8 @@ def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, 
         elif isinstance(encoder, Categorical) and name not in profile.unchecked_columns:
             yield "protected_values", name, (encoder.find(columns[name]) == PROTECTED) & ~values.nulls(columns[name])
     structs = [name for name in nullable_structs(profile.arrow_schema) if name in columns]
-    for rule in profile.rules:
+    # The elements of a list are moved, replaced or hidden when it is put together.
+    for rule in (rule for rule in profile.rules if profile.conversions.parts.isdisjoint(rule.reads)):
         wrong = rule.broken_in(columns)
         for struct in structs:  # a null struct hides what was drawn for its fields
             if any(f"{name}.".startswith(f"{struct}.") for name in rule.reads):
@@ -92,8 +115,8 @@ def _violations(batch: pa.RecordBatch, profile: Profile) -> Iterator[tuple[str, 
 
 def unique_keys(profile: Profile) -> list[str]:
     """Return the generated key columns in which no value may repeat."""
-    from_parents = profile.from_parents | profile.overwritten
-    return [name for name, encoder in profile.drawn.items() if is_fresh(encoder) and name not in from_parents]
+    may_repeat = profile.from_parents | profile.overwritten | profile.conversions.parts
+    return [name for name, encoder in profile.drawn.items() if is_fresh(encoder) and name not in may_repeat]
 
 
 def key_of(rows: pa.RecordBatch, names: list[str]) -> pa.Array:

@@ -1,7 +1,6 @@
 """Searches the discovery sample for columns that hold parts of dates."""
 
 import re
-import zoneinfo
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import product
@@ -11,22 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.synth.arrow import values
-from synthouse.synth.arrow.local_time import to_wall_time
+from synthouse.synth.arrow.local_time import known_zones, to_wall_time
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.dates import ALL_PARTS, LEAP_YEAR, PARTS, Calendar, DateParts, day_exists
 from synthouse.synth.rules.discovery.dependencies import MIN_EVIDENCE_ROWS
 
 SCREENING_ROWS = 32  # a candidate is tried on this many rows before it is tried on more
 MIN_ROWS = 10  # a timestamp with fewer values than this has no parts
-# These zones are tried first. Many others have the same offsets, and a well-known name is more likely to be right.
-WELL_KNOWN_ZONES = [
-    "America/New_York",
-    "America/Chicago",
-    "America/Denver",
-    "America/Los_Angeles",
-    "Europe/London",
-    "Europe/Berlin",
-]
 
 
 def find_date_parts(columns: Columns, timestamps: list[str]) -> Iterator[DateParts]:
@@ -85,7 +75,7 @@ def find_local_zone(instants: pa.Array, others: Columns) -> str | None:
             continue
         offsets = np.unique((hours - own) % 24)
         if len(offsets) <= 3 and offsets.any():
-            for zone in *WELL_KNOWN_ZONES, *sorted(zone for zone in zoneinfo.available_timezones() if "/" in zone):
+            for zone in known_zones():
                 if all(_has_hours(hours[:count], instants[:count], zone) for count in (SCREENING_ROWS, len(rows))):
                     return zone
     return None
@@ -93,10 +83,7 @@ def find_local_zone(instants: pa.Array, others: Columns) -> str | None:
 
 def _has_hours(hours: np.ndarray, instants: pa.Array, zone: str) -> bool:
     """Return whether these instants have exactly these hours in this zone."""
-    try:
-        return np.array_equal(pc.hour(to_wall_time(instants, zone)), hours)
-    except pa.ArrowInvalid:  # Python may know a zone that the system does not
-        return False
+    return np.array_equal(pc.hour(to_wall_time(instants, zone)), hours)
 
 
 def find_calendars(columns: Columns) -> Iterator[Calendar]:
