@@ -1,6 +1,8 @@
 """The Python API: the pipeline's stages for a table that fits in memory, without Spark."""
 
 import datetime
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +11,8 @@ import pyarrow as pa
 
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.arrow.scan import RowBatch, scan_in_memory
+from synthouse.synth.columns import Categorical, MadeUp
+from synthouse.synth.conversion.frames import Frame, to_series, to_table, to_value
 from synthouse.synth.errors import InputError
 from synthouse.synth.model.training_sample import AnySample, sample_of
 from synthouse.synth.privacy.capping import RowCaps
@@ -18,13 +22,13 @@ from synthouse.synth.profiling.selection import ColumnSelection
 from synthouse.synth.profiling.survey import Survey
 from synthouse.synth.sampling.strata import Strata
 from synthouse.synth.seeds import derive
-from synthouse.synth.settings import RebalanceSettings, TableSettings, class_text
+from synthouse.synth.settings import RebalanceSettings, TableSettings
 from synthouse.synth.storage.paths import parse_path
 
 if TYPE_CHECKING:
     from synthouse.synth.model.model import Model
 
-Keys = dict[str, Any]
+Keys = dict[Any, Any]
 
 
 class Synthesizer:
@@ -80,8 +84,12 @@ class Synthesizer:
         parsed = TableSettings.parse(settings, "")
         if any(column.references for column in parsed.columns.values()):
             raise InputError("references: related tables are made by `synthouse run`, from a config.")
-        profile, sample = prepare(_as_arrow(data), parsed, seed)
-        return cls(Model.train(profile, sample, parsed, seed, on_progress=lambda *_: None))
+        profile, sample = prepare(data if isinstance(data, pa.Table) else to_table(data), parsed, seed)
+        for warning in profile.conversions.warnings():
+            warnings.warn(warning, stacklevel=2)
+        model = Model.train(profile, sample, parsed, seed, on_progress=lambda *_: None)
+        frame = None if isinstance(data, pa.Table) else Frame.of(data, _released_categories(profile))
+        return cls(replace(model, card=model.card.replace(frame=frame)))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -144,25 +152,24 @@ class Synthesizer:
         >>> model.sample_arrow(1000, seed=1).num_rows
         1000
         """
+        from synthouse.synth.model.conditions import Conditions
+
         if rows < 0:
             raise InputError("rows cannot be negative.")
         self._model.card.check_has_no_parents()
         asked = self._model.card.rebalance if rebalance is None else RebalanceSettings.parse(rebalance, "rebalance")
-        model = self._model.with_shares(
-            rows, asked, {name: class_text(value) for name, value in (conditions or {}).items()}
-        )
-        day = datetime.datetime.now(datetime.UTC).toordinal() if model.card.profile.timeline else seed
-        plan = model.plan(rows, max(rows, 1), derive(seed), day)
-        batches = [batch for chunk in plan.chunks for batch in model.generate(plan, chunk)]
-        return pa.Table.from_batches(batches, model.card.profile.arrow_schema)
+        day = datetime.datetime.now(datetime.UTC).toordinal() if self._model.card.profile.timeline else seed
+        wanted = {str(name): to_value(value) for name, value in (conditions or {}).items()}
+        return Conditions.of(self._model, wanted).generate(self._model, rows, asked, derive(seed), day)
 
     def sample(
         self, rows: int, *, seed: int = 0, conditions: Keys | None = None, rebalance: Keys | None = None
     ) -> pd.DataFrame:
         """Generate rows as a DataFrame.
 
-        `conditions` and `rebalance` work on the categorical columns that the model is conditioned on: the label, and
-        the columns that `partition_by`, `sample.stratify_by` and `rebalance` named in `fit`.
+        `conditions` works on any column that is modelled. `rebalance` works on the categorical columns that the model
+        is conditioned on: the label, and the columns that `partition_by`, `sample.stratify_by` and `rebalance` named in
+        `fit`.
 
         Parameters
         ----------
@@ -179,12 +186,13 @@ class Synthesizer:
         Returns
         -------
         pandas.DataFrame
-            The synthetic rows. An integer or boolean column with nulls has one of pandas' nullable types.
+            The synthetic rows, with the labels and dtypes of the DataFrame that the model was fitted to. Otherwise an
+            integer or boolean column with nulls has one of pandas' nullable types.
 
         Raises
         ------
         InputError
-            If a column or a class cannot be asked for, a key's type is too narrow for so many rows, or the model is
+            If a column or a value cannot be asked for, a key's type is too narrow for so many rows, or the model is
             that of a child table, which needs its parents' rows.
 
         Examples
@@ -193,20 +201,18 @@ class Synthesizer:
         >>> even = model.sample(1000, rebalance={"column": "is_fraud", "shares": "balanced"})
         """
         table = self.sample_arrow(rows, seed=seed, conditions=conditions, rebalance=rebalance)
-        frame = table.to_pandas()
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            # NumPy's integers and booleans have no null, and would turn into floats and objects.
-            if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
-                frame[name] = column.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
-        return frame
+        if frame := self._model.card.frame:
+            return frame.restore(table)
+        return pd.DataFrame({name: to_series(table[name]) for name in table.column_names})
 
 
-def _as_arrow(data: pd.DataFrame | pa.Table) -> pa.Table:
-    try:
-        return data if isinstance(data, pa.Table) else pa.Table.from_pandas(data, preserve_index=False)
-    except (pa.ArrowException, ValueError) as error:
-        # pyarrow's first argument quotes a value; its last names the column.
-        raise InputError(f"Arrow cannot hold this DataFrame. {error.args[-1]}") from None
+def _released_categories(profile: Profile) -> dict[str, pa.Array | None]:
+    """Return the categories that the model stores of each written column, or None if its values are not learned."""
+    found: dict[str, pa.Array | None] = dict.fromkeys(profile.arrow_schema.names)
+    for name in found.keys() & profile.encoders.keys():
+        if not isinstance(encoder := profile.encoders[name], MadeUp):
+            found[name] = encoder.typed if isinstance(encoder, Categorical) else pa.nulls(0)
+    return found
 
 
 def prepare(table: pa.Table, settings: TableSettings, seed: int) -> tuple[Profile, AnySample]:

@@ -17,6 +17,7 @@ from synthouse.pipeline.config.warehouse import Config, load_config, safe_name
 from synthouse.pipeline.runs.retention import delete_expired
 from synthouse.pipeline.runs.starting import RunOptions
 from synthouse.pipeline.tables.binding import check_tables
+from synthouse.pipeline.tables.doubts import doubts_about
 from synthouse.pipeline.tables.plans import plan_table
 from synthouse.synth.errors import InputError, RefusedError
 from synthouse.synth.storage.paths import StoragePath, parse_path
@@ -153,6 +154,8 @@ def validate(config: ConfigPath) -> None:
         parsed = load_config(config)
         checked = check_tables(parsed, today())
         for name, table in parsed.tables.items():
+            for doubt in doubts_about(table, checked[name].expected_rows if name in checked else table.rows or 0):
+                print(f"{name}: Warning: {doubt}")
             if name not in checked:
                 print(f"{name}: {table.origin} is checked when a run reads it or its parents through Spark")
                 continue

@@ -38,7 +38,7 @@ def print_summary(run: Run, with_heading: bool) -> None:
     if run.model.is_new:
         _print_decisions(console, card.profile, run.batch().aggregates)
     lines = {
-        **({"Warning": warnings} if (warnings := warnings_of(run)) else {}),
+        **({"Warning": warnings} if (warnings := warnings_of(run, card)) else {}),
         **({"Trained": describe_training(card)} if run.model.is_new else {}),
         "Protection": card.profile.policy.describe(),
         **({"Rebalanced": describe_rebalance(card.rebalance)} if card.rebalance else {}),

@@ -115,7 +115,7 @@ def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[
 
 
 def _read(split: Split, stored: pa.Schema, partitions: list[str], profile: Profile) -> Iterator[pa.RecordBatch]:
-    """Read rows as they are stored. Partition values are looked up by their text, because Arrow cannot parse every type."""
+    """Read rows as stored. Partition values are looked up by their text, because Arrow cannot parse every type."""
     as_text = pa.schema([pa.field(field.name, pa.string()) if field.name in partitions else field for field in stored])
     for rows in split.read(as_text):
         batch = rows.batch

@@ -128,8 +128,27 @@ def _unified(schemas: dict[pa.Schema, str], root: StoragePath) -> list[pa.Field]
                 raise InputError(
                     f"Column {field.name!r} is {field.type} in {root / file}, but {known.type} in earlier files."
                 ) from None
+    _check_case(schemas, root)
     everywhere = set.intersection(*(set(schema.names) for schema in schemas))
     return [field if name in everywhere else field.with_nullable(True) for name, field in fields.items()]
+
+
+def _check_case(schemas: dict[pa.Schema, str], root: StoragePath) -> None:
+    """Raise `InputError` if files write one column's name in different cases. It would become two half-empty ones."""
+    first: dict[
+        str, tuple[set[str], str]
+    ] = {}  # by lower-case name: how the first file with it writes it, and that file
+    for schema, file in schemas.items():
+        written: dict[str, set[str]] = {}
+        for name in schema.names:
+            written.setdefault(name.lower(), set()).add(name)
+        for lowered, names in written.items():
+            known, earlier = first.setdefault(lowered, (names, file))
+            if known.isdisjoint(names):
+                raise InputError(
+                    f"A column is named {min(known)!r} in {root / earlier} and {min(names)!r} in {root / file}. "
+                    "The names differ only in case, so rename one of them."
+                )
 
 
 def common_field(*fields: pa.Field) -> pa.Field:

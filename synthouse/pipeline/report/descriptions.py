@@ -102,6 +102,7 @@ def describe_column(column: ColumnProfile, profile: Profile) -> str:
     notes = {
         "moves with the date": timeline and encoder.name in timeline.shifted_columns,
         spelling.describe() if spelling else "": spelling,
+        "day and month cannot be told apart, so give format": getattr(spelling, "is_ambiguous", False),
         f"rare values replaced in {column.replaced:,} of {column.rows:,} rows": column.replaced,
         "KEEPS ITS REAL VALUES as a label, stratum or partition, but looks like identifiers": column.exposed,
     }
@@ -115,7 +116,7 @@ def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
     return is_precaution and encoder.name in profile.drawn and not profile.is_made_up
 
 
-def warnings_of(run: Run) -> str:
+def warnings_of(run: Run, card: ModelCard) -> str:
     """Return all that a user should know about a generated batch besides its verdict, or ""."""
     made_up = (
         f"The source has {run.spec.source_rows:,} rows, which is too few rows or subjects to learn from without "
@@ -125,7 +126,8 @@ def warnings_of(run: Run) -> str:
         made_up = "The source has no rows" + (
             ", so the twin's rows are made up." if run.rows else ", so the twin has none."
         )
-    return " ".join([*run.spec.warnings, *([made_up] if run.model.choice().is_made_up else [])])
+    of_model = [made_up] if run.model.choice().is_made_up else card.profile.conversions.warnings()
+    return " ".join([*run.spec.warnings, *of_model])
 
 
 def decisions_of(profile: Profile, aggregates: Sequence[Aggregate] = ()) -> Decisions:
@@ -151,7 +153,7 @@ def facts_of(run: Run, card: ModelCard) -> dict[str, str]:
     origin = "the model alone" if spec.model else f"a source of {spec.source_rows:,}"
     facts = {
         "Batch": f"{run.rows:,} rows for {spec.date}, from {origin}",
-        "Warning": warnings_of(run),
+        "Warning": warnings_of(run, card),
         "Window": window
         and f"{window.lookback_days} days of {window.column}, shown as if each row were of {REFERENCE_DATE}",
         "Model": f"{describe_choice(run.model)}: {describe_training(card)}",

@@ -133,7 +133,7 @@ def _check_modelled(bound: BoundTable, pinned: PinnedInput) -> None:
             check_key_capacity(column, bound.expected_rows, is_windowed=date_column is not None)
     if table.carries_totals:
         _check_carried_totals(bound)
-    _check_names("drift.ignore", table.drift.ignore, flat.names)
+    _check_names("drift.ignore", table.drift.ignore, list(bound.selection.top_level_names))
     if date_column and not date_column.format:
         [folder] = date_column.partition(datetime.date.min)
         if folder in bound.dataset.arrow_schema.names:

@@ -40,7 +40,7 @@ def is_date(type: pa.DataType) -> bool:
 
 
 def units_a_day(type: pa.DataType) -> int:
-    """Return how many units of a date or timestamp type make one day."""
+    """Return how many units of a date or time type make one day."""
     if type == pa.date32():
         return 1
     return 86_400 * {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}["ms" if type == pa.date64() else type.unit]
@@ -150,6 +150,20 @@ def numbers_to_comparable(numbers: Floats, type: pa.DataType) -> Floats:
     if is_date(type):
         return numbers * 86_400 if type == pa.date32() else numbers / (units_a_day(type) // 86_400)
     return numbers / 10**type.scale if pa.types.is_decimal(type) and type.precision <= INT64_DIGITS else numbers
+
+
+def real_unit(type: pa.DataType) -> float:
+    """Return the size of one plain number of this type: a decimal's last digit, or a time's unit in seconds."""
+    type = value_type(type)
+    if is_time(type):
+        return 86_400 / units_a_day(type)
+    return 10.0**-type.scale if pa.types.is_decimal(type) and type.precision <= INT64_DIGITS else 1
+
+
+def to_real_units(array: pa.Array) -> Floats:
+    """Convert a column as `to_comparable` does, but with times of day and durations in seconds too."""
+    type, numbers = value_type(array.type), to_comparable(array)
+    return numbers / round(1 / real_unit(type)) if is_time(type) and not is_date(type) else numbers
 
 
 def nulls(array: pa.Array) -> Flags:

@@ -15,11 +15,12 @@ from synthouse.synth.audit.metrics.charts import column_charts
 from synthouse.synth.audit.metrics.classes import ClassShift
 from synthouse.synth.audit.metrics.combinations import Combinations
 from synthouse.synth.audit.metrics.encoded_table import AuditTables, Axis, EncodedTable
+from synthouse.synth.audit.metrics.exceptions import exception_rates
 from synthouse.synth.audit.metrics.histories import Histories, history_copies, history_detector
 from synthouse.synth.audit.metrics.noise import MIN_ROWS, unmeasured, worst
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS, Privacy, is_cut_by_subject, made_up_values
 from synthouse.synth.audit.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
-from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, row_limit
+from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, MAX_SYNTHETIC_ROWS, row_limit
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.history.structure import HISTORY
 from synthouse.synth.privacy.policy import Policy
@@ -138,6 +139,7 @@ class Comparison:
                 *self._privacy_figures(),
                 *(worst(figures) for figures in (columns + by_column, pairs + by_pair) if figures),
                 *self._across_tables(),
+                *self._exceptions(),
                 *(learners.detector(self._paired) if self._wants("detector") else []),
                 *(
                     history_detector(*self._histories)
@@ -177,6 +179,11 @@ class Comparison:
         pairs = zip(combinations(tables.real.names, 2), fidelity.pair_figures(tables), strict=True)
         across = [figure for names, figure in pairs if len(self.profile.joined_columns.intersection(names)) == 1]
         return [worst(across).replace(name="associations")]
+
+    def _exceptions(self) -> list[Figure]:
+        """Return the figure of the rules with exceptions. Rebalancing changes their rates on purpose."""
+        real = self.real.sample.take(self.real.representative[:MAX_SYNTHETIC_ROWS])
+        return [] if self.shift else exception_rates(self.profile, real, self.synthetic)
 
     def _encode(self, rows: pa.Table, side: str, axes: list[Axis]) -> EncodedTable:
         return EncodedTable.of(rows, axes, self.profile.policy.main_subject_hashes(rows, side))

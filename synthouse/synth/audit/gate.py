@@ -66,6 +66,7 @@ CHECK_DEFINITIONS = {
     "history_copies": CheckDefinition("privacy", "Histories that copy a training subject's", 0.015, 0.25),
     "columns": CheckDefinition("fidelity", "Total variation distance of the worst column", 0.1, 0.15),
     "pairs": CheckDefinition("fidelity", "Total variation distance of the worst pair of columns", 0.15, 0.2),
+    "exceptions": CheckDefinition("fidelity", "Exceptions to the rule whose rate is least like the source's"),
     "fan_out": CheckDefinition("fidelity", "Kolmogorov-Smirnov distance of the children per parent", 0.05, 0.15),
     "agreement": CheckDefinition(
         "fidelity", "Rows that agree with their parent, where that is least like the source", 0.05, 0.15

@@ -29,6 +29,15 @@ class Conversions(Record):
         """The flat columns that come from a list or a map."""
         return set(flat_names(part for each in self.collections.values() for part in each.parts))
 
+    def warnings(self) -> list[str]:
+        """Return a sentence for each column whose dates can be read in more than one way."""
+        return [
+            f"Day and month cannot be told apart in column {name!r}, which is read as {each.pattern!r}. "
+            f"To say which is meant, give columns.{name}.format."
+            for name, each in self.spellings.items()
+            if isinstance(each, DateSpelling) and each.is_ambiguous
+        ]
+
     def read(self, stored: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         """Return the modelled columns that `schema` lists."""
         columns = flat_columns(stored, self.collections)

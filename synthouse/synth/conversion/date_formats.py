@@ -37,7 +37,8 @@ DIGITS_ONLY = {
     "%Y%m%d%H%M%S": (14, rf"{YEAR}{MONTH}{DAY}{CLOCK}[0-5]\d"),
     "%H%M": (4, CLOCK),
 }
-MIN_DIGITS_FIT = 0.8  # the share of the distinct texts that must look like a pattern for it to be tried
+MIN_DIGITS_VALUES = 13  # fewer distinct numbers could all look like dates by chance
+MIN_DIGITS_FIT = 0.85  # the share of the distinct texts that must look like a pattern for it to be tried
 EXAMPLES = 5  # how many texts suggest patterns
 TYPICAL_YEAR = 2000  # years of two digits are placed in the century that brings them closest to this one
 ZONE_ROWS = 32  # a zone is tried on this many instants before it is tried on all
@@ -59,9 +60,11 @@ def candidates(name: str, texts: pa.Array, pattern: str | None = None) -> Iterat
 
 
 def _digits_patterns(texts: pa.Array) -> Iterator[str]:
-    if matches(texts, r"^\d+$").any():
+    if np.count_nonzero(matches(texts, r"^\d{3,}$")) >= max(MIN_DIGITS_VALUES, len(texts) / 2):
+        lengths = pc.utf8_length(texts).to_numpy()
         for pattern, (width, look) in DIGITS_ONLY.items():
-            if matches(pc.utf8_lpad(texts, width, "0"), f"^{look}$").mean() >= MIN_DIGITS_FIT:
+            is_long = np.mean(lengths >= width - 1) >= 0.7
+            if is_long and matches(pc.utf8_lpad(texts, width, "0"), f"^{look}$").mean() >= MIN_DIGITS_FIT:
                 yield pattern
 
 

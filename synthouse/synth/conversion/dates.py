@@ -82,8 +82,7 @@ class DateSpelling(Spelling):
         return super().round_trips(texts) if self.follows_zone else ~values.nulls(self.parse(texts))
 
     def describe(self) -> str:
-        text = f"written as {self.pattern!r}" + (" with an offset" if self.offsets else "")
-        return f"{text}; DAY AND MONTH CANNOT BE TOLD APART, so set format" if self.is_ambiguous else text
+        return f"written as {self.pattern!r}" + (" with an offset" if self.offsets else "")
 
     def _choose_offsets(self, instants: pa.Array, seconds: Ints) -> Ints:
         """Return the position of each instant's offset among `offsets`, which have these numbers of seconds."""

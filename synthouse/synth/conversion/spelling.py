@@ -103,7 +103,7 @@ def concatenate(*parts: pa.Array | str) -> pa.Array:
 
 
 def spread_evenly(shares: Floats, counters: Ints) -> Ints:
-    """Choose among `shares` for each counter, so that any run of counters has them. The remainder is one more choice."""
+    """Choose among `shares` for each counter, so that any run of counters has them. The rest is one more choice."""
     return np.searchsorted(shares.cumsum().round(9), counters * GOLDEN_RATIO % 1, side="right")
 
 

@@ -2,5 +2,5 @@
 
 Start with `model`. `training_sample` is its input, `card` is the part of it that is stored as JSON, and `batch_plan`
 divides a batch into strata and chunks before any row is generated. `independent` trains and draws rows that do not
-depend on each other, and `levels/` those of a table with histories.
+depend on each other, and `levels/` those of a table with histories. `conditions` picks the rows that have given values.
 """

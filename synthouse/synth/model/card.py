@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 from synthouse.synth.columns import AnyColumn
+from synthouse.synth.conversion.frames import Frame
 from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.errors import InputError
 from synthouse.synth.profiling.profile import Profile
@@ -44,6 +45,7 @@ class ModelCard(Document):
     strata: Strata
     profile: Profile
     levels: list[LevelCard] = []  # if the profile has a history; `recipe` is then empty  # noqa: RUF012
+    frame: Frame | None = None  # set if the model was fitted to a DataFrame
     weights_sha256: str | None = None  # None before format 3
 
     @property

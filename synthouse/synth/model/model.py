@@ -165,6 +165,10 @@ class Model:
 
         A row for which no parent or no free key is found is left out. No history is divided between record batches.
         """
+        return (self.card.profile.to_output(columns, row_count(columns)) for columns in self.draw(plan, chunk, parents))
+
+    def draw(self, plan: BatchPlan, chunk: int, parents: Parents | None = None) -> Iterator[Columns]:
+        """Yield the rows of `generate` as flat columns in their modelled types."""
         profile, (first, last) = self.card.profile, plan.chunk_edges[chunk : chunk + 2]
         set_late = {name for link in profile.links if link.reference.role == "self" for name in link.reference.sets}
         keys = [key for key in plan.unique if set_late.isdisjoint(key)]
@@ -177,9 +181,7 @@ class Model:
                 subjects.draw(start, stop, rules, claims) if subjects else self._rows(plan, linked, rules, claims, seed)
             )
             columns = linked.with_late_keys(columns, plan.unique, derive(seed, "forest"))
-            yield profile.to_output(
-                profile.timeline.moved(columns, days) if profile.timeline else columns, row_count(columns)
-            )
+            yield profile.timeline.moved(columns, days) if profile.timeline else columns
 
     @property
     def has_subjects(self) -> bool:

@@ -39,7 +39,7 @@ class CodedColumn:
         encoded = values.to_plain(array).dictionary_encode("encode")
         distinct = values.from_plain(encoded.dictionary, values.value_type(array.type))
         parsed = _parse_if_possible(distinct)
-        as_numbers = values.to_comparable(parsed) if values.is_number(parsed.type) else None
+        as_numbers = values.to_real_units(parsed) if values.is_number(parsed.type) else None
         order = pc.sort_indices(encoded.dictionary).to_numpy() if as_numbers is None else np.argsort(as_numbers)
         codes = np.empty(len(order), np.int32)
         codes[order] = np.arange(len(order))
@@ -102,9 +102,12 @@ class CodedColumn:
 
         Examples are a date's weekday and a number's last two digits.
         """
-        if self.as_numbers is None or not (self.is_date or self.is_whole):
+        is_time_of_day = pa.types.is_time(self.distinct.type)
+        if self.as_numbers is None or not (self.is_date or self.is_whole or is_time_of_day):
             return []
         whole = np.nan_to_num(self.as_numbers).clip(-(2**53), 2**53).astype(np.int64)
+        if is_time_of_day:
+            return [whole % 3600, whole % 60]
         if not self.is_date:
             return [whole % period for period in (7, 12, 24, 60, 100)]
         # Another column may give the day in a time zone that is not known here.

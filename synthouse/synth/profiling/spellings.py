@@ -95,12 +95,13 @@ class SampledColumn:
     @cached_property
     def _is_common(self) -> Flags:
         subjects = self.row_subjects and self.row_subjects[~values.nulls(self.array)]
-        counter = subjects and SubjectCounter.of(self._distinct[1], len(self._counts), subjects)
+        counter = SubjectCounter.of(self._distinct[1], len(self._counts), subjects) if subjects else None
         return self.policy.allows(self._counts, counter)
 
     def _ranked_candidates(self) -> Iterator[DateSpelling | NumberSpelling]:
         """Yield the best spelling as dates and then the best as numbers, judged on a few distinct values."""
-        texts = as_texts(self.array.drop_null()[: 50 * SCREENING_VALUES].unique()[:SCREENING_VALUES])
+        texts = as_texts(self.array.drop_null()[: 10 * SCREENING_VALUES].unique()[:SCREENING_VALUES])
+        texts = texts if len(texts) > MAX_LABELS else self._texts[:SCREENING_VALUES]  # most rows may be placeholders
         texts = texts.filter(matches(texts, r"\d")) if len(texts) else texts
         if not len(texts):
             return
@@ -142,14 +143,15 @@ class SampledColumn:
         if not (self.config.format or self.config.asks_for_numbers):
             if counts[is_alike].sum() < MIN_ALIKE[spelling.kind] * rows:
                 return None
-            if len(texts) <= MAX_LABELS and not (is_alike | (is_placeholder & is_filler)).all():
-                return None
+            is_word = ~is_alike & ~matches(texts, rf"{PLACEHOLDER}|^[-\W09]*$")
+            if 2 * counts[is_word].sum() > len(self.array) or (len(texts) <= MAX_LABELS and is_word.any()):
+                return None  # these are labels, of which some happen to look like numbers or dates
             if is_digits and np.mean(is_alike | is_placeholder) < MIN_READABLE:
                 return None
             if not self._is_plausible(spelling, parsed.filter(is_alike), is_alike):
                 return None
-        spelling = self._with_placeholders(spelling, is_placeholder)
-        return spelling.replace(irregular=float(spelling.misspelled(self.array).mean()))
+        irregular = float(counts[~is_alike & ~is_placeholder].sum() / len(self.array))
+        return self._with_placeholders(spelling.replace(irregular=irregular), is_placeholder)
 
     def _is_plausible(self, spelling: DateSpelling | NumberSpelling, parsed: pa.Array, is_alike: Flags) -> bool:
         """Return whether the `parsed` distinct values are more than codes or numbers that happen to fit."""
@@ -168,9 +170,8 @@ class SampledColumn:
             is_spread = len(set(hours)) > 3 and len(set(minutes)) > 3 and np.mean(hours > 0) > 0.7
             is_day = re.search(DATE_NAME, words) or (hours.max() > 12 and minutes.max() >= 45)
             return bool(len(parsed) >= MIN_DIGITS_VALUES and is_spread and is_day)
-        is_long = np.mean(pc.utf8_length(texts).to_numpy() >= 5) >= 0.7
         is_spread = re.search(DATE_NAME, words) or len(pc.month(parsed).unique()) > 2
-        return bool(len(parsed) >= MIN_DIGITS_VALUES and is_long and is_spread)
+        return bool(len(parsed) >= MIN_DIGITS_VALUES and is_spread)
 
     def _with_placeholders(self, spelling: AnySpelling, candidates: Flags) -> AnySpelling:
         kept = candidates & self._is_common

@@ -21,11 +21,13 @@ from synthouse.synth.columns.joint import Joint
 from synthouse.synth.errors import NothingCommon
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.tuples import Tuples
-from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Rule, join_names, percent
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, join_names, percent, replace_rows
+from synthouse.synth.rules.exceptions import EXCEPTION, Breakable
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.subject_counts import RowSubjects
 
 MIN_STRENGTH = 0.98  # the share of rows in which a dependency must hold
+MAX_MISMATCH_TRIES = 8
 
 
 def measure_dependency(keys: Ints, dependents: Ints, counts: Ints) -> tuple[float, float]:
@@ -44,7 +46,7 @@ def measure_dependency(keys: Ints, dependents: Ints, counts: Ints) -> tuple[floa
     return (float(best.sum() / rows.sum()), float(np.mean(best / rows))) if len(rows) else (0, 0)
 
 
-class Combinations(Rule):
+class Combinations(Breakable):
     """The engine draws a whole combination as one helper column, in which each of `columns` is then looked up."""
 
     kind: Literal["combinations"] = "combinations"
@@ -59,6 +61,8 @@ class Combinations(Rule):
     dependencies: list[tuple[list[str], str]]
     min_cover: float = 0  # the share of rows whose combination must be common enough to store
     joint: Joint | None = None  # None until the rule is fitted
+    # If there are exceptions: the key of the dependency that they break, and the columns that then belong to another.
+    mismatch: tuple[list[str], list[str]] | None = None
 
     @property
     def name(self) -> str:
@@ -83,7 +87,7 @@ class Combinations(Rule):
 
     @property
     def helpers(self) -> Sequence[Column]:
-        return [self._drawn_joint]
+        return [self._drawn_joint, *super().helpers]
 
     @property
     def _joint(self) -> Joint:
@@ -112,7 +116,19 @@ class Combinations(Rule):
 
     def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
         drawn = [part.field.name for part in self._drawn_joint.parts] if self.joint else self.columns
-        return {self._helper_name: self._struct(columns, drawn)}
+        deviations = {self.deviations_name: pa.array(EXCEPTION * self.exceptions_in(columns))} if self.mismatch else {}
+        return {self._helper_name: self._struct(columns, drawn)} | deviations
+
+    def exceptions_in(self, columns: Columns) -> Flags:
+        """Return the rows whose key is in a stored combination, but in none with their dependent values."""
+        assert self.mismatch is not None
+        key, moved = self.mismatch
+        stored = {part.field.name: part.typed for part in self._joint.parts}
+
+        def is_stored(names: list[str]) -> Flags:
+            return np.isin(hash_rows([columns[name] for name in names]), hash_rows([stored[name] for name in names]))
+
+        return is_stored(key) & ~is_stored(key + moved[:1])
 
     def holds(self, columns: Columns) -> Flags:
         return (
@@ -142,6 +158,8 @@ class Combinations(Rule):
                 draft.columns[name] = values.with_nulls(draft.columns[name], is_null)
             elif name not in self.known:
                 draft.columns[name] = part.typed.take(pieces)
+        if self.mismatch:
+            self._make_exceptions(draft, *self.mismatch)
 
     def summarise_helper(self, array: pa.Array, subjects: RowSubjects | None) -> Any:
         return Tuples.of(array, subjects)
@@ -151,8 +169,6 @@ class Combinations(Rule):
         tuples: Tuples = evidence.summaries[self._helper_name]
         terms = dict(zip(self.columns, tuples.values.flatten(), strict=True))
         kept = tuples.allowed(policy)
-        if self.is_one_hot:
-            kept &= self._valid_one_hot(tuples)
         cover = float(tuples.counts[kept].sum() / tuples.rows)
         if self.declared and not cover:
             raise NothingCommon(f"combinations: none of {join_names(self.columns)} is common enough to be reproduced.")
@@ -173,11 +189,12 @@ class Combinations(Rule):
         ]
         pool_below = policy.min_rows_to_learn(tuples.rows, settings)
         joint = Joint.fit(self._helper_name, fields, plain, distinct, tuples.counts[kept], pool_below)
-        return self.replace(joint=joint, broken=1 - cover)
+        return self.replace(joint=joint, broken=1 - cover)._with_exceptions(tuples, policy)
 
     def describe(self) -> str:
         rare = f"; {percent(self.broken)} of the source's rows have a rarer one" if self.broken else ""
-        return f"{'declared' if self.declared else 'found'}; {self._joint.describe()}{rare}"
+        kept = f"; {percent(self.deviations.shares[1])} are kept as exceptions" if self.deviations else ""
+        return f"{'declared' if self.declared else 'found'}; {self._joint.describe()}{rare}{kept}"
 
     def _struct(self, columns: Columns, names: list[str]) -> pa.StructArray:
         return pa.StructArray.from_arrays([self._term(columns, name) for name in names], names)
@@ -209,11 +226,43 @@ class Combinations(Rule):
         distinct = plain.unique()
         return distinct.take(pc.sort_indices(pc.index_in(distinct, encoder.plain)))
 
-    @staticmethod
-    def _valid_one_hot(tuples: Tuples) -> Flags:
-        """Return which combinations to keep. If nearly all rows have exactly one 1, those with none or several go."""
-        is_one = sum(map(values.to_numbers, tuples.values.flatten())) == 1
-        return is_one | (tuples.counts[is_one].sum() < MIN_STRENGTH * tuples.rows)
+    def _with_exceptions(self, tuples: Tuples, policy: Policy) -> Self:
+        """Keep the rate at which the most broken dependency is broken by combinations that are each too rare."""
+        terms, best, most = dict(zip(self.columns, tuples.values.flatten(), strict=True)), self, 0.0
+
+        def strength(key: list[str], name: str) -> float:
+            return measure_dependency(hash_rows([terms[x] for x in key]), hash_rows([terms[name]]), tuples.counts)[0]
+
+        for key, dependent in self.dependencies[:MAX_MISMATCH_TRIES]:
+            others = (name for name in self.makes if name not in (*key, dependent))
+            moved = [dependent, *(name for name in others if strength([dependent], name) > strength(key, name))]
+            rule = self.replace(mismatch=(key, moved))
+            groups = rule.exceptions_in(terms).astype(np.int64)
+            rows = np.bincount(groups, tuples.counts, 2).astype(np.int64)
+            is_common = policy.allows(rows, tuples.subjects and tuples.subjects.regrouped(groups, 2))[1]
+            if dependent in self.makes and is_common and rows[1] > most and strength(key, dependent) >= MIN_STRENGTH:
+                deviations = Categorical(
+                    kind="categorical",
+                    field=pa.field(self.deviations_name, pa.int64()),
+                    categories=["0", str(EXCEPTION)],
+                    shares=(rows / rows.sum()).tolist(),
+                    slots=[0, 1],
+                )
+                best, most = rule.replace(deviations=deviations), rows[1]
+        return best
+
+    def _make_exceptions(self, draft: DraftRows, key: list[str], moved: list[str]) -> None:
+        """Give the rows that were drawn as exceptions the `moved` values of a combination with another key."""
+        columns, rows = draft.columns, np.flatnonzero(self.drawn_deviations(draft.columns) == EXCEPTION)
+        parts = [part for part in self._joint.parts if part.field.name in moved]
+        for _ in range(MAX_MISMATCH_TRIES):
+            pieces = draft.rng.choice(len(self._joint.shares), len(rows), p=self._joint.shares)
+            is_changed = np.isin(np.arange(draft.rows), rows)
+            for part in parts:
+                columns[part.field.name] = replace_rows(columns[part.field.name], is_changed, part.typed.take(pieces))
+            rows = rows[~self.exceptions_in({name: columns[name].take(rows) for name in key + moved})]
+            if not len(rows):
+                break
 
     @cached_property
     def _by_known(self) -> tuple[Ints, Ints, Floats]:

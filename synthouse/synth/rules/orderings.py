@@ -10,13 +10,15 @@ from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.columns import Numeric
 from synthouse.synth.privacy.policy import Policy
-from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Pattern, Rule, replace_rows
+from synthouse.synth.rules.base import Columns, DraftRows, Encoders, Evidence, Pattern, replace_rows
+from synthouse.synth.rules.exceptions import EXCEPTION, Breakable
 from synthouse.synth.settings import TableSettings
 
 ROUNDS_IN_RANGE = 3  # how often a row is drawn before its time may leave its column's range to follow a parent's
+MAX_EXCEPTIONS = 0.025  # the share of the rows that may be exceptions
 
 
-class Ordering(Rule):
+class Ordering(Breakable):
     """The rule that `high` is never below `low`.
 
     A value on the wrong side is replaced by the nearest valid value that its column has in another drawn row.
@@ -46,9 +48,19 @@ class Ordering(Rule):
     def tolerance(self) -> float:
         """The share of rows that may be out of order.
 
-        Clocks and typists make a few mistakes in times. Numbers that are only nearly in order may just be correlated.
+        Where exceptions cannot be generated, only the few mistakes that clocks and typists make in times are allowed.
         """
-        return 0.001 if self.of_times else 0
+        return MAX_EXCEPTIONS if self._may_have_exceptions else 0.001 if self.of_times else 0
+
+    @property
+    def _may_have_exceptions(self) -> bool:
+        return self.moves is not None and not (self.declared or self.has_parent_bound)
+
+    def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
+        if not self._may_have_exceptions:
+            return {}
+        is_null = values.nulls(columns[self.low]) | values.nulls(columns[self.high])
+        return {self.deviations_name: pa.array(EXCEPTION * self._compare(columns, "less"), mask=is_null)}
 
     def holds(self, columns: Columns) -> Flags:
         return ~self._compare(columns, "less_equal" if self.strict else "less")
@@ -60,20 +72,20 @@ class Ordering(Rule):
     def fit(self, evidence: Evidence, encoders: Encoders, settings: TableSettings, policy: Policy) -> Self | None:
         """Fit as usual, and make a found ordering strict if its columns are never equal in the source."""
         fitted = super().fit(evidence, encoders, settings, policy)
-        return fitted and fitted.replace(strict=self.strict or not (self.declared or evidence.violations[1]))
+        deviations = self.fit_deviations(evidence, policy) if self._may_have_exceptions else None
+        return fitted and fitted.replace(
+            strict=self.strict or not (self.declared or evidence.violations[1]),
+            deviations=deviations if deviations and deviations.kind != "constant" else None,
+        )
 
     def apply(self, draft: DraftRows) -> None:
-        wrong = ~self.holds(draft.columns)
-        if self.moves is None or not wrong.any():
+        if self.moves is None:
             return
-        # Negating both columns turns lowering `low` into the same problem as raising `high`.
         sign, other = (1, self.low) if self.moves == self.high else (-1, self.high)
-        array = draft.columns[self.moves]
-        own = sign * values.to_comparable(array)
-        order = np.argsort(own, kind="stable")[: np.count_nonzero(~np.isnan(own))]
-        bounds = sign * values.to_comparable(draft.columns[other])[wrong]
-        nearest = np.searchsorted(own[order], bounds, "right" if self.strict else "left").clip(max=len(order) - 1)
-        draft.columns[self.moves] = replace_rows(array, wrong, array.take(order[nearest]))
+        array, holds = draft.columns[self.moves], self.holds(draft.columns)
+        is_exception = self.drawn_deviations(draft.columns) == EXCEPTION
+        array = _moved_beyond(array, draft.columns[other], ~holds & ~is_exception, sign, self.strict)
+        draft.columns[self.moves] = _moved_beyond(array, draft.columns[other], holds & is_exception, -sign, True)
         if self.has_parent_bound and (wrong := ~self.holds(draft.columns)).any():
             beyond = self._just_beyond(draft.columns[other].filter(wrong), array.type, sign)
             encoder = draft.encoders[self.moves]
@@ -104,6 +116,17 @@ class Ordering(Rule):
         return pc.call_function(function, arrays).fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def _moved_beyond(array: pa.Array, bounds: pa.Array, rows: Flags, sign: int, strict: bool) -> pa.Array:
+    """Give these rows the column's nearest value above their bounds, or with a `sign` of -1 the nearest below."""
+    if not rows.any():
+        return array
+    own, limits = sign * values.to_comparable(array), sign * values.to_comparable(bounds)
+    rows = rows & ~np.isnan(own) & ~np.isnan(limits)
+    order = np.argsort(own, kind="stable")[: np.count_nonzero(~np.isnan(own))]
+    nearest = np.searchsorted(own[order], limits[rows], "right" if strict else "left").clip(max=len(order) - 1)
+    return replace_rows(array, rows, array.take(order[nearest]))
+
+
 class Gap(Pattern):
     """A column that closely follows the column `base`, and is generated as `base` plus a drawn gap.
 
@@ -125,6 +148,9 @@ class Gap(Pattern):
 
     def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
         gaps = pc.subtract(values.to_plain(columns[self.column]), values.to_plain(columns[self.base]))
+        if pa.types.is_time(type := columns[self.column].type):  # the shorter way round the clock
+            day = values.units_a_day(type)
+            gaps = pa.array((gaps.fill_null(0).to_numpy() + day // 2) % day - day // 2)
         return {f"[{self.name}]": values.with_nulls(gaps, ~self._ordinary_rows(columns, encoders))}
 
     def apply(self, draft: DraftRows) -> None:
@@ -132,7 +158,9 @@ class Gap(Pattern):
         rows = self._ordinary_rows(columns, draft.encoders)
         assert isinstance(encoder, Numeric)
         base, gaps = (values.to_numbers(values.to_plain(columns[name]))[rows] for name in (self.base, f"[{self.name}]"))
-        columns[self.column] = replace_rows(columns[self.column], rows, encoder.nearest(base + gaps))
+        type = encoder.field.type
+        moved = (base + gaps) % values.units_a_day(type) if pa.types.is_time(type) else base + gaps
+        columns[self.column] = replace_rows(columns[self.column], rows, encoder.nearest(moved))
 
     def _ordinary_rows(self, columns: Columns, encoders: Encoders) -> Flags:
         """Return the rows in which neither column holds null, a special value or a placeholder."""

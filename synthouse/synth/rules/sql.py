@@ -12,6 +12,8 @@ import pyarrow as pa
 from synthouse.synth.arrow.database import cursor
 from synthouse.synth.errors import InputError, suggest
 
+CLOCK_KEYWORDS = "current_(date|time|timestamp)|localtime(stamp)?"
+CLOCK_FUNCTIONS = rf"{CLOCK_KEYWORDS}|now|today|ago|(get_current|transaction|current_local)_?time(stamp)?"
 COMPARISONS = {  # by type of syntax node: whether the left side is the lower one, and whether the comparison is strict
     "COMPARE_LESSTHAN": (True, True),
     "COMPARE_LESSTHANOREQUALTO": (True, False),
@@ -150,6 +152,20 @@ def split_aggregates(text: str, name_pattern: str = "[{}]") -> tuple[str, dict[s
             node.clear()
             node.update(_syntax_tree(quoted(name)))
     return _as_sql(root), calls
+
+
+def reads_the_clock(text: str) -> bool:
+    """Return whether an expression depends on when it is evaluated, as `now()` and `current_date` do."""
+    for node in _nodes(_syntax_tree(text)):
+        name = node.get("function_name") or ".".join(node.get("column_names", []))
+        is_age_today = (
+            name == "age" and node["class"] == "FUNCTION" and len(node.get("children") or node["arguments"]) == 1
+        )
+        if is_age_today or re.fullmatch(
+            CLOCK_FUNCTIONS if node["class"] == "FUNCTION" else CLOCK_KEYWORDS, name.lower()
+        ):
+            return True
+    return False
 
 
 def quoted(name: str) -> str:

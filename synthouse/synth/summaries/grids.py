@@ -75,7 +75,8 @@ def _candidates(steps: Ints, rows: Ints, decade: int, min_values: int) -> list[G
         offsets = np.argsort(-np.bincount(remainders, rows))[:8].tolist() if step in ENDINGS else [0]
         for offset in offsets:
             is_on = remainders == offset
-            beside = np.mean([weights[remainders == (offset + aside) % step].sum() for aside in (-3, -1, 1, 3)])
+            asides = [weights[remainders == (offset + aside) % step].sum() for aside in (-3, -1, 1, 3)]
+            beside = max(sum(asides[:2]), sum(asides[2:])) / 2  # the busier side, because the density may slope
             own = weights[is_on].sum()
             if np.count_nonzero(is_on) >= min_values and own - beside > MIN_SIGNIFICANCE * np.sqrt(1 + 2 * beside):
                 found.append(Grid(step, offset, 0))

@@ -10,11 +10,15 @@ from synthouse.synth.arrays import Floats
 from synthouse.synth.arrow import values
 from synthouse.synth.rules.base import Columns, Encoders
 from synthouse.synth.rules.discovery.dependencies import MIN_EVIDENCE_ROWS
+from synthouse.synth.rules.orderings import MAX_EXCEPTIONS
 
 SCREENING_ROWS = 256  # every pair of columns is tried on this many rows before it is tried on the whole sample
 MIN_GAP_ROWS = 15  # rows in which both columns of a gap must be ordinary
 MIN_CHANCE_SHARE = 0.02  # an ordering of numbers is of no use unless this share of shuffled rows would break it
 MAX_ORDERINGS = 200
+MAX_INEXACT_ORDERINGS = 8  # each costs the engine a column
+MAX_TIME_MISTAKES = 0.002  # an ordering of times that this share of the rows break still counts as exact
+MAX_EXCEPTIONS_OF_CHANCE = 0.08  # the rows that break an ordering, as a share of those that would if they were shuffled
 # A gap is modelled if its spread is below this share of the spread of the column itself.
 MAX_TIME_GAP_SPREAD = 0.25
 MAX_NUMBER_GAP_SPREAD = 0.05
@@ -33,34 +37,48 @@ def find_orderings(columns: Columns) -> list[tuple[str, str]]:
     for name, array in columns.items():
         families[family(array.type)][name] = values.to_comparable(array)
     above: dict[str, set[str]] = defaultdict(set)
+    inexact = []
     for kind, numbers in families.items():
-        for low, high in _ordered_pairs(numbers, kind != "numbers"):
-            if low not in above[high]:
+        for low, high, broken in _ordered_pairs(numbers, kind != "numbers"):
+            if broken > (MAX_TIME_MISTAKES if kind != "numbers" else 0):
+                # Times of day that are out of order have passed midnight, which their gap accounts for.
+                inexact += [] if pa.types.is_time(columns[low].type) else [(broken, low, high)]
+            elif low not in above[high]:
                 above[low].add(high)
-    return [
+    exact = [
         (low, high)
         for low in columns
         for high in sorted(above[low])
         if not any(high in above[middle] and not columns[middle].null_count for middle in above[low])
-    ][:MAX_ORDERINGS]
+    ]
+    # Columns that are nearly always equal are in order both ways.
+    pairs = {
+        frozenset((low, high)): (low, high) for _, low, high in sorted(inexact, reverse=True) if low not in above[high]
+    }
+    return exact[:MAX_ORDERINGS] + list(reversed(pairs.values()))[:MAX_INEXACT_ORDERINGS]
 
 
-def _ordered_pairs(numbers: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, str]]:
-    """Yield the (low, high) pairs of one family's columns that are in order, and would not be so by chance."""
+def _ordered_pairs(numbers: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, str, float]]:
+    """Yield the (low, high) pairs of one family's columns that are in order, and would not be so by chance.
+
+    Each comes with the share of the rows that are exceptions.
+    """
     names = list(numbers)
     heads = np.stack([own[:SCREENING_ROWS] for own in numbers.values()])
-    tolerance = 0.002 if of_times else 0
     for low, own in numbers.items():
         wrong = (heads < own[:SCREENING_ROWS]).sum(1)
         by_chance = (heads < np.roll(own[:SCREENING_ROWS], 1)).sum(1)  # compares each row with another, random one
-        for index in np.flatnonzero((wrong <= 2) if of_times else (wrong == 0) & (by_chance > 0)):
+        is_likely = (wrong <= 2 * MAX_EXCEPTIONS * SCREENING_ROWS) & (by_chance > 4 * wrong)
+        for index in np.flatnonzero(is_likely | (of_times & (wrong <= 2))):
             other = numbers[names[index]]
             both = ~(np.isnan(own) | np.isnan(other))
             lows, highs = own[both], other[both]
-            by_chance = np.count_nonzero(highs < np.roll(lows, 1))
+            broken, by_chance = np.count_nonzero(highs < lows), np.count_nonzero(highs < np.roll(lows, 1))
             required = MIN_EVIDENCE_ROWS / 2 if of_times else max(MIN_EVIDENCE_ROWS, MIN_CHANCE_SHARE * len(lows))
-            if names[index] != low and by_chance >= required and np.mean(highs < lows) <= tolerance:
-                yield low, names[index]
+            is_rare = broken <= min(MAX_EXCEPTIONS * len(lows), MAX_EXCEPTIONS_OF_CHANCE * by_chance)
+            is_mistake = of_times and broken <= MAX_TIME_MISTAKES * len(lows)
+            if names[index] != low and by_chance >= required and (is_rare or is_mistake):
+                yield low, names[index], broken / len(lows)
 
 
 def find_gap_base(name: str, bases: list[str], columns: Columns, encoders: Encoders) -> tuple[str, float] | None:

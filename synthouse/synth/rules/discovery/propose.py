@@ -1,20 +1,20 @@
 """Collects the rules that the discovery sample suggests or the config declares, and puts them in order.
 
-Combinations are applied first, because they fix the values of their columns. The rules for *quantities*, the numbers
-and times that can be compared and moved, follow column by column. Calendars and the config's SQL come last.
+Combinations and locations are applied first, because they fix the values of their columns. The rules for *quantities*,
+the numbers and times that can be compared and moved, follow column by column. Calendars and the config's SQL come last.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.arrays import Ints
+from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.columns import Categorical, MadeUp, Numeric
@@ -34,8 +34,11 @@ from synthouse.synth.rules.discovery.dependencies import (
     find_null_dependencies,
     find_one_hot_groups,
 )
+from synthouse.synth.rules.discovery.formulas import NEARLY_ALL, Candidate, FormulaSearch
 from synthouse.synth.rules.discovery.grouping import FEW_COMBINATIONS, MAX_DEPENDENCIES, Grouping
+from synthouse.synth.rules.discovery.locations import find_locations
 from synthouse.synth.rules.discovery.orderings import family, find_gap_base, find_orderings
+from synthouse.synth.rules.locations import Location
 from synthouse.synth.rules.orderings import Gap, Ordering
 from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.discovery_sample import factorize
@@ -96,6 +99,7 @@ class _Search:
         by_value = {name for rule in combinations for name in rule.columns if name not in rule.by_null}
         return [
             *combinations,
+            *self.locations,
             *self.quantity_rules(by_value | self.known, list(orderings.values())),
             *find_calendars(self.without_parts(self.movable(self.own(self.searched)))),
             *(rule for rule in declared if not (isinstance(rule, Constraint) and rule.sql in orderings)),
@@ -135,8 +139,45 @@ class _Search:
 
     @cached_property
     def varying(self) -> Columns:
-        """The `searched` columns that are not constant."""
-        return {name: array for name, array in self.searched.items() if self.encoders[name].kind != "constant"}
+        """The `searched` columns that are neither constant nor coordinates."""
+        return {
+            name: x
+            for name, x in self.searched.items()
+            if self.encoders[name].kind != "constant" and name not in self.located
+        }
+
+    @cached_property
+    def settable(self) -> set[str]:
+        """The columns that a formula or a location may set."""
+        taken = {*self.known, self.scope.time, *(name for names in self.settings.combinations for name in names)}
+        return self.movable(self.own(self.searched)).keys() - taken
+
+    @cached_property
+    def locations(self) -> list[Location]:
+        columns = {name: array for name, array in self.searched.items() if name in self.settable}
+        return list(filter(self.is_wanted, find_locations(columns, self.encoders, self.likely_allowed)))
+
+    @cached_property
+    def located(self) -> set[str]:
+        """The coordinates, which take no part in other found rules."""
+        return {name for rule in self.locations for name in rule.reads}
+
+    @cached_property
+    def formulas(self) -> dict[str, Candidate]:
+        """The formulas, by the column that each computes. Such a column enters no combination."""
+        columns = {
+            name: array
+            for name, array in self.without_parts(self.varying).items()
+            if self._is_quantity(name)
+            and self.profiles[name].distinct > 2
+            and not getattr(self.encoders[name], "origin", 0)
+        }
+        free = self.settable - {name for rule in self.parts if rule.known for name in rule.reads}
+        found = FormulaSearch(columns, self.encoders, free).formulas()
+        return {each.formula.column: each for each in found if self.is_wanted(each.formula)}
+
+    def likely_allowed(self, codes: Ints) -> Flags:
+        return self.policy.likely_allows(codes, self.subjects, self.share)
 
     @cached_property
     def parts(self) -> list[DateParts]:
@@ -195,20 +236,20 @@ class _Search:
         codes = {
             name: factorize(array)
             for name, array in self.own(self.varying).items()
-            if name not in in_one_hot and self._is_combinable(name)
+            if name not in in_one_hot and name not in self.formulas and self._is_combinable(name)
         }
         # A hidden parent's nulls can decide a row's, as a flight without a plane never departs.
         nullable = {name: x for name, x in self.drawn.items() if name not in self.settings.from_parents}
         nullable = self.without_parts(nullable if self.settings.finds_rules else {})
         nulls = {name: values.nulls(array) for name, array in nullable.items() if self.encoders[name].can_drop_nulls}
-        nulls = {name: flags for name, flags in nulls.items() if name not in self.scope.computed}
+        nulls = {name: flags for name, flags in nulls.items() if name not in self.scope.computed | self.located}
         preset = {name: factorize(self.sample[name]) for names in (*asked, in_one_hot) for name in names}
         grouping = Grouping(
             codes=codes | preset,
             nulls={name: flags.astype(int) for name, flags in nulls.items()},
             covers={name: each.cover for name, each in self.profiles.items() if isinstance(each.encoder, Categorical)},
             fixed=frozenset(self.known | set(filter(None, [self.scope.time]))),
-            likely_allowed=partial(self.policy.likely_allows, row_subjects=self.subjects, share=self.share),
+            likely_allowed=self.likely_allowed,
             groups=[],
         )
         grouping.groups += [replace(grouping.group(names), declared=True) for names in asked]
@@ -225,7 +266,7 @@ class _Search:
         return [rule.replace(draws_known=first.isdisjoint(rule.known)) for rule in rules]
 
     def quantity_rules(self, fixed: set[str], declared: list[Ordering]) -> Iterator[AnyRule]:
-        """Yield the gaps, clocks, orderings and parts of dates, column by column.
+        """Yield the gaps, clocks, formulas, orderings and parts of dates, column by column.
 
         A column's rules move that column only, relative to the columns before it. The `fixed` columns cannot move, so
         they come first. `declared` has the config's orderings.
@@ -258,12 +299,16 @@ class _Search:
 
         names = dict.fromkeys([*quantities, *parts, *(name for pair in pairs for name in pair if name not in made)])
         earlier: list[str] = []
-        for name in sorted(names, key=sort_key):
+        for name in self._after_inputs(sorted(names, key=sort_key), names.keys()):
             own = [rule for pair, rule in pairs.items() if name in pair and set(pair) <= {name, *earlier}]
-            if name not in fixed and name in quantities and name != self.scope.time:
+            formula = self.formulas.get(name)
+            is_computed = formula is not None and formula.share >= NEARLY_ALL
+            if name not in fixed and name in quantities and name != self.scope.time and not is_computed:
                 ordered = {other for rule in own for other in rule.reads}
                 bases = [base for base in earlier if base in ordered or values.is_time(quantities[name].type)]
                 yield from self._patterns(name, bases, parts.get(name))
+            if formula:
+                yield formula.formula
             for rule in own:
                 has_parent_bound = not set(rule.reads).isdisjoint(self.inherited)
                 yield rule.replace(moves=None if name in fixed else name, has_parent_bound=has_parent_bound)
@@ -271,6 +316,14 @@ class _Search:
                 yield parts[name]
             earlier.append(name)
         yield from (rule for pair, rule in pairs.items() if set(pair) & made)
+
+    def _after_inputs(self, names: Iterable[str], wanted: Container[str]) -> list[str]:
+        """Return these columns in their order, except that the `wanted` inputs of a formula come before its result."""
+        ordered: list[str] = []
+        for name in (name for name in names if name in wanted):
+            inputs = self.formulas[name].formula.inputs if name in self.formulas else []
+            ordered += [*self._after_inputs((each for each in inputs if each not in ordered), wanted), name]
+        return list(dict.fromkeys(ordered))
 
     def _patterns(self, name: str, bases: list[str], parts: DateParts | None) -> Iterator[Gap | Clock]:
         """Yield the column's gap from one of `bases`, and its weekday and time of day, where they are worth drawing."""
