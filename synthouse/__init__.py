@@ -1,6 +1,19 @@
 """Keeps a synthetic twin of a data warehouse fresh. The names in `__all__` are the Python API."""
 
-from synthouse.synth.api import Synthesizer
+from typing import TYPE_CHECKING
+
 from synthouse.synth.errors import InputError
 
 __all__ = ["InputError", "Synthesizer"]
+
+if TYPE_CHECKING:
+    from synthouse.synth.api import Synthesizer
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import `Synthesizer` on first use, because every command and every task imports this package."""
+        if name != "Synthesizer":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from synthouse.synth.api import Synthesizer
+
+        return Synthesizer

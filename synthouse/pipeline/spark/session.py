@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def start_spark(config: SparkConfig, log: Path) -> SparkSession:
     conf = {"spark.ui.showConsoleProgress": "false", **(LOCAL_CONF if local else {}), **config.conf}
     log.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with _output_to(log):
+        with _output_to(log), _same_interrupt_handler():
             return SparkSession.builder.appName("synthouse").master(config.master).config(map=dict(conf)).getOrCreate()
     except Exception as error:  # py4j and pyspark raise several unrelated types here
         # The JVM's first error names the cause; pyspark only knows that the JVM ended.
@@ -77,6 +78,15 @@ class SparkSessions:
         """Close a remote session. A local JVM ends with this process anyway."""
         if self._running and self._config.remote:
             disconnect(self._running[1])
+
+
+@contextmanager
+def _same_interrupt_handler() -> Iterator[None]:
+    """Undo pyspark's handler for Ctrl-C, which calls into the JVM in the middle of another call, and so fails."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    if signal.getsignal(signal.SIGINT) is not handler:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -18,4 +18,4 @@ def doubts_about(table: TableConfig, rows: int) -> Iterator[str]:
                 "and the audit may find it broken. Write a fixed date instead."
             )
     if rows > MAX_LIKELY_ROWS:
-        yield f"The twin would have {rows:,} rows, which takes a thousand cores many hours. Check rows and scale."
+        yield f"The twin would have {rows:,} rows, which is more than a trillion. Check rows and scale."

@@ -158,9 +158,7 @@ def reads_the_clock(text: str) -> bool:
     """Return whether an expression depends on when it is evaluated, as `now()` and `current_date` do."""
     for node in _nodes(_syntax_tree(text)):
         name = node.get("function_name") or ".".join(node.get("column_names", []))
-        is_age_today = (
-            name == "age" and node["class"] == "FUNCTION" and len(node.get("children") or node["arguments"]) == 1
-        )
+        is_age_today = name == "age" and node["class"] == "FUNCTION" and len(node["arguments"]) == 1
         if is_age_today or re.fullmatch(
             CLOCK_FUNCTIONS if node["class"] == "FUNCTION" else CLOCK_KEYWORDS, name.lower()
         ):
