@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.synth.api import profile_and_sample
-from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.audit.metrics.validity import Violations
 from synthouse.synth.columns.base import RowSpan
 from synthouse.synth.columns.decide import decide
@@ -67,8 +66,8 @@ def span(rows, **keys):
 def valid(synthesizer, rows=3000):
     """The same, once the audit has found nothing to object to in its rows."""
     profile = synthesizer._model.card.profile
-    flat = flatten(pa.concat_batches(synthesizer.sample_arrow(rows).to_batches()), profile.flat_schema)
-    assert not +Violations.of(flat, profile).counts
+    stored = pa.concat_batches(synthesizer.sample_arrow(rows).to_batches())
+    assert not +Violations.of(profile.conversions.read(stored, profile.flat_schema), profile, stored).counts
     return synthesizer
 
 

@@ -78,7 +78,9 @@ class Numeric(Column):
     spreads: list[float]
     origin: int = 0  # subtracted from every value before all of the above, so that floats can tell huge integers apart
     grids: Grids | None = None  # the coarser grids that a part of the values lie on
-    clipped_ends: list[int] = []  # the first and the last bin, if they are only bounds and no values  # noqa: RUF012
+    # With grids: for each bin, the share of its rows that are put on them. A bin of one value has some such rows if it
+    # stands for rare values beside it, too.
+    on_grids: list[float] = []  # noqa: RUF012
 
     @staticmethod
     def fit(
@@ -89,7 +91,7 @@ class Numeric(Column):
         scaled = logarithm.of_bins(bins) if logarithm else bins
         slots, centres, spreads = _min_max(scaled) if single_peak else _by_mode(scaled)
         special_values, special_counts = specials
-        common = values.to_numbers(column.common[0])
+        grids = column.grids(bins)
         special_texts = values.to_json(special_values)
         if column.nulls:
             special_texts.append(None)
@@ -109,8 +111,8 @@ class Numeric(Column):
             single_peak=single_peak,
             centres=centres.tolist(),
             spreads=spreads.tolist(),
-            grids=column.grids(bins),
-            clipped_ends=[end for end in (0, len(bins.lows) - 1) if bins.lows[end] not in common],
+            grids=grids,
+            on_grids=_inexact_shares(column, bins) if grids else [],
         )
 
     @cached_property
@@ -287,7 +289,7 @@ class Numeric(Column):
         if not (self.grids and self.grain):
             return numbers
         (lows, highs), size = self._edges, self.grain.size
-        is_free = (lows < highs).take(pieces, mode="clip") | np.isin(pieces, self.clipped_ends)
+        is_free = fractions.clip(max=0.99) < np.array(self.on_grids).take(pieces, mode="clip")
         noise = uniform(fractions.astype(np.float64).view(np.uint64), 1)
         snapped = self.grids.snap(self.grain.count(numbers), noise, *self.grain.count(np.r_[lows[0], highs[-1]]))
         return np.where(is_free, snapped * size, numbers)
@@ -320,6 +322,16 @@ class Numeric(Column):
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
+def _inexact_shares(column: ColumnRelease, bins: Bins) -> list[float]:
+    """Return roughly which share of each bin's rows do not hold a common value that is the whole bin."""
+    common, counts = column.common
+    numbers = values.to_numbers(common)
+    nearest = nearest_bin(bins.lows, bins.highs, numbers)
+    is_whole_bin = (bins.lows[nearest] == numbers) & (bins.highs[nearest] == numbers)
+    exact = np.bincount(nearest, counts * is_whole_bin, len(bins.counts))
+    return (1 - exact / np.maximum(bins.counts, 1)).round(1).tolist()
 
 
 def _long_values(column: ColumnRelease, bins: Bins) -> dict[int, str | None]:

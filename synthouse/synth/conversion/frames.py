@@ -32,7 +32,9 @@ class Categories(Record):
             scale = []
         else:
             is_scale = dtype.ordered and len(categories) <= MAX_SCALE
-            scale = _to_json(categories if is_scale else categories[categories.isin(released.to_pylist())])
+            known = released.to_pylist()  # a category of text may be modelled as the number that it spells
+            is_released = categories.isin(known) | categories.astype(str).isin(list(map(str, known)))
+            scale = _to_json(categories if is_scale else categories[is_released])
         return Categories(dtype=_name_of(categories.dtype), ordered=dtype.ordered, scale=scale)
 
     def restore(self, series: pd.Series) -> pd.Series:
@@ -43,6 +45,8 @@ class Categories(Record):
             return series.astype(pd.CategoricalDtype(intervals.astype(str), self.ordered)).cat.rename_categories(
                 intervals
             )
+        if isinstance(dtype, pd.PeriodDtype):
+            series = series.astype(dtype)
         found = pd.Index(series.dropna().unique()).astype(dtype)
         known = pd.Index(self.scale).astype(dtype)
         categories = known.append(found.difference(known)) if self.scale else found.sort_values()

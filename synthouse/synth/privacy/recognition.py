@@ -121,8 +121,8 @@ def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> Dete
         return None
     if summary.distinct <= MAX_FLAG_VALUES and _matching_share(examples.cast(pa.string()), FLAG) == 1:
         return None
-    if summary.distinct == 1 and not (is_text and _detect_personal_data(words, examples)):
-        return None  # a constant tells nobody from anybody else
+    if summary.distinct == 1 and not _is_somebodys(words, as_text(examples)):
+        return None
     if is_text:
         texts = examples.filter(pc.not_equal(examples, ""))
         found = (
@@ -135,6 +135,12 @@ def recognise(field: pa.Field, summary: ColumnSummary, cover: float = 1) -> Dete
         return None
     found = _detect_numeric_identifier(words, examples, summary, cover)
     return found and with_structure(found, field, summary)
+
+
+def _is_somebodys(words: str, texts: pa.Array) -> bool:
+    """Return whether a constant, which tells nobody apart, is still one person's, as in a statement of one account."""
+    is_personal_id = re.search(PERSONAL_ID, words) and _matching_share(texts, OPAQUE)
+    return bool(is_personal_id or _detect_personal_data(words, texts))
 
 
 def with_structure(detected: DetectedKind, field: pa.Field, summary: ColumnSummary) -> DetectedKind:

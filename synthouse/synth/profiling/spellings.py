@@ -59,14 +59,14 @@ class SampledColumn:
             )
         return found
 
-    def with_placeholders_only(self, is_subject: bool) -> AnySpelling | None:
+    def with_placeholders_only(self, is_made_up: bool) -> AnySpelling | None:
         """Return a spelling if the column will be made up, or has very many labels, and also has placeholders."""
         is_text = values.is_text(self.array.type)
         if not matches(as_texts(self.array[:10_000].unique()), rf"{PLACEHOLDER}|^(0+|9{{4,}})$").any():
             return None
         is_prominent = self._counts >= MIN_FILLER_PROMINENCE * np.median(self._counts)
         found = matches(self._texts, PLACEHOLDER) | (matches(self._texts, "^(0+|9{4,})$") & is_prominent)
-        is_made_up = is_subject or self.config.asks_for_made_up or (is_text and len(found) > MAX_CATEGORY_CODES)
+        is_made_up = is_made_up or (is_text and len(found) > MAX_CATEGORY_CODES)
         others = self.array.filter(pc.is_in(self.array, self._distinct[0].filter(~found)))
         if found.all() or not (is_made_up or self._is_recognised(others)):
             return None

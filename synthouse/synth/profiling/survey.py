@@ -48,9 +48,9 @@ class Survey:
         def settle(_: int, whole: DiscoverySample) -> tuple[dict[str, AnySpelling], Policy]:
             stored, policy = whole.shuffled(), Policy.of(settings)
             spellings = self._spellings({name: stored[name] for name in spellable}, policy)
-            read = {name: Conversions(spellings=spellings).read_column(name, stored[name]) for name in searched}
-            policy = with_subjects(read, share, settings)
-            subjects = policy.row_subjects(RowBatch(pa.record_batch(stored)))
+            read = stored | {name: spelling.read(stored[name]) for name, spelling in spellings.items()}
+            policy = with_subjects({name: read[name] for name in searched}, share, settings)
+            subjects = policy.row_subjects(RowBatch(pa.record_batch(read)))
             return self._released(spellings, {name: stored[name] for name in spellable}, policy, subjects), policy
 
         spellings, policy = {}, Policy.of(settings)
@@ -76,34 +76,36 @@ class Survey:
             return False
         if pa.types.is_dictionary(field.type) and field.type.ordered:
             return False
-        is_number = pa.types.is_integer(type) or pa.types.is_floating(type)
+        is_number = pa.types.is_integer(type) or type in (pa.float32(), pa.float64())
         return values.is_text(type) or (is_number and bool(config.format or not config.asks_for_numbers))
 
     def _spellings(self, stored: Columns, policy: Policy) -> dict[str, AnySpelling]:
-        """Return the spellings of the columns that hold dates or numbers."""
-        found = {}
+        """Return the spellings of dates and numbers, and of identifiers and personal data that have placeholders."""
+        found, settings = {}, self.settings
         for name, array in stored.items():
-            config = self.settings.column(name)
-            is_class = name in self.settings.keeps_real_values and len(array.unique()) <= MAX_CLASSES
-            if config.asks_for_made_up or name == self.settings.privacy.subject or (is_class and not config.format):
-                continue
-            if spelling := SampledColumn(name, array, config, policy).spelling():
+            column, is_kept = (
+                SampledColumn(name, array, settings.column(name), policy),
+                name in settings.keeps_real_values,
+            )
+            is_made_up = column.config.asks_for_made_up or name == settings.privacy.subject
+            is_class = is_kept and not column.config.format and len(array.unique()) <= MAX_CLASSES
+            spelling = None if is_made_up or is_class else column.spelling()
+            if spelling := spelling or (None if is_kept else column.with_placeholders_only(is_made_up)):
                 found[name] = spelling
         return found
 
     def _released(
         self, spellings: dict[str, AnySpelling], stored: Columns, policy: Policy, subjects: RowSubjects | None
     ) -> dict[str, AnySpelling]:
-        """Keep the placeholders that enough subjects have, and add those of identifiers and of personal data."""
+        """Keep the placeholders that enough subjects have, and add those of the subjects' own identifiers."""
         found, in_keys = {}, {name for key in self.settings.unique_keys for name in key}
         for name, array in stored.items():
             column = SampledColumn(name, array, self.settings.column(name), policy, subjects)
             spelling: AnySpelling | None = None
             if name in spellings:
                 spelling = column.released(spellings[name])
-            elif name not in self.settings.keeps_real_values:
-                is_subject = any(each.is_identifier and each.columns == [name] for each in policy.subjects)
-                spelling = column.with_placeholders_only(is_subject)
+            elif any(each.is_identifier and each.columns == [name] for each in policy.subjects):
+                spelling = column.with_placeholders_only(is_made_up=True)
             # Nulls never repeat a key, but the placeholders that are written for them would.
             if spelling and not (spelling.placeholders and name in in_keys):
                 found[name] = spelling

@@ -105,6 +105,11 @@ class Formula(Breakable):
     def holds(self, columns: Columns) -> Flags:
         return ~(np.abs(self.steps_off(self._numbers(columns))) > self.slack)
 
+    def accepts(self, columns: Columns) -> Flags | None:
+        """Also reject an exception whose drawn value happens to fit, or the formula would hold too often."""
+        off = np.abs(self.steps_off(self._numbers(columns)))
+        return np.where(self.drawn_deviations(columns) == EXCEPTION, ~(off <= self.slack), ~(off > self.slack))
+
     def helper_values(self, columns: Columns, encoders: Encoders) -> Columns:
         off = self.steps_off(self._numbers(columns))
         deviations = np.where(np.abs(off) <= self.slack, off, EXCEPTION).astype(np.int64)
@@ -178,8 +183,10 @@ def _limits(type: pa.DataType) -> tuple[float, float]:
     type = values.value_type(type)
     if pa.types.is_integer(type):
         limits = np.iinfo(type.to_pandas_dtype())
-        return max(limits.min, -(2**62)), min(limits.max, 2**62)
+        return limits.min, limits.max
     if pa.types.is_floating(type):
         return -float(np.finfo(type.to_pandas_dtype()).max), float(np.finfo(type.to_pandas_dtype()).max)
+    if pa.types.is_decimal(type):
+        return -(10.0**type.precision), 10.0**type.precision
     largest = 2**31 - 1 if type.bit_width == 32 else 2**62
     return -largest, largest

@@ -14,9 +14,11 @@ from synthouse.synth.storage.documents import Record
 STEPS = [2, *(factor * 10**power for power in range(12) for factor in (5, 10, 25))]  # of grids without an offset
 ENDINGS = 10, 100, 1000, 10_000  # the steps of grids with an offset
 MIN_VALUES = 10  # a decade with fewer distinct numbers says too little
-MIN_SHARE = 0.01
+MIN_SHARE = 0.005
 MIN_SIGNIFICANCE = 5  # in standard errors, by which a grid must have more rows than the numbers beside it
-ITERATIONS = 200
+MIN_GAIN = 7  # in the logarithm of the likelihood of the distinct numbers, for a grid to be kept
+TRIAL_SHARES = np.array([0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 0.999])
+ITERATIONS = 50
 
 
 class Grid(NamedTuple):
@@ -36,13 +38,15 @@ class Grids(Record):
 
         The numbers that are marked in `is_exact` are generated as they are. They count only where few others exist.
         """
-        steps, by_decade = np.abs(steps), {}
-        decades = _decades(steps)
-        for decade in np.unique(decades[steps > 0]).tolist():
-            own = (decades == decade) & (steps > 0)
-            grids = _candidates(steps[own], rows[own], decade, max(min_values, 2))
+        steps, by_decade = np.abs(steps), dict[int, list[Grid]]()
+        decades = np.where(steps > 0, _decades(steps), -1)
+        for decade in range(decades.max(initial=0) + 1):
+            own, below = decades == decade, by_decade.get(decade - 1, [])
+            grids = _candidates(steps[own], rows[own], decade, min_values) if own.any() else []
+            grids += [each for each in below if not any(each[:2] == other[:2] for other in grids)]
             own = own & ~is_exact if np.count_nonzero(own & ~is_exact) >= MIN_VALUES else own
-            if grids := _with_shares(grids, steps[own], rows[own]):
+            # The thin end of a tail says too little by itself, so it is rounded as the decade below it is.
+            if grids := _with_shares(grids, steps[own], rows[own]) if np.count_nonzero(own) >= min_values else below:
                 by_decade[decade] = grids
         return Grids(by_decade=by_decade) if by_decade else None
 
@@ -75,8 +79,8 @@ def _candidates(steps: Ints, rows: Ints, decade: int, min_values: int) -> list[G
         offsets = np.argsort(-np.bincount(remainders, rows))[:8].tolist() if step in ENDINGS else [0]
         for offset in offsets:
             is_on = remainders == offset
-            asides = [weights[remainders == (offset + aside) % step].sum() for aside in (-3, -1, 1, 3)]
-            beside = max(sum(asides[:2]), sum(asides[2:])) / 2  # the busier side, because the density may slope
+            asides = [[weights[remainders == (offset + side * x) % step].sum() for x in (1, 3, 7)] for side in (-1, 1)]
+            beside = np.median(asides, axis=1).max()  # the busier side counts, because the density may slope
             own = weights[is_on].sum()
             if np.count_nonzero(is_on) >= min_values and own - beside > MIN_SIGNIFICANCE * np.sqrt(1 + 2 * beside):
                 found.append(Grid(step, offset, 0))
@@ -84,15 +88,23 @@ def _candidates(steps: Ints, rows: Ints, decade: int, min_values: int) -> list[G
 
 
 def _with_shares(grids: list[Grid], steps: Ints, rows: Ints) -> list[Grid]:
-    """Estimate the grids' shares by expectation-maximisation, and drop the grids that others explain."""
+    """Add grids one by one while they make the numbers clearly likelier, and return those with their shares."""
     if not grids:
         return []
-    # Against the bare grain, a grid makes each of its points `step` times as likely.
+    # Against the bare grain, which comes first, a grid makes each of its points `step` times as likely.
     likelihoods = np.array([np.ones(len(steps)), *(x.step * (steps % x.step == x.offset) for x in grids)])
     likelihoods, where = np.unique(likelihoods, axis=1, return_inverse=True)
-    weights, shares = np.bincount(where.ravel(), rows) / rows.sum(), np.full(len(likelihoods), 1 / len(likelihoods))
-    for _ in range(ITERATIONS):
-        shares *= likelihoods @ (weights / (shares @ likelihoods))
-    is_kept = np.r_[shares[0] > 1e-4, shares[1:] >= MIN_SHARE]
-    shares = (shares * is_kept / shares[is_kept].sum()).tolist()
-    return [grid._replace(share=share) for grid, share in zip(grids, shares[1:], strict=True) if share]
+    weights, chosen, shares = np.bincount(where.ravel(), rows) / rows.sum(), [0], np.ones(1)
+    while len(chosen) < len(likelihoods):
+        ratios = likelihoods / (shares @ likelihoods[chosen])
+        gains = (np.log1p(TRIAL_SHARES[:, None, None] * (ratios - 1)) @ weights).max(0)
+        gains[chosen] = 0
+        if gains.max() * len(steps) < MIN_GAIN:
+            break
+        chosen.append(int(gains.argmax()))
+        shares = np.full(len(chosen), 1 / len(chosen))
+        for _ in range(ITERATIONS):  # expectation-maximisation
+            shares = np.maximum(shares * (likelihoods[chosen] @ (weights / (shares @ likelihoods[chosen]))), 1e-12)
+    shares *= np.r_[1, shares[1:] >= MIN_SHARE]
+    found = zip(chosen[1:], (shares[1:] / shares.sum()).tolist(), strict=True)
+    return [grids[index - 1]._replace(share=share) for index, share in found if share]

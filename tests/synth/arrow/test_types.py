@@ -105,7 +105,7 @@ UNMODELLED = pa.table(
 
 
 def test_every_unmodelled_column_is_named_with_the_line_that_gets_past_it():
-    line = '{"tags": {kind: drop}, "map": {kind: drop}, "raw": {kind: drop}}'
+    line = '{"raw": {kind: drop}}'
     with pytest.raises(InputError, match=f"'raw' has type binary.*{line}.*kind: blank"):
         synthesize(UNMODELLED)
 
@@ -136,7 +136,7 @@ def test_amounts_that_are_stored_as_text_stay_amounts():
     assert fake.astype(float).mean() == pytest.approx(500, abs=10)
 
 
-def test_one_value_in_another_format_keeps_a_column_text():
+def test_a_word_among_a_few_dates_comes_out_as_it_is():
     days = [f"2024-01-{day:02}" for day in range(1, 11)]
     assert set(synthesize({"x": [*days, "unknown"] * 30})["x"].to_pylist()) == {*days, "unknown"}
 

@@ -71,6 +71,10 @@ def test_flights_need_no_declared_rule():
     fake, real = synthesize(real, 30_000, partition_by=["month"], sample={"rows": 5000}), real.to_pandas()
     local = fake["time_hour"].dt.tz_convert("America/New_York")
     assert (fake["sched_dep_time"] == 100 * fake["hour"] + fake["minute"]).all()
+    for times in "dep", "arr":
+        late = (fake[f"{times}_time"] // 100 - fake[f"sched_{times}_time"] // 100) * 60
+        late += fake[f"{times}_time"] % 100 - fake[f"sched_{times}_time"] % 100
+        assert ((late - fake[f"{times}_delay"]).dropna() % 1440 == 0).all()
     assert (local.dt.tz_localize(None) == pd.to_datetime(fake[["year", "month", "day", "hour"]])).all()
     assert combinations(fake, "origin", "dest", "distance") <= combinations(real, "origin", "dest", "distance")
     assert combinations(fake.isna(), *fake.columns) <= combinations(real.isna(), *real.columns)
@@ -89,7 +93,7 @@ def test_independent_columns_have_no_rules(rng):
 def test_a_dependency_must_hold_in_98_percent_of_rows(rng, wrong, is_found):
     shop = rng.integers(20, size=20_000)
     region = np.where(rng.random(20_000) < wrong, rng.integers(5, size=20_000) + 1, 0) + shop // 4
-    assert bool(rules_of({"shop": shop, "region": region.astype(str)})) == is_found
+    assert bool(rules_of({"shop": shop, "region": np.char.add("r", region.astype(str))})) == is_found
 
 
 def test_what_the_discovery_sample_suggests_is_verified_on_the_whole_table(rng, monkeypatch):
@@ -98,7 +102,8 @@ def test_what_the_discovery_sample_suggests_is_verified_on_the_whole_table(rng, 
     high = low + rng.exponential(size=50_000)
     assert list(rules_of({"low": low, "high": high})) == ["high >= low"]
     high[123] = low[123] - 1
-    assert not rules_of({"low": low, "high": high})
+    assert rules_of({"low": low, "high": high})["high >= low"].broken == 1 / 50_000
+    assert not rules_of({"low": low, "high": high}, label="high", sample={"stratify_by": ["low"]})
 
 
 def test_a_rare_combination_of_common_values_is_not_reproduced(rng):
@@ -234,7 +239,7 @@ def test_no_thirtieth_of_february(rng):
 
 def test_a_found_rule_can_be_switched_off(rng):
     code = rng.integers(10, size=ROWS)
-    real = {"code": code, "word": code.astype(str), "at": instants(rng)}
+    real = {"code": code, "word": np.char.add("w", code.astype(str)), "at": instants(rng)}
     assert list(rules_of(real)) == ["combinations of code, word", "weekday and time of day of at"]
     assert list(rules_of(real, rules={"ignore": ["combinations of code, word"]})) == ["weekday and time of day of at"]
     assert not rules_of(real, rules={"find": False})

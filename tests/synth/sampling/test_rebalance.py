@@ -100,7 +100,7 @@ def test_balanced_leaves_null_its_share_and_conditions_combine(scattered):
         ({"rebalance": {"column": "kind", "shares": "balanced", "intervals": 3}}, "only method: htte"),
         ({"conditions": {"day": "Monday"}}, "'Monday' is no class of 'day'"),
         ({"conditions": {"day": 30, "kind": "rare"}}, "beside the other conditions"),
-        ({"conditions": {"x": 0.5}}, "cannot be conditioned on 'x'"),
+        ({"rebalance": {"column": "x", "shares": "balanced"}}, "cannot be conditioned on 'x'"),
     ],
 )
 def test_what_cannot_be_generated_is_refused_by_name(scattered, keys, message):

@@ -29,16 +29,18 @@ FIT_ROWS, TRIAL_ROWS, EQUALITY_ROWS = 768, 2000, 256
 MAX_TARGETS = 48  # that are regressed on the other columns; a wider table takes those that the others explain best
 MAX_PAIRED_COLUMNS = 12  # with more columns, no sum is tried that has products or ratios among its terms
 MAX_COEFFICIENTS = 6  # other than 1 and -1, in one formula
+MIN_VALUES_PER_TERM = 10  # distinct results, for a formula with such coefficients
 MAX_FORMULAS = 100
 MAX_EQUALITIES = 32  # that hold in only a part of the rows; each costs the engine a column
 MIN_SHARE, MIN_EQUAL_SHARE = 0.5, 0.05  # of the rows, in which a formula and a plain equality must hold
 NEARLY_ALL = 0.97
 MAX_SLACK = 2
-MIN_STEPS_FOR_SLACK = 50  # a formula may be a step off only if its column spreads over this many
+# A formula may be a step or two off, as a total of rounded parts is, only if its column spreads over this many steps.
+# With one input there are no such parts, and it is more likely a trend with some noise.
+MIN_STEPS_FOR_SLACK, MIN_STEPS_WITH_ONE_INPUT = 15, 200
 SIGNIFICANT_DIGITS = 1, 2, 3, 4, 6  # to which coefficients are rounded, in turn
 FLOAT32_PRECISION = 3e-7
 DAY = 86_400
-YEAR = 365.25 * DAY
 
 Feature = tuple[Factor, ...]
 
@@ -46,6 +48,7 @@ Feature = tuple[Factor, ...]
 class Candidate(NamedTuple):
     formula: Formula
     share: float  # of the rows, in which it holds
+    coarseness: float = 0  # how far one step of the result moves the relation, on a logarithmic scale
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,10 @@ class FormulaSearch:
         """Return at most one formula for each column, of which none depends on itself through the others."""
         if len(self._numbers) < 2 or self.free.isdisjoint(self._numbers):
             return []
-        relations = [*self._sums(), *self._products(), *self._equalities()]
+        relations = [*self._products(), *self._sums(), *self._equalities()]
         found: dict[str, Candidate] = {}
-        relations.sort(key=lambda options: self._preference(options[0]), reverse=True)
-        relations.sort(key=lambda x: (-round(x[0].share, 2), x[0].formula.slack, len(x[0].formula.reads)))
+        # Of relations that hold equally often, those that can be solved in more ways know best which way to take.
+        relations.sort(key=lambda x: (-round(x[0].share, 2), x[0].formula.slack, len(x[0].formula.reads), -len(x)))
         for options in relations:
             for option in (each for each in options if each.formula.column not in found):
                 tried = found | {option.formula.column: option}
@@ -137,14 +140,17 @@ class FormulaSearch:
             name = feature[0].column
             if feature == (Factor(name),) and name in self.free and names.count(name) == 1:
                 typical = np.median(np.abs(head[name]))
-                misfit = fit.misfit / abs(weight) * (typical if is_product else 1)
-                if misfit > max(self._blank[name].step, 1e-6 * typical):
+                slope, step = abs(weight) / (typical if is_product else 1), self._blank[name].step
+                if fit.misfit / slope > max(step, 1e-6 * typical):
                     continue  # rounding cannot explain it
                 others = {each: -own / weight for each, own in relation.items() if each != feature}
                 guesses = _product_terms(name, others, head) if is_product else _sum_terms(name, others, head)
-                found += self._best(name, guesses)
+                found += [x._replace(coarseness=math.log2(step * slope + 1e-300)) for x in self._best(name, guesses)]
         share = max((each.share for each in found), default=0)
-        return sorted((each for each in found if each.share >= share - 0.005), key=self._preference, reverse=True)
+        found = [each for each in found if each.share >= share - 0.005]
+        # Once the most finely rounded column is computed, the relation holds when it is solved for the others too.
+        finest = min((each.coarseness for each in found), default=0)
+        return sorted(found, key=lambda each: (each.coarseness < finest + 0.5, self._preference(each)), reverse=True)
 
     def _preference(self, candidate: Candidate) -> tuple[int, bool, bool, float]:
         """Prefer to add and to multiply, and then the widest column, whose distribution errors disturb least."""
@@ -161,6 +167,8 @@ class FormulaSearch:
         for terms in guesses:
             # With many free coefficients, a smooth relation can be fitted to within a step or in most rows.
             is_simple = len(terms) == 1 or all(self._is_plain(name, term) for term in terms)
+            if not is_simple and len(np.unique(own)) < MIN_VALUES_PER_TERM * len(terms):
+                continue
             formula = self._formula(name, terms)
             off = formula.steps_off(self._numbers)
             if _share(off, MAX_SLACK) < max(best.share - 0.005, 0 if is_simple else NEARLY_ALL):
@@ -168,13 +176,14 @@ class FormulaSearch:
             for rounding in ROUNDINGS if formula.grain else ["nearest"]:
                 rounded = formula.replace(rounding=rounding)
                 off = rounded.steps_off(self._numbers)
-                has_room = is_simple and 0 < MIN_STEPS_FOR_SLACK * formula.step <= spread and _share(off, 0) > 0.3
+                steps = MIN_STEPS_FOR_SLACK if formula.inputs[1:] else MIN_STEPS_WITH_ONE_INPUT
+                has_room = is_simple and 0 < steps * formula.step <= spread and _share(off, 0) > 0.3
                 for slack in range(MAX_SLACK + 1 if has_room else 1):
-                    # A later guess, a rarer rounding and more slack must each earn their place.
-                    share, margin = _share(off, slack), -0.005 if slack < best.formula.slack else 0.005
+                    # Slack must earn its place. A less round guess or a rarer rounding need only fit one more row.
+                    share, margin = _share(off, slack), 0.005 * np.sign(slack - best.formula.slack)
                     if share > best.share + margin and (share >= NEARLY_ALL or (is_simple and not slack)):
                         best = Candidate(rounded.replace(slack=slack), share)
-            if best.share > 0.995 and not best.formula.slack:
+            if best.share == 1 and not best.formula.slack:
                 break
         if not (best.formula.terms and self._beats_chance(best)):
             return []
@@ -302,11 +311,11 @@ def _product_terms(name: str, powers: dict[Feature, float], head: Numbers) -> It
 
 
 def _round(number: float, digits: int) -> float:
-    """Return the nearest number of which either itself or its inverse has this many digits, or a number of years."""
+    """Return the nearest number of which either itself or its inverse has this many digits, or a unit of time."""
     if not 1e-100 < abs(number) < 1e100:
         return 1
     options = [float(f"{number:.{digits}g}"), 1 / float(f"{1 / number:.{digits}g}")]
-    options += [math.copysign(each, number) for each in (YEAR, 1 / YEAR)]
+    options += [math.copysign(each, number) for unit in TIME_UNITS for each in (unit, 1 / unit)]
     # A plain number wins over an inverse that is only a little closer.
     return min(options, key=lambda each: abs(each / number - 1) * (1 if each == options[0] else 10))
 
