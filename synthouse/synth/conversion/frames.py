@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import pandas_dtype
 
 from synthouse.synth.arrow.nesting import is_collection
@@ -68,8 +69,9 @@ class FrameColumn(Record):
         if isinstance(dtype, pd.PeriodDtype):
             return series.dt.to_period(dtype.freq)
         if isinstance(dtype, pd.IntervalDtype):
-            edges = (each.to_pandas() for each in column.flatten())
-            return pd.Series(pd.IntervalIndex.from_arrays(*edges, dtype.closed))
+            edges = column.flatten()  # they are drawn as two columns, which a rule need not have put in order
+            left, right = (pick(*edges).to_pandas() for pick in (pc.min_element_wise, pc.max_element_wise))
+            return pd.Series(pd.IntervalIndex.from_arrays(left, right, dtype.closed))
         # The config can give a column nulls that the source's dtype has no room for.
         has_no_room = column.null_count and isinstance(dtype, np.dtype) and dtype.kind in "biu"
         return series if has_no_room else series.astype(dtype)
