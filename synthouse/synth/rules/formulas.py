@@ -127,6 +127,10 @@ class Formula(Breakable):
         array, encoder = draft.columns[self.column], draft.encoders[self.column]
         numbers, deviations = self._numbers(draft.columns), self.drawn_deviations(draft.columns)
         results, error = self._evaluate(numbers)
+        if self.grain and self.has_exceptions:
+            # Drawing an exception again because it happens to fit would make rows like it too rare.
+            fits = (deviations == EXCEPTION) & (np.abs(self.steps_off(numbers)) <= self.slack)
+            deviations = np.where(fits, draft.rng.choice([-1, 1], draft.rows) * (self.slack + 1), deviations)
         rows = np.isfinite(results) & np.isfinite(numbers[self.column]) & (deviations != EXCEPTION)
         if self.grain:
             results = (self._rounded(results, error) + deviations) * self.step

@@ -1,5 +1,12 @@
 """Each mistake gives one message and exit code 2, before Spark starts, with the target untouched."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import pyarrow as pa
 import pytest
 from pyspark.sql import SparkSession
@@ -74,3 +81,21 @@ def test_wrong_arguments(refused, shop):
     assert "Did you mean 'customers'?" in refused("run", shop(), "--table", "customer")
     assert "--source and --target" in refused("run", "--source", "customers.parquet")
     assert "does not exist" in refused("init", "nowhere")
+
+
+def test_validate_warns_of_the_clock_and_of_a_huge_size(synthouse, shop):
+    assert "Warning" not in synthouse("validate", shop(constraints=["income < 1000"], rows=10**12)).output
+    output = synthouse("validate", shop(constraints=["income < year(now())"], rows=10**12 + 1)).output
+    assert all(each in output for each in ("'income < year(now())' depends on the moment", "more than a trillion"))
+
+
+@pytest.mark.parametrize("moment", ["importing", "profile: started"])
+def test_ctrl_c_prints_no_traceback(java, shop, tmp_path, moment):
+    command = [sys.executable, "-X", "importtime", Path(sys.executable).parent / "synthouse", "run", shop()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        next(line for line in process.stderr if ("pyarrow" if moment == "importing" else moment) in line)
+        time.sleep(0 if moment == "importing" else 1)
+        os.killpg(process.pid, signal.SIGINT)
+        errors = process.stderr.read()
+    assert (process.returncode, "Traceback" in errors, "Interrupted" in errors) == (130, False, True)
+    assert not (tmp_path / "out/customers").exists()

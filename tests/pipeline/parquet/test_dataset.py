@@ -96,3 +96,12 @@ def test_a_file_that_changes_after_it_was_pinned(tmp_path):
     write(tmp_path, {"a": {"x": [1, 2]}})
     with pytest.raises(InputError, match="changed while"):
         read(source)
+
+
+def test_names_that_differ_in_case_between_files_are_refused_by_name(tmp_path):
+    pq.write_table(pa.table({"Amount": [1], "a": [1], "A": [2]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"Amount": [1], "a": [1]}), tmp_path / "1.parquet")
+    assert pin_dataset(tmp_path).arrow_schema.names == ["Amount", "a", "A"]
+    pq.write_table(pa.table({"amount": [1]}), tmp_path / "2.parquet")
+    with pytest.raises(InputError, match=r"'Amount' in .*0\.parquet and 'amount' in .*2\.parquet.*only in case"):
+        pin_dataset(tmp_path)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synthouse.synth.arrays import Floats
 from synthouse.synth.arrow import values
@@ -17,6 +18,7 @@ MIN_GAP_ROWS = 15  # rows in which both columns of a gap must be ordinary
 MIN_CHANCE_SHARE = 0.02  # an ordering of numbers is of no use unless this share of shuffled rows would break it
 MAX_ORDERINGS = 200
 MAX_INEXACT_ORDERINGS = 8  # each costs the engine a column
+BINARY_ROWS, MIN_BINARY_SHARE = 2000, 0.8
 MAX_TIME_MISTAKES = 0.002  # an ordering of times that this share of the rows break still counts as exact
 MAX_EXCEPTIONS_OF_CHANCE = 0.08  # the rows that break an ordering, as a share of those that would if they were shuffled
 # A gap is modelled if its spread is below this share of the spread of the column itself.
@@ -42,7 +44,8 @@ def find_orderings(columns: Columns) -> list[tuple[str, str]]:
         for low, high, broken in _ordered_pairs(numbers, kind != "numbers"):
             if broken > (MAX_TIME_MISTAKES if kind != "numbers" else 0):
                 # Times of day that are out of order have passed midnight, which their gap accounts for.
-                inexact += [] if pa.types.is_time(columns[low].type) else [(broken, low, high)]
+                if not (pa.types.is_time(columns[low].type) or is_nearly_binary(columns[low])):
+                    inexact.append((broken, low, high))
             elif low not in above[high]:
                 above[low].add(high)
     exact = [
@@ -56,6 +59,12 @@ def find_orderings(columns: Columns) -> list[tuple[str, str]]:
         frozenset((low, high)): (low, high) for _, low, high in sorted(inexact, reverse=True) if low not in above[high]
     }
     return exact[:MAX_ORDERINGS] + list(reversed(pairs.values()))[:MAX_INEXACT_ORDERINGS]
+
+
+def is_nearly_binary(array: pa.Array) -> bool:
+    """Return whether two values fill nearly all rows. An engine then learns a rule with exceptions better by itself."""
+    counts = np.sort(pc.value_counts(values.to_plain(array[:BINARY_ROWS]).drop_null()).field("counts"))
+    return bool(counts[-2:].sum() >= MIN_BINARY_SHARE * counts.sum())
 
 
 def _ordered_pairs(numbers: dict[str, Floats], of_times: bool) -> Iterator[tuple[str, str, float]]:

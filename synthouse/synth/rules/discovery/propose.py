@@ -37,7 +37,7 @@ from synthouse.synth.rules.discovery.dependencies import (
 from synthouse.synth.rules.discovery.formulas import NEARLY_ALL, Candidate, FormulaSearch
 from synthouse.synth.rules.discovery.grouping import FEW_COMBINATIONS, MAX_DEPENDENCIES, Grouping
 from synthouse.synth.rules.discovery.locations import find_locations
-from synthouse.synth.rules.discovery.orderings import family, find_gap_base, find_orderings
+from synthouse.synth.rules.discovery.orderings import family, find_gap_base, find_orderings, is_nearly_binary
 from synthouse.synth.rules.locations import Location
 from synthouse.synth.rules.orderings import Gap, Ordering
 from synthouse.synth.settings import TableSettings
@@ -159,7 +159,7 @@ class _Search:
 
     @cached_property
     def located(self) -> set[str]:
-        """The coordinates, which take no part in other found rules."""
+        """The coordinates, of which other found rules may set only the nulls."""
         return {name for rule in self.locations for name in rule.reads}
 
     @cached_property
@@ -174,6 +174,7 @@ class _Search:
         }
         free = self.settable - {name for rule in self.parts if rule.known for name in rule.reads}
         found = FormulaSearch(columns, self.encoders, free).formulas()
+        found = [each for each in found if each.share == 1 or not is_nearly_binary(self.sample[each.formula.column])]
         return {each.formula.column: each for each in found if self.is_wanted(each.formula)}
 
     def likely_allowed(self, codes: Ints) -> Flags:
@@ -242,7 +243,7 @@ class _Search:
         nullable = {name: x for name, x in self.drawn.items() if name not in self.settings.from_parents}
         nullable = self.without_parts(nullable if self.settings.finds_rules else {})
         nulls = {name: values.nulls(array) for name, array in nullable.items() if self.encoders[name].can_drop_nulls}
-        nulls = {name: flags for name, flags in nulls.items() if name not in self.scope.computed | self.located}
+        nulls = {name: flags for name, flags in nulls.items() if name not in self.scope.computed}
         preset = {name: factorize(self.sample[name]) for names in (*asked, in_one_hot) for name in names}
         grouping = Grouping(
             codes=codes | preset,
