@@ -182,3 +182,12 @@ def test_a_profile_keeps_lookup_parents_and_the_parents_columns_that_sql_names(f
         (["sku"], ["sku"], None),
     ]
     assert any(rule.has_parent_bound for rule in lines.rules if rule.kind == "ordering")
+
+
+def test_format_7_keeps_its_dates_and_decimals_in_text():
+    rows = Synthesizer.load(FORMATS / "7/texts").sample(500)
+    day, time = r"20\d\d-\d\d-\d\d", r"\d\d:\d\d:\d\d"
+    patterns = {"day": day, "local": f"{day} {time}", "utc": rf"{day}T{time}\.\d{{6}}Z", "amount": r"-?\d+\.\d\d"}
+    assert all(rows[name].str.fullmatch(pattern).all() for name, pattern in patterns.items())
+    assert (rows["local"] >= rows["day"]).all()
+    assert rows["amount"].astype(float).mean() == pytest.approx(50, abs=10)

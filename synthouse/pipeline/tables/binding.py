@@ -24,6 +24,7 @@ from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.columns.key import check_key_capacity
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.history.state import declared_totals
+from synthouse.synth.profiling.selection import as_declared
 from synthouse.synth.rules.declared import declared_rules
 
 
@@ -145,7 +146,9 @@ def _check_modelled(bound: BoundTable, pinned: PinnedInput) -> None:
 def _check_carried_totals(bound: BoundTable) -> None:
     """A windowed table's totals are rewritten in its files, once the rules have been applied."""
     table, flat = bound.settings, bound.selection.flat
-    read = {name for rule in declared_rules(flat, table) for name in rule.reads}.union(*table.combinations)
+    read = {name for rule in declared_rules(as_declared(flat, table), table) for name in rule.reads}.union(
+        *table.combinations
+    )
     for total in declared_totals(flat, table):
         where = f"columns.{total.column}.running_total: with a window, the total goes on from earlier dates"
         if total.column in read:

@@ -62,8 +62,8 @@ class NumberSpelling(Spelling):
 
     @property
     def is_bare(self) -> bool:
-        """Whether the numbers have neither a currency nor a unit, so that they could also be codes."""
-        return not "".join(self.positive).strip()
+        """Whether the numbers have no sign of a currency or a percentage. Letters beside them may belong to a code."""
+        return not matches(pa.array(["".join(self.positive)]), r"[\p{Sc}%‰°]")[0]
 
     def parse(self, texts: pa.Array) -> pa.Array:
         before, digits, after = pc.extract_regex(texts, PARTS).flatten()

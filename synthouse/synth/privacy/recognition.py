@@ -175,7 +175,7 @@ def is_postcode(name: str) -> bool:
 def are_codes_in_digits(name: str, texts: pa.Array, numbers: pa.Array, is_bare: bool) -> bool:
     """Return whether whole numbers that are stored as text are identifiers or codes, and not a measure.
 
-    `texts` are the distinct values, `numbers` the parsed rows, and `is_bare` says that they have no currency or unit.
+    `texts` are the distinct values, `numbers` the parsed rows, and `is_bare` says that they have no currency sign.
     """
     words, summary = words_of(name), ColumnSummary.of(numbers)
     if is_bare and _detect_personal_data(words, texts[:MAX_EXAMPLES]):

@@ -10,6 +10,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.arrow.nesting import blank_value, flat_field, is_collection
 from synthouse.synth.conversion.collections import element_type
 from synthouse.synth.conversion.conversions import Conversions
+from synthouse.synth.conversion.dates import DateSpelling
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.history.state import declared_totals
 from synthouse.synth.rules.declared import declared_rules
@@ -54,12 +55,11 @@ class ColumnSelection:
                 f"Some types are not modelled: {types}. Leave each out with columns: {{{lines}}}, "
                 "or keep it empty with kind: blank."
             )
-        for name in read_by_sql(flat, settings):
-            config = settings.column(name)
-            if config.format or (config.asks_for_numbers and values.is_text(flat.field(name).type)):
+        declared_rules(as_declared(flat, settings), settings)
+        for name in (name for total in declared_totals(flat, settings) for name in (total.column, *total.inputs)):
+            if _declared_type(flat.field(name), settings) != flat.field(name).type:
                 raise InputError(
-                    f"The config's SQL reads column {name!r} as it is stored, so it cannot also be parsed. "
-                    "Leave out its format or kind, or the SQL. Orderings and formulas are found without SQL."
+                    f"A running total reads column {name!r} as it is stored, so it takes no format or kind."
                 )
         return ColumnSelection(source, output, flat, walk.top_level_names, conversions, walk.collections)
 
@@ -69,10 +69,26 @@ class ColumnSelection:
         return pa.schema([field for field in self.source if field.name in top_level_names])
 
 
-def read_by_sql(flat: pa.Schema, settings: TableSettings) -> list[str]:
-    """Return the columns that the config's SQL reads or sets. Raise `InputError` if it does not fit the schema."""
-    names = [name for rule in declared_rules(flat, settings) for name in rule.reads]
-    return names + [name for total in declared_totals(flat, settings) for name in (total.column, *total.inputs)]
+def as_declared(flat: pa.Schema, settings: TableSettings) -> pa.Schema:
+    """Return the flat columns as the config's SQL sees them: parsed if they have a `format` or a numeric `kind`."""
+    return pa.schema(field.with_type(_declared_type(field, settings)) for field in flat)
+
+
+def _declared_type(field: pa.Field, settings: TableSettings) -> pa.DataType:
+    config = settings.column(field.name)
+    if values.is_time(field.type) or not (config.format or config.asks_for_numbers):
+        return field.type
+    if config.format:
+        return DateSpelling.of(field.name, config.format).field.type
+    return pa.float64() if values.is_text(field.type) else field.type
+
+
+def read_as_stored(flat: pa.Schema, settings: TableSettings) -> set[str]:
+    """Return the columns that the config's SQL reads or sets in their stored types, and that must not be parsed."""
+    declared = as_declared(flat, settings)
+    names = {name for rule in declared_rules(declared, settings) for name in rule.reads}
+    names |= {name for total in declared_totals(flat, settings) for name in (total.column, *total.inputs)}
+    return {name for name in names if declared.field(name).type == flat.field(name).type}
 
 
 def with_settings_of_parts(settings: TableSettings, selection: ColumnSelection) -> TableSettings:

@@ -160,7 +160,7 @@ class SampledColumn:
             if spelling.decimals == 0:
                 return not are_codes_in_digits(self.name, texts, spelling.read(self.array), spelling.is_bare)
             cover = self._counts[self._is_common & is_alike].sum() / self._counts[is_alike].sum()
-            return not spelling.is_bare or cover < MIN_CODE_COVER or bool(re.search(MEASURE, words))
+            return any(spelling.positive) or cover < MIN_CODE_COVER or bool(re.search(MEASURE, words))
         if pa.types.is_integer(parsed.type):
             return len(parsed) >= MIN_MONTHS
         if spelling.pattern not in date_formats.DIGITS_ONLY:

@@ -20,6 +20,9 @@ from synthouse.synth.arrow.local_time import from_wall_time
 from synthouse.synth.arrow.nesting import leaves
 from synthouse.synth.arrow.scan import RowBatch, scan_in_memory
 from synthouse.synth.columns.stand_ins import LAST_DAY, stand_in_values
+from synthouse.synth.conversion.conversions import AnySpelling, Conversions
+from synthouse.synth.conversion.dates import DateSpelling
+from synthouse.synth.conversion.numbers import NumberSpelling
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.recognition import BY_NAME, PATTERNS, words_of
 from synthouse.synth.profiling.profile import Profile
@@ -31,7 +34,7 @@ from synthouse.synth.relational.link import Link
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.rules.declared import declared_rules
 from synthouse.synth.sampling.strata import Strata
-from synthouse.synth.settings import ColumnSettings, ModelSettings, Provider, TableSettings
+from synthouse.synth.settings import ColumnSettings, Kind, ModelSettings, Provider, TableSettings
 from synthouse.synth.window.date_column import ISO, DateColumn
 from synthouse.synth.window.discovery import find_timeline
 from synthouse.synth.window.timeline import REFERENCE_DATE
@@ -81,7 +84,17 @@ class StandIns:
 
     @cached_property
     def _selection(self) -> ColumnSelection:
-        return ColumnSelection.of(self.source, self._settings)
+        """Only declared spellings are known. Numbers that are stored as text stand in as whole ones."""
+        spellings: dict[str, AnySpelling] = {}
+        for field in leaves(self.source):
+            config = self.settings.column(field.name)
+            if config.format:
+                spellings[field.name] = DateSpelling.of(field.name, config.format)
+            elif config.asks_for_numbers and values.is_text(field.type):
+                spellings[field.name] = NumberSpelling(
+                    field=pa.field(field.name, pa.int64()), decimals=0, min_decimals=0
+                )
+        return ColumnSelection.of(self.source, self._settings, Conversions(spellings=spellings))
 
     @cached_property
     def _settings(self) -> TableSettings:
@@ -95,7 +108,8 @@ class StandIns:
         for field in leaves(self.source):
             asked = settings.column(field.name)
             if asked.asks_for_numbers:
-                columns[field.name] = ColumnSettings(null_when=asked.null_when)
+                kind: Kind | None = "continuous" if values.is_text(field.type) else None  # so that SQL sees a number
+                columns[field.name] = ColumnSettings(kind=kind, format=asked.format, null_when=asked.null_when)
             elif asked == ColumnSettings(sensitive=asked.sensitive) and field.name not in decided:
                 is_text = values.is_text(field.type)
                 is_key = field.name in identifiers and (is_text or values.max_exact_integer(field.type))

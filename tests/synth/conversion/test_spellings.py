@@ -147,6 +147,9 @@ def test_whole_numbers_in_text(write):
         ("nameless", [str(each) for each in RNG.integers(10**8, 10**9, ROWS)]),
         ("customer_id", [str(each) for each in RNG.integers(1, 10**5, ROWS)]),
         ("phone", [f"{a} {b} {c}" for a, b, c in RNG.integers(100, 999, (ROWS, 3))]),
+        ("contact", [f"+49{each}" for each in RNG.integers(10**9, 10**10, ROWS)]),
+        ("document", [f"INV {each}" for each in RNG.integers(10**5, 10**6, ROWS)]),
+        ("holder", [f"{each}V" for each in RNG.integers(10**8, 10**9, ROWS)]),
         ("year", RNG.integers(1901, 1959, ROWS)),
         ("room", 100 * RNG.integers(1, 12, ROWS) + RNG.integers(1, 28, ROWS)),
         ("rent", 50 * RNG.integers(4, 47, ROWS)),
@@ -188,6 +191,21 @@ def test_day_and_month_that_cannot_be_told_apart_are_pointed_out():
     assert (conversions.spellings["due"].pattern, conversions.warnings()) == ("%d/%m/%Y", [])
 
 
+def test_sql_sees_a_column_as_it_is_declared():
+    real = pd.DataFrame({"day": MOMENTS.strftime("%d.%m.%Y"), "paid": [f"${each:.2f}" for each in abs(AMOUNTS)]})
+    real["due"] = real["day"]
+    columns = {
+        "day": {"format": "%d.%m.%Y"},
+        "due": {"format": "%d.%m.%Y", "derive": "day + 30"},
+        "paid": {"kind": "continuous"},
+    }
+    model = Synthesizer.fit(real, columns=columns, constraints=["paid > 100", "year(day) > 2014"], model=QUICK)
+    twin = valid(model).sample(500)
+    day, due = (pd.to_datetime(twin[name], format="%d.%m.%Y") for name in ("day", "due"))
+    assert (day.dt.year.min(), set((due - day).dt.days)) == (2015, {30})
+    assert twin["paid"].str[1:].astype(float).min() > 100
+
+
 def test_a_declared_kind_works_on_text():
     table = pa.table({"grade": RNG.choice(["1.5", "2.5", "3.5", "n/a"], ROWS)})
     assert profile_of(table).encoders["grade"].field.type == pa.string()
@@ -202,7 +220,6 @@ def test_a_declared_kind_works_on_text():
         ({"columns": {"day": {"format": "dd.mm.yyyy"}}}, "give the format of a date"),
         ({"columns": {"day": {"format": "%Y-%Q"}}}, "%Q is not a code"),
         ({"columns": {"word": {"kind": "continuous"}}}, "neither numbers nor dates"),
-        ({"columns": {"day": {"format": "%Y-%m-%d"}}, "constraints": ["day > '2015'"]}, "SQL reads column 'day'"),
     ],
 )
 def test_a_format_or_kind_that_does_not_fit_is_refused(settings, message):
