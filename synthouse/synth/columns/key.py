@@ -1,5 +1,7 @@
 """The encoder for identifiers, which makes up new values that look like the source's."""
 
+import math
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -14,9 +16,9 @@ from synthouse.synth.conversion.spelling import concatenate
 from synthouse.synth.errors import InputError
 from synthouse.synth.identifiers.check_digits import SCHEMES
 from synthouse.synth.identifiers.shapes import WINDOW_KEY_DAYS, Prefix, Shape
-from synthouse.synth.privacy.recognition import DetectedKind, is_postcode
+from synthouse.synth.privacy.recognition import DetectedKind, is_code, is_postcode
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.seeds import derive, permute, uniform
+from synthouse.synth.seeds import derive, permute
 
 
 class Key(MadeUp):
@@ -28,7 +30,7 @@ class Key(MadeUp):
     is_windowed: bool = False  # the table is windowed, and the keys are unique across its dates
     is_append_only: bool = False  # the table is append-only, and a key depends on nothing but the row's number
     prefixes: list[Prefix] = []  # if the values begin in several ways; `shape` is then not used  # noqa: RUF012
-    may_recur: bool = False  # entities share a value sooner than that it gets longer, as postcodes do
+    max_sharing: float = 1  # up to this many entities share a surrogate, sooner than that it gets longer
 
     @staticmethod
     def fit(column: ColumnRelease, detected: DetectedKind) -> "Key":
@@ -39,7 +41,7 @@ class Key(MadeUp):
             shape=column.shape(detected),
             scheme=detected.scheme,
             prefixes=column.prefixes(detected),
-            may_recur=repeats and is_postcode(column.field.name),
+            max_sharing=_max_sharing(column, detected),
             repeats=repeats,
             **MadeUp.common_fields(column),
         )
@@ -56,17 +58,23 @@ class Key(MadeUp):
         if not self.prefixes:
             return self._finish(self._in_shape(self.shape, entities, count, span, seed))
         texts, shares, shapes = zip(*self.prefixes, strict=True)
-        chosen = np.searchsorted(np.cumsum(shares[:-1]), uniform(entities, seed))
+        # The entities are shuffled, and each prefix takes a run of them and numbers them from 0.
+        edges, shuffled = np.rint(count * np.cumsum([0, *shares])).astype(np.int64), permute(entities, count, seed)
+        chosen = np.searchsorted(edges, shuffled, side="right") - 1
         positions = [np.flatnonzero(chosen == index) for index in range(len(shapes))]
-        rests = [self._in_shape(x, entities[own], count, span, seed) for x, own in zip(shapes, positions, strict=True)]
+        rests = [
+            self._in_shape(shape, shuffled[own] - start, stop - start, span, seed)
+            for shape, own, (start, stop) in zip(shapes, positions, pairwise(edges.tolist()), strict=True)
+            if stop > start
+        ]
         rest = pa.concat_arrays(rests).take(np.argsort(np.concatenate(positions)))
         return self._finish(concatenate(pa.array(texts).take(chosen), rest))
 
     def _in_shape(self, shape: Shape, entities: Ints, count: int, span: RowSpan, seed: int) -> pa.Array:
         """Return the identifiers of some of a batch's `count` entities."""
-        if self.may_recur and self.kind == "surrogate":
-            count = min(count, shape.high - shape.low)
-            entities = entities % count
+        room = (shape.padded_below or shape.high) - shape.low
+        if self.kind == "surrogate" and room < count <= self.max_sharing * room:
+            count, entities = room, entities % room
         key_range = shape.windowed_key_range(count) if self.is_windowed else shape.key_range(count)
         assert key_range is not None
         days = WINDOW_KEY_DAYS if self.is_windowed else key_range.distinct_days(count)
@@ -84,6 +92,14 @@ class Key(MadeUp):
     def describe(self) -> str:
         check_digits = f" with {self.scheme} check digits" if self.scheme else ""
         return f"{self.kind}, fresh values{check_digits}{self.describe_repeats()}"
+
+
+def _max_sharing(column: ColumnRelease, detected: DetectedKind) -> float:
+    """A postcode always keeps its width, and another code when it nearly fits. Two subjects never share one."""
+    name = column.field.name
+    if name in column.policy.subject_columns or not is_code(name, detected):
+        return 1
+    return math.inf if is_postcode(name) else 2
 
 
 def check_key_capacity(field: pa.Field, count: int, is_windowed: bool = False) -> None:

@@ -47,7 +47,7 @@ ZONE_ROWS = 32  # a zone is tried on this many instants before it is tried on al
 def candidates(name: str, texts: pa.Array, pattern: str | None = None) -> Iterator[DateSpelling]:
     """Yield the spellings that these distinct texts may have, the likeliest first, or only those of `pattern`."""
     has_offsets = matches(texts, r"\d:\d\d").any() and matches(texts, WITH_OFFSET).mean() > 0.5
-    pattern = pattern and re.sub(" ?(%z|%Z|Z)$", "", pattern)
+    pattern = re.sub(" ?(%z|%Z|Z)$", "", pattern) if pattern and has_offsets else pattern
     walls = pc.extract_regex(texts, WITH_OFFSET).drop_null().field("wall") if has_offsets else texts
     examples = walls.filter(matches(walls, "[1-8]"))[:EXAMPLES].to_pylist()
     patterns = [pattern] if pattern else [*_digits_patterns(walls), *(x for each in examples for x in _patterns(each))]
@@ -70,6 +70,8 @@ def _digits_patterns(texts: pa.Array) -> Iterator[str]:
 
 def _patterns(text: str) -> Iterator[str]:
     """Yield the patterns that could have written one text, which has no offset."""
+    if compact := re.fullmatch(r"\d{8}([T _-])\d\d(:?)\d\d:?\d\d(Z?)", text):
+        yield compact.expand(r"%Y%m%d\1%H\2%M\2%S\3")
     time = TIME.search(text)
     before, after = (text[: time.start()], text[time.end() :]) if time else (text, "")
     clocks = [""]

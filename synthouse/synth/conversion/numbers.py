@@ -14,7 +14,7 @@ from synthouse.synth.conversion.spelling import Spelling, concatenate, matches
 PARTS = r"^(?P<before>\D*)(?P<digits>\d(?:[\d.,' \x{a0}\x{202f}]*\d)?)(?P<after>\D*)$"
 # What may stand around a number: signs, brackets and a currency before it, and also a short unit after it.
 BEFORE = r"^[ (+-]*(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3} |(?:kr|Rs|Fr|Rp)\.?)?[ \x{a0}(+-]*$"
-AFTER = r"^[\s\x{a0}\x{202f}]*[\pL\p{Sc}%‰°²³/.]{0,12}[ )-]*$"
+AFTER = r"^[\s\x{a0}\x{202f}]*[\pL\p{Sc}%‰°²³/.]{0,12}( \pL{1,8})?[ )-]*$"
 NEGATIVE = r"[(-]"
 # The separator of thousands and the decimal point. Of those that fit equally well, the first is taken.
 SEPARATORS = [("", "."), (",", "."), (".", ","), ("", ","), ("'", ".")]
@@ -33,11 +33,16 @@ class NumberSpelling(Spelling):
     point: str = "."
     decimals: int | None  # None if as many are written as a float needs
     min_decimals: int  # zeros at the end are left out, down to this many decimals
+    width: int = 0  # to which the text is filled up on the left, as in a file of fixed columns
+    fill: str = " "
 
     @staticmethod
     def candidates(name: str, texts: pa.Array) -> Iterator["NumberSpelling"]:
         """Yield the spellings that these distinct texts may have, the likeliest first."""
-        before, digits, after = pc.extract_regex(texts, PARTS).drop_null().flatten()
+        widths, fill = pc.utf8_length(texts).to_numpy(), "0" if matches(texts, r"^0\d+[.,]\d+$").any() else " "
+        is_filled = np.mean(widths == widths.max()) > 0.9 and bool(matches(texts, f"^{fill}{fill}").any())
+        width = int(widths.max()) if is_filled else 0
+        before, digits, after = pc.extract_regex(pc.utf8_ltrim(texts, " " * bool(width)), PARTS).drop_null().flatten()
         is_number = matches(before, BEFORE) & matches(after, AFTER)
         if not is_number.any():
             return
@@ -58,6 +63,8 @@ class NumberSpelling(Spelling):
                 point=point,
                 decimals=most if most <= MAX_FIXED_DECIMALS else None,
                 min_decimals=fewest,
+                width=width,
+                fill=fill,
             )
 
     @property
@@ -66,7 +73,7 @@ class NumberSpelling(Spelling):
         return not matches(pa.array(["".join(self.positive)]), r"[\p{Sc}%‰°]")[0]
 
     def parse(self, texts: pa.Array) -> pa.Array:
-        before, digits, after = pc.extract_regex(texts, PARTS).flatten()
+        before, digits, after = pc.extract_regex(pc.utf8_ltrim(texts, " " * bool(self.width)), PARTS).flatten()
         affixes = pa.array(["0".join(self.positive), "0".join(self.negative)], pa.large_string())
         signs = pa.array([1.0, -1.0]).take(pc.index_in(concatenate(before, "0", after), affixes))
         digits = pc.replace_substring(digits, self.thousands, "") if self.thousands else digits
@@ -83,7 +90,10 @@ class NumberSpelling(Spelling):
             numbers = numbers.round(self.decimals)
             digits = self._digits(np.abs(numbers), self.decimals)
         before, after = (pc.if_else(numbers < 0, *texts) for texts in zip(self.negative, self.positive, strict=True))
-        return concatenate(before, digits, after)
+        if self.fill == "0":  # zeros go between the sign and the digits
+            lengths = pc.utf8_length(concatenate(before, digits, after)).to_numpy()
+            digits = concatenate(pc.binary_repeat("0", (self.width - lengths).clip(0)), digits)
+        return pc.utf8_lpad(concatenate(before, digits, after), self.width, " ")
 
     def describe(self) -> str:
         whole = f"#{self.thousands}##0" if self.thousands else "0"

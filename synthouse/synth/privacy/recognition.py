@@ -49,10 +49,11 @@ QUANTITY = (
     r"\b(per|since|until|avg|average|mean|median|max|min|sum|total|pct|percent|ratio|rate|duration|age"
     r"|(second|minute|hour|day|week|month|year)s|^(n|num|count|number of))\b"
 )
-THING = (
-    r"\b(brand|make|manufacturer|product|model|company|store|shop|hotel|team|school|university|airport|station"
-    r"|city|town|county|park|course)( name| title)?$"
+THINGS = (
+    "brand|make|manufacturer|product|model|company|store|shop|branch|site|plant|warehouse|dept|department|room|route"
+    "|hotel|team|school|university|airport|station|city|town|county|district|region|park|course"
 )
+THING = rf"\b({THINGS})( name| title)?$"
 MEASURE = r"amount|price|cost|total|salary|wage|income|revenue|balance|value|count|size|bytes|cents|time|population"
 CATEGORY = r"\b(category|cat|type|kind|class|group|segment|label|tag|brand|model|version|status|region|city)$"
 FREE_TEXT = r"\b(comments?|notes?|remarks?|messages?|reviews?|feedback|text|body|memo|narrative)$"
@@ -165,7 +166,9 @@ def identifies_a_person(name: str, detected: DetectedKind) -> bool:
 
 def is_code(name: str, detected: DetectedKind) -> bool:
     """Return whether a column's identifiers are named as the codes of things are, such as products or branches."""
-    return bool(re.search(f"{PUBLIC_CODE}|code$", words_of(name))) and not identifies_a_person(name, detected)
+    return bool(
+        re.search(rf"{PUBLIC_CODE}|code$|\b({THINGS}) ?({NUMBER})$", words_of(name))
+    ) and not identifies_a_person(name, detected)
 
 
 def is_postcode(name: str) -> bool:

@@ -54,6 +54,7 @@ def read_and_written_alike(column, **keys):
         ("%a %b %d %H:%M:%S %Y", "s"),
         ("%Y-%m-%dT%H:%M:%SZ", "s"),
         ("%Y-%m-%d %H:%M:%S UTC", "s"),
+        ("%Y%m%dT%H%M%SZ", "s"),
         ("%Y-%m-%d %H:%M:%S.%f", "us"),
     ],
 )
@@ -122,7 +123,9 @@ def test_a_month_is_a_count_of_months():
         lambda x: f"{x:,.2f}".translate(str.maketrans(",.", "\u00a0,")),
         lambda x: f"CHF {x:,.2f}".replace(",", "'"),
         "{:+.2f}%".format,
-        "{:.2f} kg".format,
+        "{:.2f} sq ft".format,
+        "{:012.2f}".format,
+        "{:12.2f}".format,
     ],
 )
 def test_numbers_in_text_are_read_as_what_they_mean(write):

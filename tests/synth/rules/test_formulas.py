@@ -63,6 +63,9 @@ CASES = {
         {"a": [f"${each:.2f}" for each in PRICE], "b": COUNT},
         lambda t: (money(t.a) * t.b).map("${:,.2f}".format),
     ),
+    "two rates": ({"a": PRICE, "b": RNG.choice([0.07, 0.19], ROWS)}, lambda t: (t.a * (1 + t.b)).round(2)),
+    "tax and gross": ({"a": PRICE, "b": (PRICE * 1.19).round(2)}, lambda t: (t.a * 0.19).round(2)),
+    "night shift": ({"a": hhmm(CLOCK), "b": hhmm(CLOCK + 10 * COUNT)}, lambda t: (minutes(t.b) - minutes(t.a)) % 1440),
     "nulls": ({"a": PRICE, "b": np.where(COUNT < 12, np.nan, FEE)}, lambda t: (t.a + t.b).round(2)),
 }
 

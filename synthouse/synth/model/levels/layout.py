@@ -1,12 +1,13 @@
 """Which columns one level draws, and which it is given. It follows from the profile and from the level's card."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.columns import AnyColumn, Categorical, MadeUp, Numeric
+from synthouse.synth.columns import AnyColumn, Categorical, Key, MadeUp, Numeric
 from synthouse.synth.columns.base import Column
 from synthouse.synth.columns.made_up import Entities
 from synthouse.synth.engines.base import EngineTask
@@ -187,6 +188,8 @@ class Layout:
         """Adapt an encoder that was fitted on the table's rows to the rows of this level."""
         if encoder.name in self.card.shares:
             encoder = encoder.replace(shares=self.card.shares[encoder.name])
+        if isinstance(encoder, Key) and encoder.name == self.level.key and math.isfinite(encoder.max_sharing):
+            encoder = encoder.replace(max_sharing=1)  # one code would get the attributes of two hidden parents
         if not isinstance(encoder, MadeUp) or encoder.entities is None:
             return encoder
         if self.is_last:

@@ -6,22 +6,23 @@ counts only if it then gives that column exactly, in far more rows than it would
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations, product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from synthouse.synth.arrays import Floats
+from synthouse.synth.arrays import Flags, Floats
 from synthouse.synth.arrow import values
 from synthouse.synth.columns import Numeric
 from synthouse.synth.rules.base import Columns, Encoders
 from synthouse.synth.rules.discovery.dependencies import MIN_EVIDENCE_ROWS
-from synthouse.synth.rules.discovery.regression import Fit, close_fits
+from synthouse.synth.rules.discovery.regression import MAX_FEATURES, Fit, close_fits
 from synthouse.synth.rules.formulas import ROUNDINGS, TIME_UNITS, Factor, Formula, Numbers, Term
 from synthouse.synth.summaries.grain import find_grain
 
@@ -30,6 +31,8 @@ MAX_TARGETS = 48  # that are regressed on the other columns; a wider table takes
 MAX_PAIRED_COLUMNS = 12  # with more columns, no sum is tried that has products or ratios among its terms
 MAX_COEFFICIENTS = 6  # other than 1 and -1, in one formula
 MIN_VALUES_PER_TERM = 10  # distinct results, for a formula with such coefficients
+MAX_CLOCKS = 6
+MAX_PRODUCTS = 16  # that are tried for one relation
 MAX_FORMULAS = 100
 MAX_EQUALITIES = 32  # that hold in only a part of the rows; each costs the engine a column
 MIN_SHARE, MIN_EQUAL_SHARE = 0.5, 0.05  # of the rows, in which a formula and a plain equality must hold
@@ -48,7 +51,6 @@ Feature = tuple[Factor, ...]
 class Candidate(NamedTuple):
     formula: Formula
     share: float  # of the rows, in which it holds
-    coarseness: float = 0  # how far one step of the result moves the relation, on a logarithmic scale
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,13 @@ class FormulaSearch:
         """Return at most one formula for each column, of which none depends on itself through the others."""
         if len(self._numbers) < 2 or self.free.isdisjoint(self._numbers):
             return []
-        relations = [*self._products(), *self._sums(), *self._equalities()]
-        found: dict[str, Candidate] = {}
-        # Of relations that hold equally often, those that can be solved in more ways know best which way to take.
-        relations.sort(key=lambda x: (-round(x[0].share, 2), x[0].formula.slack, len(x[0].formula.reads), -len(x)))
-        for options in relations:
+        by_columns: dict[frozenset[str], list[Candidate]] = defaultdict(list)
+        for candidate in (*self._products(), *self._sums(), *self._equalities()):
+            by_columns[frozenset(candidate.formula.reads)].append(candidate)
+        relations, found = map(self._ranked, by_columns.values()), dict[str, Candidate]()
+        for options in sorted(
+            relations, key=lambda x: (-round(x[0].share, 2), x[0].formula.slack, len(x[0].formula.reads))
+        ):
             for option in (each for each in options if each.formula.column not in found):
                 tried = found | {option.formula.column: option}
                 if len(tried) <= MAX_FORMULAS and _is_acyclic(each.formula for each in tried.values()):
@@ -88,14 +92,14 @@ class FormulaSearch:
         types = {name: self.columns[name].type for name in self._numbers}
         return [name for name, type in types.items() if pa.types.is_duration(type) or not values.is_time(type)]
 
-    def _sums(self) -> Iterator[list[Candidate]]:
+    def _sums(self) -> Iterator[Candidate]:
         features: list[Feature] = [(Factor(name),) for name in self._numbers]
         if len(self._plain_numbers) <= MAX_PAIRED_COLUMNS:
             features += [(Factor(one), Factor(other)) for one, other in combinations(self._plain_numbers, 2)]
             features += [(Factor(one), Factor(other, -1)) for one, other in permutations(self._plain_numbers, 2)]
         yield from self._relations(features, len(self._numbers), is_product=False)
 
-    def _products(self) -> Iterator[list[Candidate]]:
+    def _products(self) -> Iterator[Candidate]:
         features: list[Feature] = [(Factor(name),) for name in self._plain_numbers]
         for name in self._plain_numbers:
             low, high = np.fmin.reduce(self._numbers[name]), np.fmax.reduce(self._numbers[name])
@@ -103,34 +107,42 @@ class FormulaSearch:
                 features += [(Factor(name, rate=sign / (1 if high <= 1 else 100)),) for sign in (-1, 1)]
         yield from self._relations(features, len(self._plain_numbers), is_product=True)
 
-    def _relations(self, features: list[Feature], columns: int, is_product: bool) -> Iterator[list[Candidate]]:
-        """Yield the options of each relation among the features, of which the first `columns` are plain columns."""
+    def _relations(self, features: list[Feature], columns: int, is_product: bool) -> Iterator[Candidate]:
+        """Yield the formulas that relations among the features suggest. The first `columns` features are columns."""
         if columns < 2:
             return
         head = {name: each[:FIT_ROWS] for name, each in self._numbers.items()}
         with np.errstate(all="ignore"):
             matrix = np.array([Term(1, each).evaluate(head) for each in features])
-            matrix = np.log(np.abs(matrix)) if is_product else matrix
+            matrix = np.log(np.abs(matrix)) if is_product else np.vstack([matrix, *self._midnights(head)])
         matrix[~(np.abs(matrix) < 1e100)] = np.nan
+        features = features + [()] * (len(matrix) - len(features))
         tried: dict[frozenset[tuple[Feature, str]], list[Candidate]] = {}
-        for target in _best_explained(matrix[:columns]):
-            name, best = features[target][0].column, list[Candidate]()
+        # A fixed rate is looked for apart, or it would be lost in a relation that leaves even less, such as a sum.
+        for target, most in product(
+            _best_explained(matrix[:columns]), [1, MAX_FEATURES] if is_product else [MAX_FEATURES]
+        ):
+            name = features[target][0].column
             others = [index for index, each in enumerate(features) if all(x.column != name for x in each)]
-            for fit in close_fits(matrix[others], matrix[target]):
-                relation = {features[target]: -1.0}
-                relation |= {features[others[x]]: each for x, each in zip(fit.features, fit.coefficients, strict=True)}
+            for fit in close_fits(matrix[others], matrix[target], most):
+                weights = zip((features[others[each]] for each in fit.features), fit.coefficients, strict=True)
+                relation = {features[target]: -1.0} | {feature: each for feature, each in weights if feature}
                 largest = max(map(abs, relation.values()))
                 key = frozenset((feature, f"{abs(each) / largest:.3g}") for feature, each in relation.items())
                 if key not in tried:
-                    tried[key] = self._options(relation, fit, is_product)
-                best = max(best, tried[key], key=lambda options: options[0].share if options else 0)
-                if best and best[0].share >= NEARLY_ALL:
+                    tried[key] = self._options(relation, fit, is_product) if len(relation) > 1 else []
+                    yield from tried[key]
+                if any(each.share >= NEARLY_ALL for each in tried[key]):
                     break
-            if best:
-                yield best
+
+    def _midnights(self, head: Numbers) -> Iterator[Flags]:
+        """Yield features that say where midnight may lie between two times of day. A formula then leaves them out."""
+        clocks = [head[name] for name in head if pa.types.is_time(self.columns[name].type)]
+        for earlier, later in permutations(clocks[:MAX_CLOCKS], 2):
+            yield from (later < earlier, later < earlier - DAY / 2)
 
     def _options(self, relation: dict[Feature, float], fit: Fit, is_product: bool) -> list[Candidate]:
-        """Return the formulas that solve a relation about equally well, with the most natural one first."""
+        """Return the formulas that solve a relation for one of its columns."""
         names = [factor.column for feature in relation for factor in feature]
         if np.count_nonzero(np.abs(np.abs(fit.coefficients) - 1) > 0.05) > MAX_COEFFICIENTS:
             return []
@@ -145,20 +157,32 @@ class FormulaSearch:
                     continue  # rounding cannot explain it
                 others = {each: -own / weight for each, own in relation.items() if each != feature}
                 guesses = _product_terms(name, others, head) if is_product else _sum_terms(name, others, head)
-                found += [x._replace(coarseness=math.log2(step * slope + 1e-300)) for x in self._best(name, guesses)]
-        share = max((each.share for each in found), default=0)
-        found = [each for each in found if each.share >= share - 0.005]
-        # Once the most finely rounded column is computed, the relation holds when it is solved for the others too.
-        finest = min((each.coarseness for each in found), default=0)
-        return sorted(found, key=lambda each: (each.coarseness < finest + 0.5, self._preference(each)), reverse=True)
+                found += self._best(name, guesses)
+        return found
 
-    def _preference(self, candidate: Candidate) -> tuple[int, bool, bool, float]:
-        """Prefer to add and to multiply, and then the widest column, whose distribution errors disturb least."""
-        formula = candidate.formula
-        terms = [term for term in formula.terms if term.factors]
-        is_forward = all(term.coefficient > 0 and all(x.power > 0 for x in term.factors) for term in terms)
-        is_numeric = isinstance(self.encoders[formula.column], Numeric)
-        return -formula.slack, is_numeric, is_forward, float(np.nanstd(self._numbers[formula.column]))
+    def _ranked(self, options: list[Candidate]) -> list[Candidate]:
+        """Return those formulas of the same columns that hold about as often as the best, in order of preference.
+
+        Once the most finely rounded column is computed, the relation also holds when it is solved for the others. Of
+        equally fine ones, a column with round or special values would lose them. Adding and multiplying is more
+        natural, and errors disturb the widest column least.
+        """
+        broken = 1 - max(each.share for each in options)
+        options = [each for each in options if 1 - each.share <= min(2 * broken, broken + 0.1) + 0.005]
+        options = [each for each in options if each.formula.slack == min(x.formula.slack for x in options)]
+        spreads = {each.formula.column: float(np.nanstd(self._numbers[each.formula.column])) for each in options}
+        coarseness = {name: self._blank[name].step / spread for name, spread in spreads.items()}
+
+        def preference(candidate: Candidate) -> tuple[bool, int, bool, bool, float, float]:
+            name, terms = candidate.formula.column, [term for term in candidate.formula.terms if term.factors]
+            is_finest = coarseness[name] <= 1.5 * min(coarseness.values())
+            is_forward = all(term.coefficient > 0 and all(x.power > 0 for x in term.factors) for term in terms)
+            is_smooth = isinstance(encoder := self.encoders[name], Numeric) and not (
+                encoder.grids or any(encoder.specials)
+            )
+            return is_finest, -len(terms), is_smooth, is_forward, spreads[name], candidate.share
+
+        return sorted(options, key=preference, reverse=True)
 
     def _best(self, name: str, guesses: Iterable[list[Term]]) -> list[Candidate]:
         """Return the guess that gives this column most often, with its rounding, as a list of one or none."""
@@ -220,7 +244,7 @@ class FormulaSearch:
         is_sharp = 10 * near_misses <= np.count_nonzero(off <= formula.slack)
         return bool(is_sharp and _share(unusual, formula.slack) >= MIN_SHARE)
 
-    def _equalities(self) -> Iterator[list[Candidate]]:
+    def _equalities(self) -> Iterator[Candidate]:
         """Yield the pairs of columns that are equal in a part of the rows, which regression would not notice."""
         names, found = list(self._numbers), []
         heads = np.array([np.where(x == _commonest(x), np.nan, x)[:EQUALITY_ROWS] for x in self._numbers.values()])
@@ -228,9 +252,9 @@ class FormulaSearch:
             equal, by_chance = ((heads[:index] == each).sum(1) for each in (head, np.roll(head, 1)))
             for other in np.flatnonzero(equal >= 4 * by_chance + 4):
                 found += self._equality(names[index], names[other])
-        yield from sorted(found, key=lambda options: -options[0].share)[:MAX_EQUALITIES]
+        yield from sorted(found, key=lambda each: -each.share)[: 2 * MAX_EQUALITIES]  # each comes both ways
 
-    def _equality(self, one: str, other: str) -> list[list[Candidate]]:
+    def _equality(self, one: str, other: str) -> list[Candidate]:
         first, second = self._numbers[one], self._numbers[other]
         gaps = (first - second)[~np.isnan(first - second)]
         telling = (first - second)[(first != _commonest(first)) & (second != _commonest(second))]
@@ -238,12 +262,11 @@ class FormulaSearch:
         runner_up = int(np.sum(others == _commonest(others)))
         if equal < max(MIN_EVIDENCE_ROWS, MIN_EQUAL_SHARE * len(gaps), 4 * runner_up):
             return []
-        options = [
+        return [
             Candidate(self._formula(name, [Term(1, (Factor(source),))]), float(np.mean(gaps == 0)))
             for name, source in ((one, other), (other, one))
             if name in self.free and isinstance(self.encoders[name], Numeric)
         ]
-        return [options] if options else []
 
     @cached_property
     def _blank(self) -> dict[str, Formula]:
@@ -302,12 +325,23 @@ def _sum_terms(name: str, coefficients: dict[Feature, float], head: Numbers) -> 
 
 
 def _product_terms(name: str, powers: dict[Feature, float], head: Numbers) -> Iterator[list[Term]]:
-    """Yield guesses at a product, if all of its powers are whole."""
-    if all(abs(each - round(each)) < 0.1 and 1 <= abs(round(each)) <= 3 for each in powers.values()):
-        factors = tuple(feature[0]._replace(power=round(each)) for feature, each in powers.items())
-        coefficient = float(np.median(head[name] / Term(1, factors).evaluate(head)))
-        for each in dict.fromkeys(_round(coefficient, digits) for digits in SIGNIFICANT_DIGITS):
-            yield [Term(each, factors)]
+    """Yield guesses at a product whose powers are whole.
+
+    Of a rate with only two values, regression cannot tell whether it enters as itself or as one plus or minus itself.
+    """
+    choices = []
+    for (factor, *_), power in powers.items():
+        is_whole = abs(power - round(power)) < 0.1 and 1 <= abs(round(power)) <= 3
+        choices.append([factor._replace(power=round(power))] if is_whole else [])
+        if len(np.unique(head[factor.column])) == 2:
+            choices[-1] += [Factor(factor.column, x, rate) for x in (1, -1) for rate in (1, -1, 0.01, -0.01)]
+    for factors in islice(product(*choices), MAX_PRODUCTS):
+        with np.errstate(all="ignore"):
+            ratios = head[name] / Term(1, factors).evaluate(head)
+            lower, middle, upper = np.quantile(ratios, [0.2, 0.5, 0.8])
+        if upper - lower < 0.1 * abs(middle):
+            for each in dict.fromkeys(_round(float(middle), digits) for digits in SIGNIFICANT_DIGITS):
+                yield [Term(each, factors)]
 
 
 def _round(number: float, digits: int) -> float:

@@ -168,9 +168,7 @@ class _Search:
         columns = {
             name: array
             for name, array in self.without_parts(self.varying).items()
-            if self._is_quantity(name)
-            and self.profiles[name].distinct > 2
-            and not getattr(self.encoders[name], "origin", 0)
+            if self._is_quantity(name) and name not in self.binary and not getattr(self.encoders[name], "origin", 0)
         }
         free = self.settable - {name for rule in self.parts if rule.known for name in rule.reads}
         found = FormulaSearch(columns, self.encoders, free).formulas()
@@ -232,7 +230,7 @@ class _Search:
                 raise InputError(
                     f"combinations: the values of {name!r} are made up. To keep them, declare it public: true."
                 )
-        one_hot = list(find_one_hot_groups(self._binary()))
+        one_hot = list(find_one_hot_groups(self.binary))
         in_one_hot = {name for group in one_hot for name in group}
         codes = {
             name: factorize(array)
@@ -398,8 +396,9 @@ class _Search:
     def _codes_without_parts(self, codes: dict[str, Ints]) -> dict[str, Ints]:
         return {name: codes[name] for name in self.without_parts(self.varying) if name in codes}
 
-    def _binary(self) -> dict[str, np.ndarray]:
-        """Return where each column of 0 and 1 is 1. A column whose ones are too rare for the sample counts too."""
+    @cached_property
+    def binary(self) -> dict[str, np.ndarray]:
+        """Where each column of 0 and 1 is 1. A column whose ones are too rare for the sample counts too."""
         numbers = {
             name: values.to_numbers(values.to_plain(array))
             for name, array in self.own(self.searched).items()

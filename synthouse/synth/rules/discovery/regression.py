@@ -24,8 +24,8 @@ class Fit(NamedTuple):
     misfit: float  # the median size of their residuals
 
 
-def close_fits(features: Floats, target: Floats) -> Iterator[Fit]:
-    """Yield fits of `target` by a few of the `features` [features, rows] that leave hardly more than rounding does.
+def close_fits(features: Floats, target: Floats, most: int) -> Iterator[Fit]:
+    """Yield fits of `target` by at `most` some `features` [features, rows] that leave little more than rounding does.
 
     NaN marks a missing number. A later fit rests on fewer rows than an earlier one.
     """
@@ -36,7 +36,7 @@ def close_fits(features: Floats, target: Floats) -> Iterator[Fit]:
     for share, limit in ROUNDS:
         usable = np.count_nonzero(np.isfinite(misfit))
         rows = present[np.argsort(misfit, kind="stable")[: int(share * usable)]]
-        if len(rows) < MIN_ROWS or not len(chosen := _select(filled[:, rows], target[rows])):
+        if len(rows) < MIN_ROWS or not len(chosen := _select(filled[:, rows], target[rows], most)):
             return
         rows = rows[~is_missing[chosen][:, rows].any(0)]
         if len(rows) < MIN_ROWS + len(chosen) or not np.ptp(target[rows]):
@@ -51,12 +51,12 @@ def close_fits(features: Floats, target: Floats) -> Iterator[Fit]:
         misfit = residuals[present]
 
 
-def _select(features: Floats, target: Floats) -> Ints:
+def _select(features: Floats, target: Floats, most: int) -> Ints:
     """Choose features one by one, each for how much it explains of what the earlier ones have left."""
     features, left = features - features.mean(1, keepdims=True), target - target.mean()
     sizes = np.einsum("ij,ij->i", features, features)
     floors, noise, basis, chosen = 1e-13 * sizes, 1e-24 * (left @ left), np.zeros((0, len(target))), list[int]()
-    while len(chosen) < MAX_FEATURES and left @ left > noise:
+    while len(chosen) < most and left @ left > noise:
         gains = np.divide(np.square(features @ left), sizes, out=np.zeros(len(sizes)), where=sizes > floors)
         best = int(np.argmax(gains >= (1 - 1e-9) * gains.max()))  # of equals, the earlier feature is the simpler
         if gains[best] < min(MIN_GAIN / len(target), 0.3) * (left @ left):
