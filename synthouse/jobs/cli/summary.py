@@ -57,10 +57,10 @@ def _print_decisions(console: Console, profile: Profile, aggregates: list[Aggreg
     for column in own_columns(profile):
         columns.add_row(column.encoder.name, str(column.encoder.field.type), describe_column(column, profile))
     console.print("", columns, "")
-    for column in own_columns(profile):
-        if may_be_public(column, profile):
-            line = f"columns: {{{as_yaml(column.encoder.name)}: {{public: true}}}}"
-            _say(console, "Made up", f"{column.encoder.name}. If its values are public, keep them with {line}")
+    made_up = (column.encoder.name for column in own_columns(profile) if may_be_public(column, profile))
+    for name in dict.fromkeys(map(profile.conversions.name_in_config, made_up)):
+        line = f"columns: {{{as_yaml(name)}: {{public: true}}}}"
+        _say(console, "Made up", f"{name}. If its values are public, keep them with {line}")
     for rule in describe_rules(profile, aggregates):
         _say(console, "Rule", rule)
 

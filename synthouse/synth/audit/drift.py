@@ -48,7 +48,7 @@ def find_drift(before: Profile, after: Profile, settings: TableSettings, asked: 
         return reason
     # Lists and maps are compared by the positions and the keys that both profiles have.
     ignored |= after.conversions.parts - known.keys()
-    ignored |= {part for part in after.conversions.parts if part.partition("[")[0] in asked.ignore}
+    ignored |= {part for part in after.conversions.parts if after.conversions.name_in_config(part) in asked.ignore}
     pairs = [(known[column.encoder.name], column) for column in after.columns if column.encoder.name not in ignored]
     if reason := _new_calendar(before, after):
         return reason

@@ -29,6 +29,11 @@ class Conversions(Record):
         """The flat columns that come from a list or a map."""
         return set(flat_names(part for each in self.collections.values() for part in each.parts))
 
+    def name_in_config(self, column: str) -> str:
+        """Return the name under which a flat column is configured, which for a part is that of its list or map."""
+        outer = (name for name in self.collections if column in self.parts and column.startswith(f"{name}["))
+        return min(outer, key=len, default=column)
+
     def warnings(self) -> list[str]:
         """Return a sentence for each column whose dates can be read in more than one way."""
         return [
@@ -49,5 +54,5 @@ class Conversions(Record):
 
     def write(self, columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
         """Build a batch of the stored `schema` from modelled columns."""
-        written = {name: spelling.write(columns[name]) for name, spelling in self.spellings.items()}
+        written = {name: spelling.write(columns[name]) for name, spelling in self.spellings.items() if name in columns}
         return nest({**columns, **written}, schema, rows, self.collections)

@@ -93,12 +93,9 @@ def read_as_stored(flat: pa.Schema, settings: TableSettings) -> set[str]:
 
 def with_settings_of_parts(settings: TableSettings, selection: ColumnSelection) -> TableSettings:
     """Return the settings in which the elements of a list or a map have that collection's own, such as `public`."""
-    inherited = {
-        part: settings.columns[name]
-        for name in selection.conversions.collections.keys() & settings.columns.keys()
-        for part in selection.conversions.parts
-        if part.startswith(f"{name}[") and not part.endswith("[length]")
-    }
+    parts = (part for part in selection.conversions.parts if not part.endswith("[length]"))
+    outer = {part: selection.conversions.name_in_config(part) for part in parts}
+    inherited = {part: settings.columns[name] for part, name in outer.items() if name in settings.columns}
     return settings.model_copy(update={"columns": settings.columns | inherited})
 
 

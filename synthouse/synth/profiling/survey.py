@@ -16,6 +16,7 @@ from synthouse.synth.conversion.conversions import AnyCollection, AnySpelling, C
 from synthouse.synth.privacy.discovery import columns_to_search, with_subjects
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profiling.selection import ColumnSelection, read_as_stored
 from synthouse.synth.profiling.spellings import SampledColumn
 from synthouse.synth.rules.base import Columns
@@ -62,7 +63,7 @@ class Survey:
     def _spellable(self) -> list[str]:
         """Return the columns of text and whole numbers that the config does not take as they are stored."""
         flat, settings = self.selection.flat, self.settings
-        kept = {*settings.forced_categorical, *settings.parent_keys, *read_as_stored(flat, settings)}
+        kept = {SUBJECT, *settings.forced_categorical, *settings.parent_keys, *read_as_stored(flat, settings)}
         kept |= set(settings.from_parents) - set(settings.joined_columns)  # they are written as the parent has them
         return [
             field.name
