@@ -111,7 +111,7 @@ def test_no_value_is_printed(printed):
 
 def test_any_folder_gives_a_config_that_fits_its_tables(spark, synthouse, tmp_path):
     odd = 'no: "1" #\n\u2028\x7f\x85é'
-    tags = pa.array([["a"]] * 30)
+    tags = pa.array([[b"a"]] * 30)
     tables = {
         "users": {"id": range(30), odd: ["x", "y"] * 15, "nothing": pa.nulls(30), "tags": tags},
         "my posts.v2": {"id": range(30), "user_id": [0, 1] * 15, "null": pa.nulls(30, pa.int64()), "tags": tags},

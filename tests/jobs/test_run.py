@@ -235,13 +235,16 @@ def test_damaged_pages_are_found_by_a_task_and_named(synthouse, shop, tmp_path):
 
 
 def test_init_prints_a_config_whose_lines_all_work(synthouse, tmp_path):
-    table = customers().append_column('odd: "name" # x', pa.array([[1]] * 4000))
+    table = customers().append_column('odd: "name" # x', pa.array([[b"1"]] * 4000))
+    table = table.append_column("tags", pa.array([["a", "b"], []] * 2000))
+    table = table.append_column("due", pa.array([20200101 + 100 * (row % 12) + row % 25 for row in range(4000)]))
     pq.write_table(table, tmp_path / "my customers.parquet")
     text = synthouse("init", "my customers.parquet").stdout
     assert '# "mortgage": {kind: mixed}' in text
     (tmp_path / "init.yaml").write_text(text.replace('      # "', '      "'))
-    assert "4,000 rows of 8 columns" in synthouse("validate", "init.yaml").stdout
+    assert "4,000 rows of 10 columns" in synthouse("validate", "init.yaml").stdout
     settings = load_config(tmp_path / "init.yaml").tables["my_customers"]
+    assert settings.columns["due"].format == "%Y%m%d"
     assert prepare(table, settings, 0)[0].encoders["amount"].logarithm
 
 

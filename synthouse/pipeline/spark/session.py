@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,7 @@ def start_spark(config: SparkConfig, log: Path) -> SparkSession:
     conf = {"spark.ui.showConsoleProgress": "false", **(LOCAL_CONF if local else {}), **config.conf}
     log.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with _output_to(log), _same_interrupt_handler():
+        with _output_to(log), _interrupt_postponed():
             return SparkSession.builder.appName("synthouse").master(config.master).config(map=dict(conf)).getOrCreate()
     except Exception as error:  # py4j and pyspark raise several unrelated types here
         # The JVM's first error names the cause; pyspark only knows that the JVM ended.
@@ -81,12 +82,26 @@ class SparkSessions:
 
 
 @contextmanager
-def _same_interrupt_handler() -> Iterator[None]:
-    """Undo pyspark's handler for Ctrl-C, which calls into the JVM in the middle of another call, and so fails."""
-    handler = signal.getsignal(signal.SIGINT)
-    yield
-    if signal.getsignal(signal.SIGINT) is not handler:
+def _interrupt_postponed() -> Iterator[None]:
+    """Act on a first Ctrl-C only after the block, because a JVM whose start is interrupted never ends.
+
+    This also undoes pyspark's own handler, which calls into the JVM in the middle of another call, and so fails.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = []
+
+    def postpone(*_: object) -> None:
+        received.append(signal.signal(signal.SIGINT, handler))
+
+    handler = signal.signal(signal.SIGINT, postpone)
+    try:
+        yield
+    finally:
         signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from synthouse.pipeline.config.yaml_file import MAX_CONFIG_BYTES
 from synthouse.pipeline.report.descriptions import describe_column, may_be_public
 from synthouse.synth.columns import Fake, Numeric
 from synthouse.synth.columns.profile import ColumnProfile
+from synthouse.synth.conversion.dates import DateSpelling
 from synthouse.synth.privacy.policy import DEFAULT_MIN_COUNT
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import as_yaml, unmodelled
@@ -160,8 +161,13 @@ def _columns(table: str, proposal: Proposal, dropped: list[str]) -> Iterator[str
     schema = proposal.folder.sources[table].arrow_schema
     lines += [f"{as_yaml(column)}: {DROP}" for column in unmodelled(schema) if column not in dropped]
     if profile:
-        in_keys = {*own.primary_key, *made_up_columns(table, proposal.keys)}
-        lines += [_column_line(column, profile) for column in profile.columns if column.encoder.name not in in_keys]
+        skipped = {*own.primary_key, *made_up_columns(table, proposal.keys), *profile.conversions.parts}
+        lines += [_column_line(column, profile) for column in profile.columns if column.encoder.name not in skipped]
+        lines += [
+            f"# The elements of {as_yaml(name)} are modelled as columns of their own."
+            for name in profile.conversions.collections
+            if name not in profile.conversions.parts
+        ]
     if lines:
         yield "columns:" + (
             "  # what the profile decided; uncomment a line to fix it or to change it" if profile else ""
@@ -182,6 +188,8 @@ def _column_line(column: ColumnProfile, profile: Profile) -> str:
         ]
     if isinstance(encoder, Fake):
         keys.append(f"provider: {encoder.provider}")
+    if isinstance(spelling := profile.conversions.spellings.get(encoder.name), DateSpelling):
+        keys = [f"format: {as_yaml(spelling.pattern)}"]  # a kind would make plain numbers of dates such as 20160811
     counts = f"{column.distinct:,} distinct" + (f", {column.nulls / column.rows:.1%} null" if column.nulls else "")
     change = "; {public: true} keeps the real values" if may_be_public(column, profile) else ""
     comment = " ".join(f"{encoder.field.type}, {counts}: {describe_column(column, profile)}{change}".split())
