@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 from synthouse import InputError, Synthesizer
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.autoregressive.block import Block
+from synthouse.synth.engines.autoregressive.network import Layers
+from synthouse.synth.engines.autoregressive.optimiser import Optimiser
 from synthouse.synth.engines.autoregressive.recipe import Schedule
 from synthouse.synth.engines.autoregressive.sample import MAX_EARLIER_INPUTS, TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Tokens
@@ -113,6 +115,30 @@ def test_networks_grow_with_the_table():
     assert [schedule.widest_layer for schedule in sizes] == [48, 112, 128]
     assert [schedule.batch_size for schedule in sizes] == [32, 512, 512]
     assert [schedule.validation_rows for schedule in sizes] == [60, 3000, 3000]
+
+
+def test_training_hides_some_values_but_never_the_conditioning_columns():
+    torch.manual_seed(0)
+    rows, table = np.arange(4000) % 2, np.array([[-1.0], [1.0]])
+    sample = TokenSample([rows] * 3, [table] * 3, 2, torch.device("cpu"), torch.arange(4000))
+    features = sample.features(sample.blanked(sample.tokens, 0.25), torch.arange(3))
+    assert (features == 0).float().mean(1).tolist() == pytest.approx([0, 0, 0.25], abs=0.02)
+    assert ((features == 0) | (features == torch.from_numpy(table[rows, 0]))).all()
+
+
+def test_logits_stay_bounded_however_large_the_features():
+    torch.manual_seed(0)
+    layers = Layers(*(torch.randn(1, *shape) / 4 for shape in ((8, 5), (8, 8), (8, 1), (3, 8), (3, 1))))
+    features = 1000 * torch.randn(5, 100)
+    assert layers.logits(features).abs().max() < 20 < layers.logits(features, bounded=False).abs().max()
+
+
+def test_a_matrix_learns_as_fast_in_a_weak_direction_of_its_gradient_as_in_a_strong_one():
+    matrix, other = torch.zeros(1, 2, 2), torch.zeros(1)
+    optimiser = Optimiser([matrix], [other], learning_rate=0.01)
+    optimiser.step(-(matrix[0, 0, 0] + matrix[0, 1, 1] / 10 + other.sum()), pace=torch.tensor(0.5))
+    assert matrix[0].diagonal().tolist() == pytest.approx([0.035, 0.035], rel=0.35)
+    assert other.item() == pytest.approx(0.005)
 
 
 def test_a_step_is_fit_for_a_cuda_graph():

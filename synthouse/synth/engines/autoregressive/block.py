@@ -12,16 +12,19 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from synthouse.synth.engines.autoregressive.network import Layers
+from synthouse.synth.engines.autoregressive.optimiser import Optimiser
 from synthouse.synth.engines.autoregressive.recipe import Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import Domain
 
+BLANK_SHARE = 0.05  # of the earlier columns' values, which training hides from the networks
+GAIN_RATE = 2.0  # how fast the logarithm of an input's gain moves, in learning rates
 AVERAGING = 8  # the moving average spans about the last eighth of the steps so far
 NO_TOKEN = -1e4  # the logit that pads a narrower column
 # Training ends when the last PATIENCE of the steps, and at least MIN_PATIENCE steps, gained under MIN_GAIN.
 PATIENCE = 0.3
 MIN_PATIENCE = 50
-MIN_GAIN = 0.001  # in nats per column
+MIN_GAIN = 0.002  # in nats per column
 VALIDATION_BATCH = 512
 
 
@@ -48,17 +51,11 @@ class Block:
         count, tokens, curves = self.curves.shape
         first = torch.randn(count, hidden, len(self.inputs)).to(device) / (2 * self.visible.sum(2, keepdim=True).sqrt())
         second = torch.randn(count, hidden, hidden).to(device) / (2 * hidden**0.5)
-        zeros = [(hidden, 1), (tokens, hidden), (curves, hidden), (tokens, 1)]
+        zeros = [(hidden, 1), (tokens, hidden), (curves, hidden), (tokens, 1), (1, len(self.inputs))]
         self.weights = [first, second, *(torch.zeros(count, *shape, device=device) for shape in zeros)]
         self.average = [weight.clone() for weight in self.weights]
         self.best = [weight.clone() for weight in self.weights]
-        self.optimiser = torch.optim.Adam(
-            [weight.requires_grad_() for weight in self.weights],
-            lr=schedule.learning_rate,
-            betas=(0.9, 0.99),
-            fused=True,
-            capturable=device.type == "cuda",
-        )
+        self.optimiser = Optimiser(self.weights[:2], self.weights[2:], schedule.learning_rate)
 
         self.steps = torch.zeros((), dtype=torch.int64, device=device)
         self.batch = torch.arange(schedule.batch_size, device=device)
@@ -73,13 +70,15 @@ class Block:
         """
         rows = self.sample.tokens[self.schedule.validation_rows :]
         batch = rows.index_select(0, (self.batch + self.steps * len(self.batch)) % len(rows))
-        self.optimiser.zero_grad()
-        (self._losses(self._layers(self.weights), batch).sum() / len(batch)).backward()
-        self.optimiser.step()
+        # A generated row holds values that do not quite fit together. A network that has learned to do without any one
+        # of its inputs does not magnify such a misfit and pass it on to the later columns.
+        seen = self.sample.blanked(batch, BLANK_SHARE)
+        pace = (self.schedule.steady_steps / (self.steps + 1)).clamp(max=1)
+        self.optimiser.step(self._losses(self._layers(self.weights), seen, batch).sum() / len(batch), pace)
         # The group lasso's step: an input that a column has no use for is cut off, and cannot serve to memorise rows.
         # The conditioning columns are spared, because users care most about the relations to them.
         first = self.weights[0].detach()[..., self.sample.ends[self.sample.input_columns - 1] :]
-        first *= (1 - self.schedule.shrinkage * first.square().mean(1, keepdim=True).rsqrt()).clamp(min=0)
+        first *= (1 - pace * self.schedule.shrinkage * first.square().mean(1, keepdim=True).rsqrt()).clamp(min=0)
         rate = AVERAGING / (AVERAGING + self.steps)
         for average, weight in zip(self.average, self.weights, strict=True):
             average.lerp_(weight.detach(), rate)
@@ -88,7 +87,7 @@ class Block:
     def validate(self) -> None:
         """Score the averaged weights on the validation rows, and keep them for each column that they improve."""
         rows, layers = self.sample.tokens[: self.schedule.validation_rows], self._layers(self.average)
-        losses = torch.stack([self._losses(layers, batch) for batch in rows.split(VALIDATION_BATCH)])
+        losses = torch.stack([self._losses(layers, batch, batch) for batch in rows.split(VALIDATION_BATCH)])
         losses = losses.sum(0) / max(len(rows), 1)
         better = losses < self.best_losses
         self.best = [new.where(better[:, None, None], old) for new, old in zip(self.average, self.best, strict=True)]
@@ -118,15 +117,20 @@ class Block:
             yield self.inputs[:inputs], layers, int(self.best_steps[index])
 
     def _layers(self, weights: list[Tensor]) -> Layers:
-        """Assemble the layers: mask the inputs from later columns, and add up the terms of the last layer."""
-        first, second, second_bias, by_token, by_curve, bias = weights
+        """Assemble the layers: scale the inputs, mask those of later columns, and sum the last layer's terms."""
+        first, second, second_bias, by_token, by_curve, bias, gains = weights
+        # A gain for each input lets the few that matter outgrow the noise in the weights of all the others.
+        first = first * (self.visible * (GAIN_RATE * gains).exp())
         last = torch.baddbmm(by_token * self.freedom, self.curves, by_curve)
-        return Layers(first * self.visible, second, second_bias, last, self.log_shares + bias)
+        return Layers(first, second, second_bias, last, self.log_shares + bias)
 
-    def _losses(self, layers: Layers, rows: Tensor) -> Tensor:
-        """Return each column's negative log-likelihood, summed over the rows: [B, all columns] -> [N]."""
+    def _losses(self, layers: Layers, seen: Tensor, rows: Tensor) -> Tensor:
+        """Return each column's negative log-likelihood, summed over the rows: [B, all columns] -> [N].
+
+        The networks read the earlier columns from `seen`, which is the rows with or without blanks.
+        """
         truth = rows.T[self.columns.start : self.columns.stop, None].long()
-        return -layers.logits(self.sample.features(rows, self.inputs)).log_softmax(1).gather(1, truth).sum((1, 2))
+        return -layers.logits(self.sample.features(seen, self.inputs)).log_softmax(1).gather(1, truth).sum((1, 2))
 
 
 def _log_shares(tokens: np.ndarray, domain: Domain) -> np.ndarray:

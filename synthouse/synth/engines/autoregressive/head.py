@@ -46,6 +46,7 @@ class Head(nn.Module):
             hidden=layers.first.shape[1],
             features=features.shape[1],
             steps=steps,
+            bounded=True,
         )
         arrays = {"features": features.T, "slots": tokens.slots, "starts": tokens.starts, "widths": tokens.widths}
         head = Head(shape)
@@ -57,4 +58,4 @@ class Head(nn.Module):
     def logits(self, features: Tensor) -> Tensor:
         """Return the tokens' logits [T, B] from the features of all columns [any, B]."""
         read = features[: self.shape.inputs] if self.shape.reads_all else features.index_select(0, self.inputs)
-        return Layers(*(getattr(self, name) for name in Layers._fields)).logits(read)[0]
+        return Layers(*(getattr(self, name) for name in Layers._fields)).logits(read, self.shape.bounded)[0]

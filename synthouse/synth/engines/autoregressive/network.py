@@ -19,12 +19,15 @@ class Layers(NamedTuple):
     last: Tensor  # [N, T, H]
     last_bias: Tensor  # [N, T, 1]
 
-    def logits(self, features: Tensor) -> Tensor:
+    def logits(self, features: Tensor, bounded: bool = True) -> Tensor:
         """Run the networks: features [I, B] -> logits [N, T, B].
 
-        Rows come last, so that a softmax over a few tokens still runs on long vectors.
+        Rows come last, so that a softmax over a few tokens still runs on long vectors. `bounded` is false only
+        for a stored model that was trained without the bound.
         """
         hidden = _gated((self.first.flatten(0, 1) @ features).unflatten(0, self.first.shape[:2]))
+        if bounded:  # the products would otherwise give a row in the tails huge logits
+            hidden = hidden * (1 + (hidden * hidden).mean(1, keepdim=True)).rsqrt()
         hidden = hidden + _gated(torch.baddbmm(self.second_bias, self.second, hidden))
         return torch.baddbmm(self.last_bias, self.last, hidden)
 

@@ -5,7 +5,8 @@ import math
 from synthouse.synth.settings import ModelSettings
 from synthouse.synth.storage.documents import Record
 
-MAX_STEPS = 3000  # unless model.epochs is set
+MAX_STEPS = 2000  # unless model.epochs is set
+MIN_STEADY_STEPS = 500
 LEARNING_RATE = 6e-3  # at a batch of 256
 SHRINKAGE = 0.4
 VALIDATION_ROWS = 3000
@@ -21,6 +22,7 @@ class HeadShape(Record):
     hidden: int
     features: int  # how many features it adds for later columns
     steps: int  # the step at which its validation loss was lowest
+    bounded: bool = False  # the output of its first hidden layer is scaled to a bounded length
 
 
 class Schedule(Record):
@@ -52,6 +54,11 @@ class Schedule(Record):
             # Adam follows a chance correlation in the sample at about learning_rate * sqrt(batch_size / rows).
             shrinkage=SHRINKAGE * learning_rate * (batch_size / rows) ** 0.5,
         )
+
+    @property
+    def steady_steps(self) -> int:
+        """The steps at the full learning rate. After them, it falls in inverse proportion to the steps so far."""
+        return max(MIN_STEADY_STEPS, self.max_steps // 4)
 
     def hidden_units(self, tokens: int) -> int:
         """Return the width of the hidden layers for a column with this many tokens."""

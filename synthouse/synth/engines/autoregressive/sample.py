@@ -24,6 +24,8 @@ class TokenSample:
     ) -> None:
         """Take each column's tokens [rows] and its table of features [tokens, any]. The rows are put in `order`."""
         self.input_columns = input_columns
+        self._blanks = torch.tensor([len(table) for table in features], dtype=torch.int32, device=device)
+        features = [np.pad(table, ((0, 1), (0, 0))) for table in features]  # a last token, whose features are all 0
         counts = torch.tensor([table.shape[1] for table in features])
         sizes = torch.tensor([len(table) for table in features]).repeat_interleave(counts)
         rows = torch.from_numpy(np.stack(tokens, axis=1, dtype=np.int32))
@@ -38,6 +40,12 @@ class TokenSample:
         """Look up the `wanted` features of some rows: tokens [B, C], wanted [I] -> [I, B]."""
         positions = tokens.T.index_select(0, self._columns[wanted]) + self._starts[wanted, None]
         return self._values.index_select(0, positions.flatten()).view_as(positions)
+
+    def blanked(self, tokens: Tensor, share: float) -> Tensor:
+        """Replace a random share of the tokens [B, C] by a blank, which says nothing. The input columns are spared."""
+        is_blank = torch.rand(tokens.shape, device=tokens.device) < share
+        is_blank[:, : self.input_columns].zero_()
+        return self._blanks.where(is_blank, tokens)
 
     def inputs_for(self, columns: range) -> Tensor:
         """Return the positions of the features that a block of columns may read, ascending.
