@@ -117,6 +117,10 @@ def test_networks_grow_with_the_table():
     assert [schedule.validation_rows for schedule in sizes] == [60, 3000, 3000]
 
 
+def test_columns_of_many_values_get_wider_networks():
+    assert [Schedule.resolve(ModelSettings(), 40_000, 12, fine).widest_layer for fine in (0, 4, 10)] == [48, 48, 80]
+
+
 def test_training_hides_some_values_but_never_the_conditioning_columns():
     torch.manual_seed(0)
     rows, table = np.arange(4000) % 2, np.array([[-1.0], [1.0]])

@@ -12,7 +12,7 @@ from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.order import drawing_order
 from synthouse.synth.engines.autoregressive.recipe import Recipe, Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
-from synthouse.synth.engines.autoregressive.tokens import Tokens, band_features
+from synthouse.synth.engines.autoregressive.tokens import MAX_SINGLE_PIECES, Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
 from synthouse.synth.engines.base import Budget, Engine, EngineTask, OnProgress, seeded
 from synthouse.synth.engines.calibration import fit_offsets
@@ -69,7 +69,8 @@ class Autoregressive(Engine):
         """
         budget = Budget(settings)
         varying = {index: tokens for index, tokens in enumerate(map(Tokens, task.columns)) if len(tokens) > 1}
-        schedule = Schedule.resolve(settings, len(conditioning), len(varying))
+        fine = sum(len(tokens.column.shares) > max(len(tokens), MAX_SINGLE_PIECES) for tokens in varying.values())
+        schedule = Schedule.resolve(settings, len(conditioning), len(varying), fine)
         columns = [(tokens, tokens.find(codes.column(index))) for index, tokens in varying.items()]
         columns = drawing_order(columns, schedule, task.late)
         band_tables = list(map(band_features, conditioning.T, task.conditioning.values()))

@@ -36,8 +36,11 @@ class Schedule(Record):
     shrinkage: float  # how far the group lasso pulls each input's weights towards zero in one step
 
     @staticmethod
-    def resolve(settings: ModelSettings, sample_rows: int, columns: int) -> "Schedule":
-        """Choose the hyperparameters for a sample of this size. Those that the config sets are kept."""
+    def resolve(settings: ModelSettings, sample_rows: int, columns: int, fine_columns: int = 0) -> "Schedule":
+        """Choose the hyperparameters for a sample of this size. Those that the config sets are kept.
+
+        `fine_columns` is how many of the columns have so many pieces that their tokens join them.
+        """
         # A tenth of a small table would give too noisy a validation loss.
         validation_rows = min(max(sample_rows // 10, min(sample_rows // 5, 300)), VALIDATION_ROWS)
         rows = sample_rows - validation_rows
@@ -45,8 +48,8 @@ class Schedule(Record):
         batch_size = min(settings.batch_size or default_batch_size, rows)
         learning_rate = LEARNING_RATE * min(batch_size / 256, 1) ** 0.5
         return Schedule(
-            # More columns give more to learn, and more rows can support it.
-            widest_layer=16 * min(max(round(columns * rows**0.25 / 60), 3), 8),
+            # More columns give more to learn, fine ones most of all, and more rows can support it.
+            widest_layer=16 * min(max(round(max(columns, 2 * fine_columns) * rows**0.25 / 60), 3), 8),
             validation_rows=validation_rows,
             batch_size=batch_size,
             max_steps=math.ceil(settings.epochs * rows / batch_size) if settings.epochs else MAX_STEPS,
