@@ -191,3 +191,13 @@ def test_format_7_keeps_its_dates_and_decimals_in_text():
     assert all(rows[name].str.fullmatch(pattern).all() for name, pattern in patterns.items())
     assert (rows["local"] >= rows["day"]).all()
     assert rows["amount"].astype(float).mean() == pytest.approx(50, abs=10)
+
+
+def test_format_8_keeps_spellings_formulas_lists_locations_and_dtypes():
+    rows = Synthesizer.load(FORMATS / "8/columns").sample(1000)
+    assert rows["ordered"].str.fullmatch(r"[1-9]\d?/[1-9]\d?/202\d").all()
+    assert (rows["shipped"] == "N/A").mean() == pytest.approx(0.1, abs=0.05)
+    assert rows["total"].tolist() == [f"${each:,.2f}" for each in rows["price"] * rows["quantity"]]
+    assert {tuple(each) for each in rows["tags"]} == {("new", "eco", "gift")[:count] for count in range(4)}
+    assert (rows["latitude"] - rows["longitude"] - 39).abs().max() < 0.3
+    assert rows["quantity"].dtype == "Int16"
