@@ -1,9 +1,11 @@
 import os
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 from synthouse.jobs.cli import app
@@ -37,6 +39,14 @@ def spark(java, tmp_path_factory):
     session = start_spark(SparkConfig(master="local[2]"), tmp_path_factory.mktemp("spark") / "spark.log")
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from synthouse.pipeline.report.page import Decisions, Report
 from synthouse.pipeline.runs.producers import SourceCopy
 from synthouse.pipeline.runs.provenance import PROVENANCE, Provenance
 from synthouse.pipeline.runs.run import Run
-from synthouse.synth.audit.gate import CHECK_DEFINITIONS, judge
+from synthouse.synth.audit.checks import CHECK_DEFINITIONS
+from synthouse.synth.audit.gate import judge
 from synthouse.synth.audit.metrics.results import Measurements
 from synthouse.synth.errors import RefusedError, SynthouseError
 from synthouse.synth.storage.paths import remove_tree

@@ -20,11 +20,17 @@ def plain_console() -> Console:
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self.verbose = verbose
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def say(self, text: str) -> None:
         self.console.print(text if self.console.is_terminal else f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+
+    def log(self, text: str) -> None:
+        """Say what a log should keep. A terminal, which has the bars, gets it only with --verbose."""
+        if self.verbose or not self.console.is_terminal:
+            self.say(text)
 
     @contextmanager
     def step(self, title: str) -> Iterator[ProgressCallback]:
@@ -32,7 +38,7 @@ class Display:
         started = time.monotonic()
         with (self._bar if self.console.is_terminal else self._lines)(title) as report:
             yield report
-        self.say(f"{title}: done in {time.monotonic() - started:.1f} s")
+        self.log(f"{title}: done in {time.monotonic() - started:.1f} s")
 
     @contextmanager
     def _bar(self, title: str) -> Iterator[ProgressCallback]:

@@ -45,13 +45,13 @@ def run_stage(
         elif name == "complete":  # it is called only when the batch needs it
             run.stages.reset(name)
         if run.stages.is_finished(name) or run.stages.is_finished("publish"):
-            display.say(f"{title}: already done")
+            display.log(f"{title}: already done")
         elif run.producer.needs(name):
             with display.step(title) as report, run.stages.attempt(name) as folder:
                 check_resumable(run)
                 stage(Attempt(run, folder, spark, report, group))
         else:
-            display.say(f"{title}: not needed")
+            display.log(f"{title}: not needed")
 
 
 def run_as_script(stage: StageFunction) -> None:

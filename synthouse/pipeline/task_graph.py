@@ -8,7 +8,7 @@ first, are then completed together, and are published only when all of them have
     generate of each parent -> parents_generated -> generate
     generate of each table -> complete -> family_completed or parents_audited -> audit
     audit of each parent -> parents_audited
-    audit of each table -> family_audited -> publish
+    audit of each table -> family_audited -> [sql] -> publish
 
 "Family" is what the ids of Airflow's tasks call a table group.
 """
@@ -21,7 +21,7 @@ from synthouse.pipeline.stages import Stage
 from synthouse.pipeline.tables.plans import TablePlan, plan_table
 
 Barrier = Literal["parents_generated", "family_completed", "parents_audited", "family_audited"]  # they only wait
-Step = Literal["extract", "wait", "filter", "begin_family", "begin"] | Barrier | Stage
+Step = Literal["extract", "wait", "filter", "begin_family", "begin", "sql"] | Barrier | Stage
 
 
 class Task(NamedTuple):
@@ -47,6 +47,8 @@ class TaskGraph:
             step: Step = "parents_audited" if parents[name] else "family_completed"
             self._add(name, "audit", generate, *([self._add(name, step, *before)] if is_related else []))
         barrier = [self._add(first, "family_audited", *(Task(name, "audit") for name in group))] if is_related else []
+        if any(config.statements_of(group)):
+            barrier = [self._add(first, "sql", *(barrier or [Task(first, "audit")]))]
         for name in group:
             self._add(name, "publish", Task(name, "audit"), *barrier)
 

@@ -9,12 +9,12 @@ import yaml
 
 from synthouse.jobs.cli import app
 from synthouse.pipeline.config.warehouse import load_config
-from synthouse.synth.audit.gate import CHECK_DEFINITIONS
+from synthouse.synth.audit.checks import CHECK_DEFINITIONS
 from tests.docs.pages import CHECKOUT, DOCS, PAGES, blocks_of, prose_of
 
 COMMANDS = typer.main.get_command(app).commands
 TABLE = {"source": "lake/orders", "target": "synthetic/orders"}
-TOP_LEVEL_KEYS = {"tables", "schedule", "spark", "airflow"}
+TOP_LEVEL_KEYS = {"tables", "schedule", "spark", "airflow", "assertions", "queries"}
 
 
 @pytest.fixture(params=PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))

@@ -37,7 +37,7 @@ def rewrite(change):
 
 def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(synthouse, shop, tmp_path, monkeypatch):
     root, keys = tmp_path / "out/customers", {"rows": 3000, "retrain": "always"}
-    assert "Audit       passed" in synthouse("run", shop(**keys), "--date", "2026-02-28").stdout
+    assert "Audit       passed" in synthouse("run", "--verbose", shop(**keys), "--date", "2026-02-28").stdout
     assert manifest(root)["verdict"]["enforced"]
     before = contents(root)
 
@@ -51,7 +51,7 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
     assert contents(root) == before
     assert not list(tmp_path.glob("out/.customers.synthouse/staging/*"))
 
-    result = synthouse("run", shop(audit={"enforce": False}, **keys), "--date", "2026-03-01")
+    result = synthouse("run", "--verbose", shop(audit={"enforce": False}, **keys), "--date", "2026-03-01")
     assert "train: already done" in result.stderr
     assert "refused the batch, but audit.enforce is false" in result.stdout
     verdict = manifest(root)["verdict"]
@@ -98,7 +98,7 @@ def test_a_short_or_damaged_batch_is_refused(synthouse, shop, monkeypatch, spoil
 
 def test_a_small_table_publishes_with_a_warning_unless_strict(synthouse, shop, tmp_path):
     assert "too few rows" in synthouse("run", shop(customers(200), audit={"strict": True}), code=3).stderr
-    assert "Audit       is inconclusive" in synthouse("run", shop()).stdout
+    assert "Audit       is inconclusive" in synthouse("run", "--verbose", shop()).stdout
     assert manifest(tmp_path / "out/customers")["verdict"]["outcome"] == "inconclusive"
 
 

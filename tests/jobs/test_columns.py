@@ -69,7 +69,7 @@ def test_a_child_follows_its_parents_spelled_date(spark, synthouse, tmp_path):
         },
     }
     (tmp_path / "shop.yaml").write_text(yaml.safe_dump({"defaults": {"model": QUICK}, "tables": tables}))
-    output = synthouse("run", "shop.yaml").output
+    output = synthouse("run", "--verbose", "shop.yaml").output
     assert all(each in output for each in ("written as '%d.%m.%Y'", "total = price * quantity"))
     twin = pd.read_parquet(tmp_path / "twin/orders").merge(pd.read_parquet(tmp_path / "twin/customers"))
     assert (dates(twin["ordered"]) >= pd.to_datetime(twin["joined"], format="%d.%m.%Y")).all()

@@ -38,7 +38,9 @@ def test_no_history_is_cut_between_chunks_and_a_customer_goes_back_to_their_shop
             "model": {"epochs": 6},
         },
     }
-    result = synthouse("run", write_warehouse(tmp_path, {name: arrow(each) for name, each in tables.items()}, keys))
+    result = synthouse(
+        "run", "--verbose", write_warehouse(tmp_path, {name: arrow(each) for name, each in tables.items()}, keys)
+    )
     assert "balance is the running total of CASE WHEN kind IN ('salary') THEN amount ELSE -amount END" in result.stdout
     listed = manifest(tmp_path / "out/entries")
     fake = published(tmp_path / "out/entries").to_pandas().sort_values(["day", "entry_id"])
@@ -52,7 +54,7 @@ def test_no_history_is_cut_between_chunks_and_a_customer_goes_back_to_their_shop
 def test_a_flat_table_stays_one_table_with_exact_partitions_in_any_number_of_chunks(synthouse, shop, tmp_path):
     real = invoice_lines()
     config = shop(arrow(real), partition_by=["month"], scale=2, rows_per_file=2500, unique=[["invoice_no", "line"]])
-    assert "each invoice_no keeps one sold_at, month" in synthouse("run", config).stdout
+    assert "each invoice_no keeps one sold_at, month" in synthouse("run", "--verbose", config).stdout
     synthouse("generate", manifest(tmp_path / "out/customers")["model"], "--target", "again", "--rows", 500)
     fake, again = (published(tmp_path / name).to_pandas() for name in ("out/customers", "again"))
     assert (fake["month"].value_counts().to_dict(), len(again)) == ((2 * real["month"].value_counts()).to_dict(), 500)
@@ -97,9 +99,9 @@ def test_subjects_and_a_declared_total_go_on_from_night_to_night(synthouse, shop
     assert_goes_on()
     assert (
         f"until they are run again: --from {dates[4]} --to {dates[5]}"
-        in synthouse("run", config, "--date", dates[3]).stdout
+        in synthouse("run", "--verbose", config, "--date", dates[3]).stdout
     )
-    assert synthouse("run", config, "--from", dates[3], "--to", dates[5]).stdout.count("is up to date") == 1
+    assert synthouse("run", config, "--from", dates[3], "--to", dates[5]).stderr.count("is up to date") == 1
     assert_goes_on()
     assert (
         "until they are run again" in synthouse("rollback", config, "--table", "customers", "--date", dates[4]).stdout
@@ -134,7 +136,10 @@ def test_a_salary_falls_in_a_season_that_was_played_and_follows_a_new_batch_of_s
 
     seasons = seasons_of()
     salaries = seasons.drop(columns="games")[seasons.index % 6 >= 3].assign(pay=rng.integers(10**4, 10**6, 900))
-    assert "rows fall on those of seasons (found; by year, team" in synthouse("run", write(seasons, salaries)).stdout
+    assert (
+        "rows fall on those of seasons (found; by year, team"
+        in synthouse("run", "--verbose", write(seasons, salaries)).stdout
+    )
     assert played() > 0.99
     pq.write_table(arrow(seasons.assign(games=seasons["games"] + 1)), tmp_path / "lake/seasons")
     assert "salaries is up to date" not in synthouse("run", tmp_path / "shop.yaml").stdout

@@ -119,7 +119,7 @@ def company(tmp_path_factory, spark):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(joining, "OWN_ROWS_PER_BUCKET", 800)
         patch.setattr(dataset, "ROWS_PER_SPLIT", 1200)
-        result = CliRunner().invoke(app, ["run", str(config)], catch_exceptions=False)
+        result = CliRunner().invoke(app, ["run", "--verbose", str(config)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     (folder / "summary.txt").write_text(result.stdout)
     return folder

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("spark")
 def test_nobody_is_in_anything_that_a_run_leaves(synthouse, tmp_path, table, partition, secrets, together, chance):
     real = table()
     pq.write_to_dataset(arrow(real), tmp_path / "lake", [partition])
-    result = synthouse("run", "--source", "lake", "--target", "twin")
+    result = synthouse("run", "--verbose", "--source", "lake", "--target", "twin")
     fake = published(tmp_path / "twin").to_pandas()
     left = [path for path in tmp_path.rglob("*") if path.is_file() and path.relative_to(tmp_path).parts[0] != "lake"]
     text = result.output + fake.to_csv() + "".join(path.read_text(errors="ignore") for path in left)

@@ -130,7 +130,10 @@ def test_generate_needs_the_model_alone(refresh, synthouse, tmp_path):
     assert checks(manifest(tmp_path / "far"))["membership"] == membership
 
     Synthesizer.fit(customers(), model=QUICK).save(tmp_path / "notebook")
-    assert "no audit is stored with the model" in synthouse("generate", "notebook", "--target", "other").stdout
+    assert (
+        "no audit is stored with the model"
+        in synthouse("generate", "--verbose", "notebook", "--target", "other").stdout
+    )
 
 
 def age(folder, hours):

@@ -177,5 +177,5 @@ def test_a_value_that_a_child_shows_of_another_parent_is_counted_in_that_parents
         "trips": pa.table({"order_id": rows, "driven_to": towns}),
     }
     keys = PAIR | {"trips": {"columns": {"order_id": {"references": "orders.order_id", "main": False}}}}
-    assert "driven_to = orders.town" in synthouse("run", write_warehouse(tmp_path, tables, keys)).stdout
+    assert "driven_to = orders.town" in synthouse("run", "--verbose", write_warehouse(tmp_path, tables, keys)).stdout
     assert b"Zennor" not in b"".join(contents(tmp_path / "work").values())

@@ -29,7 +29,7 @@ DAY = ("--date", "2026-03-01")
 
 def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spark, tmp_path):
     real, root = customers(), tmp_path / "out/customers"
-    result = synthouse("run", shop(label="churned", partition_by=["region"], scale=3), *DAY)
+    result = synthouse("run", "--verbose", shop(label="churned", partition_by=["region"], scale=3), *DAY)
     assert "12,000 rows (3 files" in result.stdout
     assert str(root) in result.stdout
     assert "autoregressive on" in result.stdout
@@ -144,7 +144,7 @@ def test_real_rows_are_private_then_deleted_and_no_secret_is_left_anywhere(synth
         modes.append(stat.S_IMODE(private.stat().st_mode))
 
     with_stage(monkeypatch, "train", look)
-    result = synthouse("run", shop(pa.table(table), label="plan", partition_by=["region"]))
+    result = synthouse("run", "--verbose", shop(pa.table(table), label="plan", partition_by=["region"]))
     assert modes == [0o700]
     assert not list((tmp_path / "work").rglob("private"))
     left = "".join(f"{path} {content}" for path, content in contents(tmp_path / "work").items())
@@ -221,7 +221,7 @@ def test_a_run_is_known_by_its_date_settings_and_source(shop):
 
 def test_the_papers_preset_writes_partitions_that_it_generates_itself(synthouse, shop, tmp_path):
     model = {"preset": "paper", "backbone": "mlp", "epochs": 1}
-    assert "Protection  off" in synthouse("run", shop(model=model, partition_by=["region"])).stdout
+    assert "Protection  off" in synthouse("run", "--verbose", shop(model=model, partition_by=["region"])).stdout
     rows = published(tmp_path / "out/customers")
     assert (len(rows), set(rows["region"].to_pylist())) == (4000, {"north", "south", "east"})
 
@@ -252,7 +252,7 @@ def test_init_prints_a_config_whose_lines_all_work(synthouse, tmp_path):
 def test_a_rebalanced_run_has_exact_counts_in_many_files_and_passes_the_audit(synthouse, shop, tmp_path, method):
     rebalance = {"column": "churned", "shares": {True: 0.6}, "method": method}
     config = shop(rows=5000, rows_per_file=900, partition_by=["region"], rebalance=rebalance, model={"epochs": 10})
-    summary = synthouse("run", config).stdout
+    summary = synthouse("run", "--verbose", config).stdout
     assert "Rebalanced  churned to 0.6 of true" in summary
     assert "Audit       passed" in summary
     assert "with warnings" not in summary or method == "htte"

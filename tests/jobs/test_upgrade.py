@@ -74,10 +74,10 @@ def test_never_and_generate_go_on_with_an_older_model_and_warn(synthouse, shop, 
     model, unchanged = manifest(root)["model"], synthouse("run", config, "--date", DATE)
     assert ("is up to date" in unchanged.stdout, WARNING in unchanged.stderr) == (True, True)
 
-    assert WARNING in synthouse("run", config, "--date", "2026-01-02").stdout
+    assert WARNING in synthouse("run", "--verbose", config, "--date", "2026-01-02").stdout
     assert (manifest(root)["model"], manifest(root)["format"]) == (model, FORMAT)
     assert WARNING in synthouse("status", config).stdout
-    assert WARNING in synthouse("generate", model, "--target", "far").stdout
+    assert WARNING in synthouse("generate", "--verbose", model, "--target", "far").stdout
     assert len(published(tmp_path / "far")) == 400
 
 

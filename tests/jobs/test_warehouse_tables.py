@@ -88,7 +88,7 @@ def test_init_and_the_summary_show_each_decision_with_the_line_that_changes_it(s
     n = np.arange(3000)
     columns = {"zip": 10_000 + 37 * (n % 200), "email": [f"a{each}@b.org" for each in n], "dept": n % 7}
     table = pa.table(columns | {"college": np.array(list("aabbccd"))[n % 7], "score": n % 10})
-    summary = synthouse("run", shop(table, constraints=["score > 0"])).stdout
+    summary = synthouse("run", "--verbose", shop(table, constraints=["score > 0"])).stdout
     for line in (
         "surrogate, fresh values, with the source's fan-out; recognised by its name",
         'columns: {"zip": {public: true}}',

@@ -30,7 +30,7 @@ def nightly(shop, tmp_path):
 def test_dates_share_a_model_and_each_has_its_own_times_keys_and_volume(synthouse, nightly, spark, tmp_path):
     config, root = nightly(scale=2, partition_by=["ds", "channel", "month"]), tmp_path / "out/customers"
     write_orders(tmp_path / "lake", [DATES[8]], rows=100)
-    result = synthouse("run", config, "--from", "2026-01-31", "--to", "2026-02-01")
+    result = synthouse("run", "--verbose", config, "--from", "2026-01-31", "--to", "2026-02-01")
     assert "2026-02-01 has 100 rows, and the 6 days before it have a median of 300" in result.stdout
     first, second = (manifest(root / f"ds={date}") for date in DATES[7:9])
     assert (first["trained"], second["trained"], second["model"]) == (True, False, first["model"])
@@ -55,7 +55,7 @@ def test_a_date_keeps_its_model_and_rows_and_a_backfill_displaces_no_newer_model
     synthouse("run", config, "--date", DATES[9])
     newest = contents(root)
 
-    assert "drift: in 'channel'" in synthouse("run", config, "--from", DATES[2], "--to", DATES[3]).stdout
+    assert "drift: in 'channel'" in synthouse("run", "--verbose", config, "--from", DATES[2], "--to", DATES[3]).stdout
     assert newest.items() <= contents(root).items()
     synthouse("run", config, "--date", DATES[10])
     models = [manifest(root / f"ds={DATES[day]}")["model"] for day in (2, 3, 9, 10)]
@@ -66,7 +66,7 @@ def test_a_date_keeps_its_model_and_rows_and_a_backfill_displaces_no_newer_model
     rows = pq.read_table(folder)
     shutil.rmtree(tmp_path / "work/customers" / manifest(folder)["run"])
     next(folder.glob("*.parquet")).unlink()
-    assert "its input is unchanged" in synthouse("run", config, "--date", DATES[3]).stdout
+    assert "its input is unchanged" in synthouse("run", "--verbose", config, "--date", DATES[3]).stdout
     assert pq.read_table(folder) == rows
 
     assert "4 from 2026-01-26, with 1,200 rows; 5 missing" in synthouse("status", config).stdout

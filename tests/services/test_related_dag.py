@@ -1,14 +1,18 @@
-"""Related tables in a real Airflow, with real spark-submit: a filter, a parent of two rows, a cycle and a total."""
+"""Related tables in a real Airflow, with spark-submit: a filter, a parent of two rows, a cycle, a total and SQL."""
+
+import json
 
 import numpy as np
 import pyarrow as pa
 import yaml
 
+from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow
 from tests.warehouse import orphans, value, write_warehouse
 
 STEPS = ["begin", "profile", "sample", "needs_training", "train", "generate", "audit", "publish"]
 OF_THE_GROUP = ["needs_filter", "filter", "begin_family", "needs_completion", "complete", "family_audited"]
+OF_THE_GROUP += ["needs_sql", "sql"]
 
 
 def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(tmp_path, java):
@@ -23,6 +27,10 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     config = yaml.safe_load(write_warehouse(tmp_path, tables, keys).read_text()) | {"workdir": "../../work"}
     for table in config["tables"].values():
         table |= {key: f"../../{table[key]}" for key in ("source", "target")}
+    config |= {
+        "assertions": {"paid": "FROM sales WHERE cents <= 0"},
+        "queries": {"sum": "SELECT sum(cents) FROM sales"},
+    }
     airflow = Airflow.with_configs(tmp_path, {"shop": config})
     run = "outcome(dags['shop'].test(run_conf={'date': '2026-03-01'}, logical_date=None), dated=False)"
 
@@ -31,6 +39,7 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     assert tasks.keys() == {
         *(f"shops.{step}" for step in (*STEPS, *OF_THE_GROUP, "family_completed")),
         *(f"sales.{step}" for step in (*STEPS, "parents_generated", "parents_audited")),
+        "warehouse.report",
     }
     out = tmp_path / "out"
     assert (
@@ -44,5 +53,15 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     state, tasks = airflow.evaluate(run)
     assert state == "success", airflow.log[-8000:]
     ran = {name.partition(".")[2] for name, each in tasks.items() if each == "success"}
-    assert ran == {"needs_filter", "filter", "begin_family", "family_audited"}
+    assert ran == {"needs_filter", "filter", "begin_family", "family_audited", "needs_sql", "sql", "report"}
     assert not list(tmp_path.glob("work/*/filtered/*"))
+    report = json.loads((tmp_path / "work/report.json").read_text())
+    assert (report["assertions"][0]["rows"], report["queries"][0]["rows"]) == (0, 1)
+
+    before = contents(out)
+    config["assertions"]["cheap"] = "FROM sales WHERE cents > 100"
+    (tmp_path / "dags/configs/shop.yaml").write_text(yaml.safe_dump(config))
+    state, tasks = airflow.evaluate(run)
+    assert (state, tasks["shops.sql"], tasks["warehouse.report"]) == ("failed", "failed", "success")
+    assert "shops.sql failed for good: The assertion cheap returned" in airflow.log
+    assert contents(out) == before

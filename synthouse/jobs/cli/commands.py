@@ -14,6 +14,7 @@ from synthouse.jobs.cli.rollback import roll_back
 from synthouse.jobs.cli.status import print_status
 from synthouse.jobs.display import exit_on_error, plain_console
 from synthouse.pipeline.config.warehouse import Config, load_config, safe_name
+from synthouse.pipeline.report.warehouse import write_report
 from synthouse.pipeline.runs.retention import delete_expired
 from synthouse.pipeline.runs.starting import RunOptions
 from synthouse.pipeline.tables.binding import check_tables
@@ -29,6 +30,7 @@ TableNames = Annotated[
     list[str] | None, typer.Option(help="Only this table; a run adds those related to it. May be repeated.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that synthouse did not write.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also show what was decided, and each stage's time.")]
 
 app = typer.Typer(
     help="Keeps a synthetic twin of a data warehouse fresh.",
@@ -54,6 +56,7 @@ def run(
         int | None, typer.Option(min=1, help="How many rows. Default: the config's, or the source's.")
     ] = None,
     label: Annotated[str | None, typer.Option(help="With --source: the column that people predict.")] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Profile, sample, train, generate, audit and publish."""
     with exit_on_error():
@@ -71,7 +74,7 @@ def run(
             raise InputError("Give --date, or both --from and --to.")
         else:
             rounds = one_round(parsed, table, date.date() if date else None)
-        run_rounds(parsed, rounds, RunOptions(rows=rows, overwrite=overwrite))
+        run_rounds(parsed, rounds, RunOptions(rows=rows, overwrite=overwrite), verbose)
 
 
 @app.command()
@@ -83,6 +86,7 @@ def generate(
     seed: Annotated[int, typer.Option(help="Another seed gives other rows.")] = 0,
     master: Annotated[str, typer.Option(help="Spark's master, or sc://HOST for Spark Connect.")] = "local[*]",
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Generate, check and publish from a model alone, without its source."""
     with exit_on_error():
@@ -91,7 +95,7 @@ def generate(
         config = Config.of(
             {"name": "generate", "seed": seed, "spark": spark, "tables": {"generated": table}}, Path.cwd()
         )
-        run_from_model(config, date.date() if date else today(), overwrite)
+        run_from_model(config, date.date() if date else today(), overwrite, verbose)
 
 
 @app.command()
@@ -118,6 +122,7 @@ def rollback(
         parsed = load_config(config)
         [name] = parsed.select([table])
         roll_back(parsed, name, date.date() if date else None)
+        write_report(parsed)
 
 
 @app.command()
@@ -210,11 +215,14 @@ def audit(
 
 
 @app.command()
-def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = Path("synthouse-demo")) -> None:
-    """Synthesize the 336,776 flights that left New York in 2013."""
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = Path("synthouse-demo"),
+    verbose: Verbose = False,
+) -> None:
+    """Make a twin of four related tables about New York's flights, with an assertion, a query and the report."""
     with exit_on_error():
         config = load_config(set_up_demo(folder))
-        run_rounds(config, one_round(config, None, None), RunOptions())
+        run_rounds(config, one_round(config, None, None), RunOptions(), verbose)
 
 
 def _absolute_source(text: str) -> StoragePath:

@@ -13,6 +13,7 @@ from synthouse.jobs.generate_stage import generate
 from synthouse.jobs.profile_stage import profile
 from synthouse.jobs.publish_stage import publish
 from synthouse.jobs.sample_stage import sample
+from synthouse.jobs.sql_stage import check_statements
 from synthouse.jobs.stage import run_stage
 from synthouse.jobs.train_stage import train
 from synthouse.pipeline.config.warehouse import Config
@@ -41,6 +42,9 @@ class StageRunner:
         spark = self._sessions.for_stage("filter")
         with self._display.step(f"{name}: filter"):
             filter_group(spark, request)
+
+    def sql(self, request: StoragePath) -> None:
+        check_statements(request, partial(self._sessions.for_stage, "sql"), self._display)
 
     def check_device(self, run: Run) -> None:
         pick_device(run.settings.model.device)

@@ -1,4 +1,4 @@
-"""The closing summary of a run: what was decided, how long it took, and where the result is."""
+"""What a run prints when it ends: a line for each table and the verdict, and with --verbose what was decided."""
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -16,14 +16,42 @@ from synthouse.pipeline.report.descriptions import (
     own_columns,
     warnings_of,
 )
+from synthouse.pipeline.report.table_summary import TableSummary
+from synthouse.pipeline.report.warehouse import WarehouseReport
 from synthouse.pipeline.runs.producers import SourceCopy
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.sql.results import AssertionResult, QueryResult
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import as_yaml
 from synthouse.synth.relational.aggregates import Aggregate
+from synthouse.synth.storage.paths import StoragePath
 
 
-def print_summary(run: Run, with_heading: bool) -> None:
+def print_ending(report: WarehouseReport, endings: dict[str, str], path: StoragePath) -> None:
+    """`endings` has the tables of the command, each with the reason why it had nothing to do, or with ""."""
+    statements: list[AssertionResult | QueryResult] = [*report.assertions, *report.queries]
+    for doubtful in (each for each in statements if each.outcome == "warned"):
+        print(f"{doubtful.describe()}.")
+    width = max(map(len, endings))
+    for table in (each for each in report.tables if each.name in endings):
+        print(table_line(table, endings[table.name], width))
+    print(f"{report.headline}. The report is {path}")
+
+
+def table_line(table: TableSummary, ending: str, width: int = 0) -> str:
+    name = f"{table.name}:".ljust(width + 1)
+    if ending:
+        return f"{name} {ending}"
+    failed = [check.name for check in table.verdict.checks if check.failed] if table.verdict else []
+    status = table.status + f" ({', '.join(failed)})" * bool(failed)
+    if not (table.state == "published" and table.published):
+        return f"{name} {status}" + "; nothing was published" * (status != "not published")
+    made_up = len(table.columns("made up"))
+    columns = f", with {made_up:,} made-up column{'s' * (made_up > 1)}," * bool(made_up)
+    return f"{name} {status}; {table.published.rows:,} rows{columns} in {table.target}"
+
+
+def print_details(run: Run, with_heading: bool) -> None:
     manifest, console = run.target.manifest(), plain_console()
     assert manifest is not None
     if with_heading:

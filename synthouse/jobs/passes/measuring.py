@@ -19,11 +19,12 @@ from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets import target_schema
 from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.audit.comparison import Comparison, RealRows
+from synthouse.synth.audit.metrics.behaviour import children_for_each_parent
 from synthouse.synth.audit.metrics.classes import ClassShift
 from synthouse.synth.audit.metrics.noise import unmeasured
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS
 from synthouse.synth.audit.metrics.relations import agreement_figures, relation_figures
-from synthouse.synth.audit.metrics.results import Figure, Measurements
+from synthouse.synth.audit.metrics.results import Figure, Measurements, Picture
 from synthouse.synth.audit.metrics.validity import Violations, unique_keys
 from synthouse.synth.columns import Categorical
 from synthouse.synth.errors import InputError
@@ -52,7 +53,7 @@ def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measure
         if not staged.rows:
             return Measurements(rows={"synthetic": 0}, checked=_size_figures(run, staged) + _shortfalls(run, profile))
         with scratch_folder(run.folder.private) as scratch:
-            join_figures, joined = _join_with_parents(spark, run, profile, staged, scratch)
+            join_figures, fan_outs, joined = _join_with_parents(spark, run, profile, staged, scratch)
             found = inspect(spark, joined, profile, scratch, run.spec.date)
         found = replace(found, repeats=found.repeats | _other_key_repeats(spark, run, profile, staged))
     except InputError as error:
@@ -71,7 +72,8 @@ def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measure
     comparison = Comparison(
         profile, run.settings, run.settings.audit, real, found.drawn, shift, inherited, found.histories
     )
-    return comparison.measure(figures)
+    measured = comparison.measure(figures)
+    return measured.replace(behaviour=measured.behaviour.replace(pictures=measured.behaviour.pictures + fan_outs))
 
 
 def _unreadable(error: InputError) -> Measurements:
@@ -101,15 +103,20 @@ def _shortfalls(run: Run, profile: Profile) -> list[Figure]:
 
 def _join_with_parents(
     spark: SparkSession, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
-) -> tuple[list[Figure], Dataset]:
-    """Return the figures of the join with the generated parents, and the batch with their columns joined to it."""
+) -> tuple[list[Figure], list[Picture], Dataset]:
+    """Return the figures and pictures of the join with the generated parents, and the batch with their columns."""
     if not (parents := generated_parents(spark, run, profile.links, scratch)):
-        return [], staged
+        return [], [], staged
     links, joined = [link for link, _ in parents], LinkJoin.of(spark, staged, parents, NO_PROTECTION, scratch)
     in_loops = [forest.in_loops if forest else 0 for forest in joined.forests]
     figures = relation_figures(links, joined.stats, in_loops, staged.rows, run.spec.follows_parent)
     figures += agreement_figures(links, joined.count_agreements(spark, links))
-    return figures, joined.with_only(staged.fields + [column for link in links for column in link.joined_columns])
+    pictures = list(children_for_each_parent(links, joined.stats, profile.policy))
+    return (
+        figures,
+        pictures,
+        joined.with_only(staged.fields + [column for link in links for column in link.joined_columns]),
+    )
 
 
 def _other_key_repeats(spark: SparkSession, run: Run, profile: Profile, staged: Dataset) -> dict[str, int]:

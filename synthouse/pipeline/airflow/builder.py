@@ -15,6 +15,7 @@ from synthouse.pipeline.task_graph import Task, TaskGraph
 
 Callback = Callable[[Context], None]
 POKE_SECONDS = 60
+REPORT_TASK = "warehouse.report"  # no table has a step of this name, so the id is free even beside one named warehouse
 
 
 def build_dag(config: Config, on_failure: Callback | None) -> DAG:
@@ -50,6 +51,9 @@ def build_dag(config: Config, on_failure: Callback | None) -> DAG:
     ) as dag:
         for group in config.groups():
             _GraphRenderer(config, TaskGraph(config, group)).render()
+        # As a teardown it runs after failures too, and its success does not make a failed run look successful.
+        last_tasks = dag.leaves
+        last_tasks >> task(task_id=REPORT_TASK)(tasks.reporter(config))().as_teardown()
     dag.validate()
     return dag
 
@@ -68,7 +72,8 @@ class _GraphRenderer:
 
     def __init__(self, config: Config, graph: TaskGraph) -> None:
         self.config, self.graph = config, graph
-        self.is_single_table = len(graph.plans) == 1
+        # The sql stage needs its group's runs even if they are published, when `begin` is skipped.
+        self.is_single_table = len(graph.plans) == 1 and not any(config.statements_of(graph.plans))
         self.operators: dict[Task, Any] = {}
         self.guards: dict[Task, Any] = {}  # for some tasks, a quick operator that comes first and may skip them
 
@@ -98,6 +103,10 @@ class _GraphRenderer:
             case "complete":
                 runs = self.guards[node] = task(trigger_rule="none_failed")(tasks.needs_completion)(group_runs)
                 return self._spark_operator(step, runs)
+            case "sql":
+                needs_sql = task(trigger_rule="none_failed")(tasks.sql_requester(list(self.graph.plans)))
+                request = self.guards[node] = needs_sql(group_runs)
+                return self._spark_operator(step, [request])
             case "begin_family" if self.is_single_table:  # one operator does both this step and `begin`
                 return task(task_id="begin")(tasks.table_starter(config, name))()
             case "begin_family":

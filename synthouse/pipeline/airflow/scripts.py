@@ -83,6 +83,6 @@ def _failure_files(stage: str, arguments: list[str]) -> list[StoragePath]:
     if stage == "extract":
         source, date = parse_extract_arguments(arguments)
         return [source.date_folder(date) / FAILURE_FILE]
-    if stage == "filter":
+    if stage in ("filter", "sql"):
         return [parse_path(arguments[0]).with_name(FAILURE_FILE)]
     return [RunFolder(parse_path(folder)).failure for folder in (arguments if stage == "complete" else arguments[:1])]

@@ -18,6 +18,7 @@ from synthouse.pipeline.runs import completion
 from synthouse.pipeline.runs.filtering import request_filter
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.starting import RunOptions, begin_group
+from synthouse.pipeline.runs.statements import request_path
 from synthouse.pipeline.sources.window import missing_marker
 from synthouse.pipeline.tables.plans import plan_table
 from synthouse.synth.storage.paths import parse_path
@@ -123,6 +124,27 @@ def needs_completion(group: GroupXCom | None) -> list[str]:
     return folders
 
 
+def sql_requester(names: list[str]) -> Callable[[GroupXCom | None], str]:
+    def needs_sql(group: GroupXCom | None) -> str:
+        """Return the path of the sql stage's request, or skip that stage if all tables of the group are skipped."""
+        if not (group and group["runs"]):
+            raise AirflowSkipException("No table has a run.")
+        return str(request_path(names, {name: Run(parse_path(folder)) for name, folder in group["runs"].items()}))
+
+    return needs_sql
+
+
+def reporter(config: Config) -> Callable[[], None]:
+    def report() -> None:
+        """Write the warehouse's report, however the other tasks have ended."""
+        from synthouse.pipeline.report.warehouse import write_report  # parsing a DAG does not need it
+
+        written = write_report(config)
+        log.info("%s. The report is %s", written.headline, config.report)
+
+    return report
+
+
 def train(run: str) -> None:
     """Train in a process of its own, so that all GPU memory is freed when it ends."""
     run_script("train", [run])
@@ -149,12 +171,12 @@ def credentials_setter(config: Config) -> Callable[[Context], None]:
     def set_credentials(context: Context) -> None:
         """Copy credentials from Airflow's connections to the task's environment, which the stage's process inherits."""
         table, _, stage = context["task"].task_id.rpartition(".")
-        variables, jdbc = dict[str, str | None](), config.tables[table].jdbc
+        variables, jdbc = dict[str, str | None](), config.tables[table].jdbc if stage == "extract" else None
         if config.airflow.aws_connection:
             aws = Connection.get(config.airflow.aws_connection)
             variables = {"AWS_ACCESS_KEY_ID": aws.login, "AWS_SECRET_ACCESS_KEY": aws.password}
             variables |= {name: aws.extra_dejson.get(key) for key, name in AWS_EXTRAS.items()}
-        if stage == "extract" and jdbc and jdbc.connection:
+        if jdbc and jdbc.connection:
             database = Connection.get(jdbc.connection)
             variables |= {jdbc.variables["user"]: database.login, jdbc.variables["password"]: database.password}
         os.environ.update({name: value for name, value in variables.items() if value})

@@ -4,7 +4,7 @@ One table of each cycle is generated before a table that it refers to. Those for
 filled in when both tables have their rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -15,7 +15,7 @@ from synthouse.synth.errors import InputError
 from synthouse.synth.privacy.recognition import words_of
 
 
-def graph_of(tables: Mapping[str, TableConfig]) -> SchemaGraph:
+def graph_of(tables: Mapping[str, TableConfig], ties: Sequence[Sequence[str]] = ()) -> SchemaGraph:
     """Return the graph of these tables. Raise `InputError` for a cycle in which no foreign key can be deferred."""
     parents = {
         name: list(dict.fromkeys(key.table for key in table.references if key.table != name))
@@ -32,7 +32,7 @@ def graph_of(tables: Mapping[str, TableConfig]) -> SchemaGraph:
         child, parent = min(edges, key=lambda edge: _reluctance(edge[0], edge[1], tables))
         parents[child].remove(parent)
         deferred[child].append(parent)
-    return SchemaGraph(parents, deferred)
+    return SchemaGraph(parents, deferred, ties)
 
 
 def _find_cycle(parents: Mapping[str, list[str]]) -> list[str]:

@@ -1,12 +1,12 @@
-"""The sections of a config that apply to all of its tables: `spark`, `airflow` and `retention`."""
+"""The sections of a config that apply to all of its tables: `spark`, `airflow`, `retention` and `queries`."""
 
 import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
 from synthouse.pipeline.stages import SparkStage, Stage
-from synthouse.synth.settings import ConfigSection
+from synthouse.synth.settings import ConfigSection, Sql
 
 CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the environment variable in which a DAG passes a SparkConfig to a stage
 # Tasks exchange large summaries. At Spark's default batch size, those of a big table take 300 MB outside the heap.
@@ -51,3 +51,9 @@ class RetentionConfig(ConfigSection):
     days: Annotated[float, Field(gt=0, le=36_500)] = 30
     sample_hours: Annotated[float, Field(gt=0, le=876_000)] = 48
     versions: PositiveInt = 1
+
+
+class QueryConfig(ConfigSection):
+    sql: Sql
+    tolerance: Annotated[float, Field(ge=0)] = 0.1  # the largest error, as a share of the source's answer
+    level: Literal["warning", "error"] = "warning"

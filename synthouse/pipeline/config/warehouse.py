@@ -1,23 +1,30 @@
 """A whole config: its tables, and the settings that they share."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator
 
 from synthouse.pipeline.config.cycles import graph_of
 from synthouse.pipeline.config.defaults import with_defaults
 from synthouse.pipeline.config.keys import check_references, resolve_keys
 from synthouse.pipeline.config.paths import check_paths
-from synthouse.pipeline.config.sections import AirflowConfig, RetentionConfig, SparkConfig
+from synthouse.pipeline.config.sections import AirflowConfig, QueryConfig, RetentionConfig, SparkConfig
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.yaml_file import read_yaml
 from synthouse.pipeline.schema.graph import SchemaGraph, TableGroup
 from synthouse.synth.errors import InputError, suggest
-from synthouse.synth.settings import ConfigSection, Locale
+from synthouse.synth.settings import ConfigSection, Locale, Sql
 from synthouse.synth.storage.paths import PathField, StoragePath
+
+if TYPE_CHECKING:
+    from synthouse.pipeline.sql.statement import Statement
+
+# A query may be given as its SQL alone.
+Query = Annotated[QueryConfig, BeforeValidator(lambda given: {"sql": given} if isinstance(given, str) else given)]
 
 
 def safe_name(text: str) -> str:
@@ -39,6 +46,8 @@ class Config(ConfigSection):
     airflow: AirflowConfig = AirflowConfig()
     defaults: dict[str, Any] = Field(default_factory=dict)  # as it was read; `of` merges it into the tables
     tables: Annotated[dict[str, TableConfig], Field(min_length=1)]
+    assertions: dict[str, Sql] = Field(default_factory=dict)
+    queries: dict[str, Query] = Field(default_factory=dict)
 
     @field_validator("name", "tables")
     @classmethod
@@ -74,7 +83,24 @@ class Config(ConfigSection):
 
     @cached_property
     def graph(self) -> SchemaGraph:
-        return graph_of(self.tables)
+        return graph_of(self.tables, ties=[statement.tables for statement in self.statements.values()])
+
+    @cached_property
+    def statements(self) -> dict[str, "Statement"]:
+        """The parsed assertions and queries, by their keys in the config."""
+        texts = {f"assertions.{name}": text for name, text in self.assertions.items()}
+        texts |= {f"queries.{name}": query.sql for name, query in self.queries.items()}
+        if not texts:
+            return {}
+        from synthouse.pipeline.sql.statement import Statement  # sqlglot is slow to import
+
+        return {key: Statement.parse(key, text, self.tables) for key, text in texts.items()}
+
+    def statements_of(self, group: Collection[str]) -> tuple[dict[str, str], dict[str, QueryConfig]]:
+        """Return the assertions and the queries over the tables of one group."""
+        own = {key for key, statement in self.statements.items() if statement.tables[0] in group}
+        assertions = {name: text for name, text in self.assertions.items() if f"assertions.{name}" in own}
+        return assertions, {name: query for name, query in self.queries.items() if f"queries.{name}" in own}
 
     @cached_property
     def referenced_by_dates(self) -> set[str]:
@@ -86,6 +112,11 @@ class Config(ConfigSection):
     def allows_small_tables(self) -> bool:
         """Whether a table that is too small to learn from is made up. If it is the only table, that is an error."""
         return len(self.tables) > 1
+
+    @property
+    def report(self) -> StoragePath:
+        """The warehouse's report. Its JSON lies beside it."""
+        return self.workdir / "report.html"
 
     @property
     def local_folder(self) -> Path:

@@ -6,6 +6,7 @@ from synthouse.pipeline.report.page import Decisions
 from synthouse.pipeline.runs.producers import RunModel
 from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
+from synthouse.synth.audit.checks import CHECK_DEFINITIONS
 from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.columns.profile import ColumnProfile
@@ -118,6 +119,11 @@ def may_be_public(column: ColumnProfile, profile: Profile) -> bool:
 
 def warnings_of(run: Run, card: ModelCard) -> str:
     """Return all that a user should know about a generated batch besides its verdict, or ""."""
+    return " ".join(filter(None, [*run.spec.warnings, model_warning(run, card)]))
+
+
+def model_warning(run: Run, card: ModelCard) -> str:
+    """Return the warnings that are known only once the source has been profiled, or ""."""
     made_up = (
         f"The source has {run.spec.source_rows:,} rows, which is too few rows or subjects to learn from without "
         "revealing them, so the twin's rows are made up. If the table is public, give it copy: true."
@@ -126,8 +132,7 @@ def warnings_of(run: Run, card: ModelCard) -> str:
         made_up = "The source has no rows" + (
             ", so the twin's rows are made up." if run.rows else ", so the twin has none."
         )
-    of_model = [made_up] if run.model.choice().is_made_up else card.profile.conversions.warnings()
-    return " ".join([*run.spec.warnings, *of_model])
+    return made_up if run.model.choice().is_made_up else " ".join(card.profile.conversions.warnings())
 
 
 def decisions_of(profile: Profile, aggregates: Sequence[Aggregate] = ()) -> Decisions:
@@ -187,8 +192,5 @@ def describe_verdict(verdict: Verdict) -> str:
     }
     reasons = "; ".join(f"{check.name}: {check.detail}" for check in verdict.reasons)
     has_people = any(check.name == "real_combinations" and check.failed for check in verdict.checks)
-    advice = (
-        "If these columns describe people, name the one that identifies them in privacy.subject. "
-        "If they describe nobody, give them public: true"
-    )
+    advice = CHECK_DEFINITIONS["real_combinations"].advice.rstrip(".")
     return ". ".join(filter(None, [outcome[verdict.outcome], reasons, advice if has_people else None]))

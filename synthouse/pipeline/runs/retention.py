@@ -7,6 +7,7 @@ from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs.filtering import filtered_folder
 from synthouse.pipeline.runs.folder import RunFolder
 from synthouse.pipeline.runs.run import list_runs
+from synthouse.pipeline.runs.statements import sql_folder
 from synthouse.pipeline.sources import source_of
 from synthouse.pipeline.sources.extracted import remove_folders_older
 from synthouse.pipeline.targets import target_of
@@ -28,6 +29,7 @@ def delete_expired(config: Config, name: str) -> list[StoragePath]:
     finish_group_commit(config.workdir)  # first, because it needs staged batches that might be deleted below
     source_of(config.tables[name]).release_older(keep_rows_since)
     remove_folders_older(filtered_folder(config.workdir, name), keep_rows_since)
+    remove_folders_older(sql_folder(config.workdir, [name]), keep_since)
     runs = list_runs(config.workdir, name)
     for run in runs:
         if run.folder.private.exists() and run.folder.last_active < keep_rows_since and not run.lock.is_held:

@@ -17,7 +17,7 @@ from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.errors import InputError, SynthouseError
 from synthouse.synth.model.batch_plan import BatchPlan
 from synthouse.synth.profiling.profile import Profile
-from synthouse.synth.storage.paths import StoragePath, remove_tree
+from synthouse.synth.storage.paths import StoragePath, file_info, remove_tree
 
 
 class Run:
@@ -135,3 +135,12 @@ def list_runs(workdir: StoragePath, table: str) -> list[Run]:
         with suppress(InputError):
             runs.append(Run(path))
     return sorted(runs, key=lambda run: run.folder.last_active)
+
+
+def last_begun_run(workdir: StoragePath, table: str) -> Run | None:
+    """Return the run that was last begun or resumed, or found to be up to date. Each of those writes its spec."""
+    written_ns = {path: file_info(RunFolder(path).spec).mtime_ns for path in (workdir / table).glob("*")}
+    for path in sorted(filter(written_ns.get, written_ns), key=lambda path: written_ns[path], reverse=True):
+        with suppress(InputError):
+            return Run(path)
+    return None

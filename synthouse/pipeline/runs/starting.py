@@ -15,6 +15,7 @@ from synthouse.pipeline.runs.resuming import create, create_or_resume
 from synthouse.pipeline.runs.retention import delete_expired
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
+from synthouse.pipeline.runs.statements import request_sql
 from synthouse.pipeline.runs.upgrade_warnings import older_model_warning, upgrade_warnings
 from synthouse.pipeline.schema.changes import differences
 from synthouse.pipeline.sources import source_of
@@ -52,8 +53,10 @@ class GroupRuns:
 
 def begin_group(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
     """Create or resume a run for each table of a group. `dates` lists the tables, parents first."""
-    group = _GroupStarter(config, dates, options).begin()
-    if all(run.is_published for run in group.runs.values()):
+    starter = _GroupStarter(config, dates, options)
+    group = starter.begin()
+    queries_need_sources = request_sql(config, list(dates), group.runs, starter.bound)
+    if not queries_need_sources and all(run.is_published for run in group.runs.values()):
         for name, date in dates.items():
             source_of(config.tables[name]).release(date)
             remove_tree(filtered_folder(config.workdir, name, date))
@@ -63,6 +66,7 @@ def begin_group(config: Config, dates: dict[str, datetime.date], options: RunOpt
 class _GroupStarter:
     def __init__(self, config: Config, dates: dict[str, datetime.date], options: RunOptions) -> None:
         self.config, self.dates, self.options = config, dates, options
+        self.bound: dict[str, BoundTable] = {}
         self._plans: dict[str, TablePlan] = {}
         self._inputs: dict[str, PinnedInput] = {}
         self._targets: dict[str, Target] = {}
@@ -83,7 +87,7 @@ class _GroupStarter:
             name: f"It needs {other}, which is skipped." for name, other in lacking(config, self._inputs).items()
         }
         names = [name for name in self.dates if name not in skipped]
-        bound = bind_tables(config, {name: self._plans[name].table for name in names}, self._inputs)
+        bound = self.bound = bind_tables(config, {name: self._plans[name].table for name in names}, self._inputs)
         for name in names:
             self._specs[name] = self._spec(name, bound[name])
         specs = {name: self._with_relatives(spec) for name, spec in self._specs.items()}

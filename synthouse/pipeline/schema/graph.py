@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-# Tables that foreign keys connect, parents first. A group is run, audited and published together.
+# Tables that foreign keys or statements connect, parents first. A group is run, audited and published together.
 TableGroup = tuple[str, ...]
 
 
@@ -11,11 +11,15 @@ class SchemaGraph:
     """Answers questions about how tables refer to each other, by their names alone."""
 
     def __init__(
-        self, parents: Mapping[str, Sequence[str]], deferred: Mapping[str, Sequence[str]] | None = None
+        self,
+        parents: Mapping[str, Sequence[str]],
+        deferred: Mapping[str, Sequence[str]] | None = None,
+        ties: Sequence[Sequence[str]] = (),
     ) -> None:
         """`parents` gives each table the other tables that it refers to, and must hold no cycle.
 
-        `deferred` has the references that were taken out of `parents` to break its cycles.
+        `deferred` has the references that were taken out of `parents` to break its cycles. Each of `ties` lists tables
+        that belong to one group although they need not refer to each other.
         """
         self.parents = parents
         self.deferred = deferred or dict.fromkeys(parents, ())
@@ -24,7 +28,7 @@ class SchemaGraph:
             for parent in parents[name]:
                 self.children[parent].append(name)
         self.order = self._parents_first(list(parents))
-        self.groups = self._connected_groups()
+        self.groups = self._connected_groups(ties)
         self.group_of = {name: group for group in self.groups for name in group}
 
     def ancestors(self, *names: str) -> list[str]:
@@ -56,7 +60,11 @@ class SchemaGraph:
                 ordered[stack.pop()] = None
         return list(ordered)
 
-    def _connected_groups(self) -> list[TableGroup]:
+    def _connected_groups(self, ties: Sequence[Sequence[str]]) -> list[TableGroup]:
+        tied: dict[str, list[str]] = defaultdict(list)
+        for tables in ties:
+            for name in tables:
+                tied[name] += tables
         first_of: dict[str, str] = {}  # for each table, the first table of its group
         groups: dict[str, list[str]] = defaultdict(list)
         for name in self.order:
@@ -64,6 +72,6 @@ class SchemaGraph:
             while stack:
                 if (reached := stack.pop()) not in first_of:
                     first_of[reached] = name
-                    stack += [*self.parents[reached], *self.children[reached]]
+                    stack += [*self.parents[reached], *self.children[reached], *tied[reached]]
             groups[first_of[name]].append(name)
         return list(map(tuple, groups.values()))

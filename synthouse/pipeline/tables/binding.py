@@ -59,6 +59,10 @@ def bind_tables(
             _check_copy(bound[name])
         else:
             _check_modelled(bound[name], inputs[name])
+    for statement in (each for each in config.statements.values() if set(each.tables) <= set(bound)):
+        from synthouse.pipeline.sql.translation import Translation  # sqlglot is slow to import
+
+        Translation.of(statement, {name: bound[name].output for name in statement.tables})
     return bound
 
 

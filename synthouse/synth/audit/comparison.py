@@ -11,6 +11,7 @@ from synthouse.synth.arrays import Flags, Floats, Ints
 from synthouse.synth.audit.gate import AuditSettings
 from synthouse.synth.audit.metrics import fidelity, learners
 from synthouse.synth.audit.metrics.associations import associations
+from synthouse.synth.audit.metrics.behaviour import behaviour
 from synthouse.synth.audit.metrics.charts import column_charts
 from synthouse.synth.audit.metrics.classes import ClassShift
 from synthouse.synth.audit.metrics.combinations import Combinations
@@ -19,7 +20,7 @@ from synthouse.synth.audit.metrics.exceptions import exception_rates
 from synthouse.synth.audit.metrics.histories import Histories, history_copies, history_detector
 from synthouse.synth.audit.metrics.noise import MIN_ROWS, unmeasured, worst
 from synthouse.synth.audit.metrics.privacy import ROW_TESTS, Privacy, is_cut_by_subject, made_up_values
-from synthouse.synth.audit.metrics.results import Associations, Chart, ColumnComparison, Figure, Measurements
+from synthouse.synth.audit.metrics.results import Associations, Behaviour, Chart, ColumnComparison, Figure, Measurements
 from synthouse.synth.audit.metrics.row_limits import MAX_REAL_ROWS, MAX_SYNTHETIC_ROWS, row_limit
 from synthouse.synth.columns import MadeUp
 from synthouse.synth.history.structure import HISTORY
@@ -156,7 +157,13 @@ class Comparison:
             pairs=sorted(pairs + by_pair, key=lambda figure: figure.severity, reverse=True)[:WORST_PAIRS],
             associations=Associations(columns=self._paired.real.names, real=real_matrix, synthetic=synthetic_matrix),
             distances=self._distances[1],
+            behaviour=self._behaviour(),
         )
+
+    def _behaviour(self) -> Behaviour:
+        real, whole = self.real.sample.take(self.real.representative), self.real.histories
+        histories = (pa.concat_tables(whole), self.histories) if whole and self.histories is not None else None
+        return behaviour(self.profile, (real, self.synthetic), histories)
 
     def paper(self) -> list[Figure]:
         """Return the CTAB-GAN paper's measures. They are reported, and no check depends on them."""

@@ -6,10 +6,11 @@ together.
 """
 
 from statistics import NormalDist
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from synthouse.synth.audit.checks import CHECK_DEFINITIONS
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.errors import suggest
 from synthouse.synth.settings import ConfigSection
@@ -19,71 +20,6 @@ from synthouse.synth.storage.paths import PathField
 FALSE_ALARMS = 0.01  # the share of honest tables in which noise alone carries any figure past its margin
 Level = Literal["error", "warning", "off"]
 Outcome = Literal["passed", "warned", "inconclusive", "refused"]
-
-
-class CheckDefinition(NamedTuple):
-    """What one check measures, and its default limit."""
-
-    group: Literal["validity", "privacy", "fidelity"]
-    meaning: str
-    limit: float = 0  # the excess that is tolerated
-    resolution: float = 1  # a wider margin than this could hide too much, and makes the check inconclusive
-    is_share: bool = True  # whether its numbers are shown as percentages
-
-    def format(self, number: float) -> str:
-        """Format one of this check's numbers for a message or the report."""
-        if not self.is_share:
-            return f"{number:z.3f}"
-        if 0 < number < 0.0001:
-            return "under 0.01%"
-        decimals = 2 if 0 < abs(number) < 0.01 else 1
-        return f"{number:z.{decimals}%}"
-
-
-CHECK_DEFINITIONS = {
-    "schema": CheckDefinition("validity", "Files or columns that do not have the source's types"),
-    "row_count": CheckDefinition("validity", "Rows too many or too few"),
-    "ranges": CheckDefinition("validity", "Rows with a number beyond its column's bounds"),
-    "protected_values": CheckDefinition("validity", "Rows with a category that is unknown, or too rare to reproduce"),
-    "spelling": CheckDefinition("validity", "Rows with a date or number that is not written as in the source"),
-    "keys": CheckDefinition("validity", "Rows that repeat a key"),
-    "references": CheckDefinition("validity", "Rows whose foreign key is not in the parent"),
-    "rules": CheckDefinition("validity", "Rows that break a rule"),
-    "exact_copies": CheckDefinition("privacy", "Rows that equal a rare training row", 0.02, 0.25),
-    "near_copies": CheckDefinition(
-        "privacy", "Rows far closer to one training row than to any other real row", 0.025, 0.25
-    ),
-    "nearest_share": CheckDefinition(
-        "privacy", "Rows nearer to the training rows than to as many holdout rows", 0.2, 0.25
-    ),
-    "membership": CheckDefinition("privacy", "AUC of guessing which real rows were trained on", 0.12, 0.15, False),
-    "outlier_membership": CheckDefinition("privacy", "The same among the most isolated real rows", 0.2, 0.3, False),
-    "attribute_inference": CheckDefinition("privacy", "Training rows whose sensitive value can be guessed", 0.1, 0.2),
-    "made_up_values": CheckDefinition("privacy", "Identifiers and personal data of training rows that come out", 0.02),
-    "real_combinations": CheckDefinition(
-        "privacy", "Rows with a combination of values that few real subjects have", 0.02
-    ),
-    "history_copies": CheckDefinition("privacy", "Histories that copy a training subject's", 0.015, 0.25),
-    "columns": CheckDefinition("fidelity", "Total variation distance of the worst column", 0.1, 0.15),
-    "pairs": CheckDefinition("fidelity", "Total variation distance of the worst pair of columns", 0.15, 0.2),
-    "exceptions": CheckDefinition("fidelity", "Exceptions to the rule whose rate is least like the source's"),
-    "fan_out": CheckDefinition("fidelity", "Kolmogorov-Smirnov distance of the children per parent", 0.05, 0.15),
-    "agreement": CheckDefinition(
-        "fidelity", "Rows that agree with their parent, where that is least like the source", 0.05, 0.15
-    ),
-    "left_out_rows": CheckDefinition("fidelity", "Rows left out for want of a fitting parent or a free key", 0.02),
-    "made_up_rows": CheckDefinition("fidelity", "Rows that are made up, because too few are there to learn from"),
-    "associations": CheckDefinition("fidelity", "Total variation distance of the worst pair across tables", 0.15, 0.2),
-    "detector": CheckDefinition(
-        "fidelity", "AUC of boosted trees that tell these rows from real ones", 0.2, 0.25, False
-    ),
-    "history_detector": CheckDefinition(
-        "fidelity", "AUC of boosted trees that tell whole histories from real ones", 0.3, 0.25, False
-    ),
-    "utility": CheckDefinition(
-        "fidelity", "Holdout score of boosted trees that learn the label from them", 0.05, 0.2, False
-    ),
-}
 
 
 class Threshold(ConfigSection):
@@ -188,6 +124,8 @@ def _check(figure: Figure, false_alarms: float, settings: AuditSettings) -> Chec
             detail += f" against {definition.format(figure.real)} for real rows"
         if figure.about:
             detail += f" ({figure.about})"
+        if failed:
+            detail += f", where it should be {definition.limit_for(figure, allowed).bound}"
     return Check(
         name=figure.name,
         passed=not (failed or inconclusive),

@@ -115,7 +115,7 @@ def test_the_whole_dag_publishes_and_dates_its_run_with_or_without_a_logical_dat
         f"outcome(dags['shop'].test(logical_date=None, {arguments}), dated=False)" for arguments in (by_param, by_time)
     ]
     for state, tasks in airflow.evaluate(f"[{', '.join(runs)}]"):
-        assert (state, set(tasks.values())) == ("success", {"skipped"})
+        assert (state, tasks.pop("warehouse.report"), set(tasks.values())) == ("success", "success", {"skipped"})
 
 
 def test_a_missing_source_fails_its_first_task_by_name(airflow):
@@ -129,6 +129,9 @@ def test_bad_input_in_a_spark_job_is_named_and_not_retried(airflow):
     assert (state, tasks["damaged.profile"], tasks["damaged.generate"]) == ("failed", "failed", "upstream_failed")
     assert airflow.query("select max(try_number) from task_instance where task_id = 'damaged.profile'") == [(1,)]
     assert re.search("damaged.profile failed for good: .*damaged.parquet has damaged pages", airflow.log)
+    report = json.loads((airflow.home / "work {{ ds }}/report.json").read_text())
+    assert (tasks["warehouse.report"], report["outcome"]) == ("success", "inconclusive")
+    assert any("has damaged pages" in reason["text"] for reason in report["reasons"])
 
 
 def test_a_passing_fault_is_retried(airflow):

@@ -1,11 +1,14 @@
 """The gate against generators that cheat, and against honest ones that merely look as if they did."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from synthouse import InputError, Synthesizer
-from synthouse.synth.audit.gate import CHECK_DEFINITIONS, AuditSettings, judge
+from synthouse.synth.audit.checks import CHECK_DEFINITIONS
+from synthouse.synth.audit.gate import AuditSettings, judge
 from synthouse.synth.audit.metrics.results import Figure
 from tests.cheats import Auditor, failed, halves, laced, noisy, shuffled
 from tests.tables import QUICK, customers
@@ -134,3 +137,36 @@ def test_limits_levels_strict_and_enforce():
     assert (verdict_on(unknown).blocks, verdict_on(unknown, strict=True).blocks) == (False, True)
     with pytest.raises(InputError, match="Did you mean 'exact_copies'"):
         verdict_on(checks={"exact_copy": {}})
+
+
+@pytest.mark.parametrize(
+    ("figure", "bound", "terms"),
+    [
+        (
+            Figure(name="detector", value=0.821, real=0.799, excess=0.321),
+            "at most 0.700",
+            "0.500 by chance alone + 0.200",
+        ),
+        (
+            Figure(name="exact_copies", value=0.5, real=0.01, excess=0.49),
+            "at most 3.00%",
+            "1.00% for real rows + 2.00%",
+        ),
+        (Figure(name="utility", value=0.7, real=0.9, excess=0.2), "at least 0.850", "0.900 for real rows - 0.050"),
+        (Figure(name="agreement", value=0.6, real=0.8, excess=0.2), "75.00% to 85.00%", "80.00% for real rows ± 5.00%"),
+        (Figure(name="exceptions", value=0, real=0.02, excess=0.015), "1.50% to 2.50%", "2.00% for real rows ± 0.50%"),
+        (Figure(name="rules", value=0.1, real=0.003, excess=0.1), "at most 0.00%", ""),
+    ],
+)
+def test_a_limit_is_in_the_unit_of_its_score_and_its_terms_add_up(figure, bound, terms):
+    def check_at(value):
+        excess = figure.excess - abs(value - figure.value)
+        return judge([figure.replace(value=value, excess=excess)], AuditSettings()).checks[0]
+
+    [check] = judge([figure], AuditSettings()).checks
+    limit = CHECK_DEFINITIONS[figure.name].limit_for(figure, check.allowed)
+    assert (limit.bound, limit.terms.removesuffix(" allowed"), bound in check.detail) == (bound, terms, True)
+    edges = [float(each) / (100 if "%" in bound else 1) for each in re.findall(r"[\d.]+", bound)]
+    edge = min(edges, key=lambda each: abs(each - figure.value))
+    step = np.sign(figure.value - edge) * 1e-6
+    assert (check_at(edge - step).passed, check_at(edge + step).passed) == (True, False)

@@ -31,11 +31,13 @@ def column_charts(axis: Axis, numbers: Floats, codes: Ints) -> tuple[Chart | Non
     if isinstance(encoder, Categorical):
         shown = axis.by_frequency[:MAX_BARS]
         synthetic = np.bincount(codes, minlength=MAX_CODES)[: len(shown)] / len(codes)
-        return None, _bars(_labels(encoder.typed.take(shown)), np.array(encoder.shares)[shown], synthetic, "all others")
+        return None, _bars(
+            labels_of(encoder.typed.take(shown)), np.array(encoder.shares)[shown], synthetic, "all others"
+        )
 
     real = axis.read(_typical(encoder))[0]
     specials = np.array([number for number in encoder.numbers[len(encoder.lows) :] if np.isfinite(number)])
-    labels = [*_labels(encoder.from_numbers(specials)), "null"]
+    labels = [*labels_of(encoder.from_numbers(specials)), "null"]
     shares = ([*(np.mean(side == each) for each in specials), np.isnan(side).mean()] for side in (real, numbers))
     bars = [bar for bar in zip(labels, *shares, strict=True) if bar[1] or bar[2]]
     chart = Chart(labels=[bar[0] for bar in bars], real=[bar[1] for bar in bars], synthetic=[bar[2] for bar in bars])
@@ -72,11 +74,11 @@ def _histogram(encoder: Numeric, real: Floats, synthetic: Floats, rows: int) -> 
         positions = (numbers.clip(low, high) / (width or 1) - low / (width or 1) + 1e-9).astype(int).clip(0, bins - 1)
         return (np.bincount(positions, minlength=bins) / total).tolist()
 
-    labels = _labels(encoder.from_numbers(np.array([low, high])))
+    labels = labels_of(encoder.from_numbers(np.array([low, high])))
     return Chart(labels=labels, real=shares(real, POINTS), synthetic=shares(synthetic, rows))
 
 
-def _labels(array: pa.Array) -> list[str]:
+def labels_of(array: pa.Array) -> list[str]:
     type = values.value_type(array.type)
     if pa.types.is_floating(type):
         return ["null" if number is None else f"{number:,.6g}" for number in values.to_plain(array).to_pylist()]

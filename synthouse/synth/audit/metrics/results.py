@@ -51,6 +51,27 @@ class Associations(Record):
     synthetic: list[list[float]]
 
 
+class Picture(Record):
+    title: str
+    note: str  # what the shares are of
+    chart: Chart
+    is_series: bool = False  # its bins are periods of time, and it is drawn as a histogram
+
+
+class Retention(Record):
+    """The shares [cohorts, periods since the first] of histories that are still active. None is an empty cell."""
+
+    note: str
+    cohorts: list[str]
+    real: list[list[float | None]]
+    synthetic: list[list[float | None]]
+
+
+class Behaviour(Record):
+    pictures: list[Picture] = []  # noqa: RUF012
+    retention: Retention | None = None
+
+
 class Measurements(Record):
     """Everything that one audit measured, for the gate and for the report."""
 
@@ -61,3 +82,4 @@ class Measurements(Record):
     pairs: list[Figure] = []  # the worst pairs of columns  # noqa: RUF012
     associations: Associations | None = None
     distances: Chart | None = None  # the histogram of distances to the nearest training row
+    behaviour: Behaviour = Behaviour()
