@@ -58,7 +58,7 @@ def delays() -> None:
     """Run the demo, and count the flights whose delays are the differences of their times."""
     folder = harness.fresh_folder("delays")
     harness.run(set_up_demo(folder))
-    tables = pq.read_table(folder / "flights.parquet"), harness.published(folder / "synthetic/flights")
+    tables = pq.read_table(folder / "flights.parquet"), harness.published(folder / "twin/flights")
     harness.print_header("Table", "dep_delay", "arr_delay")
     for name, table in zip(("source", "twin"), tables, strict=True):
         harness.print_row(name, *(f"{_follows(table.to_pandas(), each):.3%}" for each in ("dep", "arr")))

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 OUT = Path(__file__).parent / "out"
 DATE = "2026-01-01"
+FLIGHTS = {"partition_by": ["month"], "model": {"max_minutes": 2}}  # the keys for the flights as one table
 
 
 def fresh_folder(name: str) -> Path:

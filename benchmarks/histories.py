@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import typer
 
 from benchmarks import harness, peers, scale
-from synthouse.jobs.cli.demo import set_up_demo
 from tests.histories import ledger
 
 RETAIL_KEYS = {"columns": {"StockCode": {"public": True}}}
@@ -48,10 +47,10 @@ def retail(data: Path) -> None:
 
 
 @app.command()
-def demo() -> None:
-    folder = harness.fresh_folder("histories/demo")
-    print(f"The run took {harness.run(set_up_demo(folder)):.0f} s.")
-    _compare(folder / "flights.parquet", folder / "synthetic/flights", FLIGHTS)
+def flights(data: Path) -> None:
+    folder, source = harness.fresh_folder("histories/flights"), data / "flights.parquet"
+    print(f"The run took {harness.run(harness.write_config(folder, source, **harness.FLIGHTS)):.0f} s.")
+    _compare(source, folder / "synthetic", FLIGHTS)
 
 
 @app.command()

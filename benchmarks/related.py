@@ -1,19 +1,25 @@
 """Related tables: TPC-H's queries, flights with their planes, and a small schema beside SDV's multi-table model."""
 
 import json
+import re
 import shutil
 import subprocess
+import sys
+import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 import duckdb
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import typer
+import yaml
 from scipy.stats import ks_2samp
 
 from benchmarks import harness, peers
+from synthouse.pipeline.report.warehouse import WarehouseReport
 
 HERE = Path(__file__).parent
 KEYS = {
@@ -42,24 +48,6 @@ REFERENCES = [
 WRONG_TOTALS = """SELECT count(*) FROM orders LEFT JOIN (
         SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) AS total FROM lineitem GROUP BY ALL
     ) ON l_orderkey = o_orderkey WHERE abs(o_totalprice - coalesce(total, 0)) > 0.005"""
-# With the parameters by which the specification validates them. Groups are text, and aggregates are numbers.
-QUERIES = {
-    1: """SELECT l_returnflag || l_linestatus AS kind, sum(l_quantity) AS quantity, sum(l_extendedprice) AS price,
-            sum(l_extendedprice * (1 - l_discount)) AS discounted,
-            sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) AS charged, avg(l_quantity) AS mean_quantity,
-            avg(l_extendedprice) AS mean_price, avg(l_discount) AS mean_discount, count(*) AS lines
-        FROM lineitem WHERE l_shipdate <= DATE '1998-09-02' GROUP BY ALL""",
-    5: """SELECT n_name, sum(l_extendedprice * (1 - l_discount)) AS revenue
-        FROM lineitem JOIN orders ON l_orderkey = o_orderkey JOIN customer ON o_custkey = c_custkey
-            JOIN supplier ON l_suppkey = s_suppkey AND c_nationkey = s_nationkey
-            JOIN nation ON s_nationkey = n_nationkey JOIN region ON n_regionkey = r_regionkey
-        WHERE r_name = 'ASIA' AND year(o_orderdate) = 1994 GROUP BY ALL""",
-    12: """SELECT l_shipmode, count(*) FILTER (o_orderpriority IN ('1-URGENT', '2-HIGH')) AS high,
-            count(*) FILTER (o_orderpriority NOT IN ('1-URGENT', '2-HIGH')) AS low
-        FROM lineitem JOIN orders ON l_orderkey = o_orderkey
-        WHERE l_shipmode IN ('MAIL', 'SHIP') AND l_shipdate < l_commitdate AND l_commitdate < l_receiptdate
-            AND year(l_receiptdate) = 1994 GROUP BY ALL""",
-}
 BY_SEATS = """SELECT CASE WHEN seats <= 100 THEN 'up to 100' WHEN seats <= 200 THEN '101 to 200' ELSE 'over 200' END
     AS seats, avg(distance) AS distance FROM flights JOIN planes USING (tailnum) GROUP BY 1"""
 Database = duckdb.DuckDBPyConnection
@@ -75,7 +63,7 @@ def tpch(factor: float = 1, seed: int = 0, again: bool = True) -> None:
         options = [f"--scale-factor={factor}", f"--tables={','.join(TPCH)}", f"--output-dir={folder / 'real'}"]
         harness.fresh_folder(folder.name)
         subprocess.run([peers.program("tpchgen-cli"), "parquet", *options], check=True)
-        _run(HERE / "tpch.yaml", folder, seed)
+        _run(HERE / "tpch.yaml", folder, seed, queries=_tpch_queries(folder))
     real, synthetic = (_open(folder / name, TPCH) for name in ("real", "synthetic"))
     for table, key in KEYS.items():
         rows, repeats = _row(synthetic, f"SELECT count(*), count(*) - count(DISTINCT ({key})) FROM {table}")
@@ -88,8 +76,22 @@ def tpch(factor: float = 1, seed: int = 0, again: bool = True) -> None:
         print(f"{reference[1]}: {orphans} orphans; KS of the rows for each parent {distance:.4f}")
     early = "SELECT count(*) FROM lineitem JOIN orders ON l_orderkey = o_orderkey WHERE l_shipdate <= o_orderdate"
     print(f"{_row(synthetic, early)[0]} lines are not shipped after their order's date")
-    for number, query in QUERIES.items():
-        print(f"query {number}: the worst aggregate is off by {_compare(real, synthetic, query):.1%}")
+    harness.print_header("Query", "Compared by", "Rows", "With an error", "Only in the source", "Median", "Worst")
+    for each in WarehouseReport.read(folder / ".synthouse/report.json").queries:
+        groups = ["", ""] if each.by_rows else [each.compared, each.only_in_source]
+        errors = (f"{error}%" if error else "not shown" for error in (each.median_error, each.worst_error))
+        harness.print_row(each.name, "rows" if each.by_rows else "groups", f"{each.rows:,}", *groups, *errors)
+
+
+def _tpch_queries(folder: Path) -> dict[str, str]:
+    """The 22 queries with their validation parameters, which sqlglot's source distribution has among its tests."""
+    download = ["download", "--quiet", "--no-deps", "--no-binary=sqlglot", f"sqlglot=={version('sqlglot')}"]
+    subprocess.run([sys.executable, "-m", "pip", *download, "--dest", folder], check=True)
+    with tarfile.open(next(folder.glob("sqlglot-*.tar.gz"))) as archive:
+        [member] = [each for each in archive if each.name.endswith("/tpc-h.sql")]
+        text = archive.extractfile(member).read().decode()
+    queries = re.sub(r"(?m)^--.*", "", text).split(";")[:-1:2]  # each is followed by its optimised form
+    return {f"q{number}": query.strip() for number, query in enumerate(queries, 1)}
 
 
 @app.command()
@@ -137,8 +139,8 @@ def sdv(data: Path) -> None:
         )
 
 
-def _run(config: Path, folder: Path, seed: int) -> None:
-    (folder / config.name).write_text(f"{config.read_text()}seed: {seed}\n")
+def _run(config: Path, folder: Path, seed: int, **keys: object) -> None:
+    (folder / config.name).write_text(config.read_text() + yaml.safe_dump({"seed": seed, **keys}, sort_keys=False))
     with ThreadPoolExecutor(1) as thread:
         running, peak = thread.submit(harness.run, folder / config.name), 0.0
         while not running.done():

@@ -8,7 +8,6 @@ import pandas as pd
 import typer
 
 from benchmarks import harness
-from synthouse.jobs.cli.demo import set_up_demo
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/students.py"))
 Checks = dict[str, pd.Series]
@@ -58,15 +57,16 @@ def covertype(rows: pd.DataFrame, real: pd.DataFrame) -> Checks:
 
 
 TABLES = {checks.__name__: checks for checks in (flights, online_retail, students, covertype)}
-KEYS = {"online_retail": {"columns": {"StockCode": {"public": True}}}, "covertype": {"label": "Cover_Type"}}
+KEYS = {
+    "online_retail": {"columns": {"StockCode": {"public": True}}},
+    "covertype": {"label": "Cover_Type"},
+    "flights": harness.FLIGHTS,
+}
 
 
 def synthesize(data: Path, name: str) -> tuple[Path, Path]:
     """The source and the target."""
     folder, source = harness.fresh_folder(f"validity/{name}"), data / f"{name}.parquet"
-    if name == "flights":
-        harness.run(set_up_demo(folder))
-        return folder / source.name, folder / "synthetic" / name
     if name == "students":
         EXAMPLE["students"]().to_parquet(source := folder / source.name)
     harness.run(harness.write_config(folder, source, **KEYS.get(name, {})))

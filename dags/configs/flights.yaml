@@ -1,4 +1,4 @@
-# The demo's table, refreshed daily. `make demo` writes the source.
+# The demo's flights as one table, refreshed daily. `make demo` writes the source.
 name: synthouse_flights
 workdir: ../../synthouse-demo/.synthouse
 schedule: "@daily"

@@ -1,4 +1,4 @@
-# The demo's table by CTAB-GAN, the paper's engine, run by hand. `make demo` writes the source.
+# The demo's flights by CTAB-GAN, the paper's engine, run by hand. `make demo` writes the source.
 name: synthouse_flights_ctabgan
 workdir: ../../synthouse-demo/.synthouse
 tables:

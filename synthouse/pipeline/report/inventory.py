@@ -109,7 +109,7 @@ class _Inventory:
         if isinstance(encoder, Numeric):
             numbers = encoder.numbers[len(encoder.lows) :]
             specials = encoder.from_numbers(numbers[np.isfinite(numbers)])
-            why = "Its values are drawn from a fitted distribution, so one equals a real value only by chance."
+            why = "It is a quantity, so new values are drawn from its distribution."
             entry = ColumnEntry(column=encoder.name, treatment="modelled", why=why, **self._change(encoder.field))
             return self._with_values(entry, specials) if encoder.name in self.profile.drawn else entry
         if encoder.is_stand_in:
@@ -123,7 +123,7 @@ class _Inventory:
             what = {"text": "free text", "json": "JSON"}.get(encoder.provider, "personal data")
             how = f"Each value is a fake {encoder.provider.replace('_', ' ')}."
         else:
-            what, how = "identifiers", "They are made up in the source's format, and stand for no real subject."
+            what, how = "identifiers", "Its values have the source's format, and stand for nobody."
         in_keys = {*settings.primary_key, *(each for key in settings.unique for each in key)}
         if name in in_keys or name == settings.privacy.subject:
             why = f"It is {'in a key' if name in in_keys else 'the subject'} of the table. {how}"
@@ -136,7 +136,7 @@ class _Inventory:
 
     def _categories(self, column: ColumnProfile, encoder: Categorical) -> ColumnEntry:
         name, policy = encoder.name, self.profile.policy
-        why = f"It is a category. Only values held by at least {policy.min_count} subjects are kept."
+        why = f"It is a category. A value is kept if {policy.min_count} or more subjects have it."
         change = self._change(encoder.field)
         if name in policy.public:
             why = "The config says that it is public, so every real value is kept, however rare."

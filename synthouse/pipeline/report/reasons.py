@@ -8,7 +8,6 @@ from synthouse.pipeline.report.table_summary import TableSummary
 from synthouse.pipeline.sql.results import AssertionResult, QueryResult
 from synthouse.synth.audit.checks import CHECK_DEFINITIONS
 from synthouse.synth.audit.gate import Check, Outcome
-from synthouse.synth.rules.base import join_names
 from synthouse.synth.storage.documents import Record
 
 SEVERITY: tuple[Outcome, ...] = get_args(Outcome)  # the best first
@@ -18,20 +17,20 @@ MAX_NAMES = 8
 class Reason(Record):
     outcome: Outcome  # the best verdict that the warehouse can get with this reason
     text: str
+    measured: str = ""  # the figures of a failed check
 
 
 def reasons_for(tables: list[TableSummary], statements: Sequence[AssertionResult | QueryResult]) -> list[Reason]:
     """Return the reasons, the gravest first."""
-    found = [*_failed_checks(tables), *_statements(statements), *_states(tables), *_doubts(tables), *_copies(tables)]
-    if all(outcome in ("passed", "warned") for outcome, _ in found) and not all(each.is_copied for each in tables):
-        found.insert(
-            0, ("passed", "The audits found no copy of a real row or of a real person in any generated table.")
-        )
-    reasons = [Reason(outcome=outcome, text=text) for outcome, text in found]
+    found = [*_statements(statements), *_states(tables), *_doubts(tables), *_copies(tables)]
+    reasons = [*_failed_checks(tables), *(Reason(outcome=outcome, text=text) for outcome, text in found)]
+    if all(each.outcome in ("passed", "warned") for each in reasons) and not all(each.is_copied for each in tables):
+        text = "The audits found no copying of real rows or real people in any generated table."
+        reasons.insert(0, Reason(outcome="passed", text=text))
     return sorted(reasons, key=lambda reason: -SEVERITY.index(reason.outcome))
 
 
-def _failed_checks(tables: list[TableSummary]) -> Iterator[tuple[Outcome, str]]:
+def _failed_checks(tables: list[TableSummary]) -> Iterator[Reason]:
     failed: dict[tuple[str, str], dict[str, Check]] = defaultdict(dict)
     for table in tables:
         for check in (each for each in table.verdict.checks if each.failed) if table.verdict else ():
@@ -40,7 +39,9 @@ def _failed_checks(tables: list[TableSummary]) -> Iterator[tuple[Outcome, str]]:
         definition, [(first, check), *others] = CHECK_DEFINITIONS[name], checks.items()
         measured = f"{definition.meaning}{f', in {first}' * bool(others)}: {check.detail}"
         outcome: Outcome = "refused" if level == "error" else "warned"
-        yield outcome, f"In {_named(list(checks))}, the twin {definition.fault}. {measured}."
+        yield Reason(
+            outcome=outcome, text=f"In {_named(list(checks))}, the twin {definition.fault}.", measured=f"{measured}."
+        )
 
 
 def _statements(statements: Sequence[AssertionResult | QueryResult]) -> Iterator[tuple[Outcome, str]]:
@@ -105,4 +106,4 @@ def _copies(tables: list[TableSummary]) -> Iterator[tuple[Outcome, str]]:
 def _named(names: list[str]) -> str:
     if len(names) > MAX_NAMES:
         names = [*names[: MAX_NAMES - 1], f"{len(names) - MAX_NAMES + 1:,} more"]
-    return join_names(names)
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

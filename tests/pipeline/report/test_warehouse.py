@@ -59,7 +59,7 @@ def table(figure=PASSED, name="orders", outcomes=None, may_hold_people=False, **
 )
 def test_the_verdict_is_that_of_the_gravest_reason(summary, outcome, reason):
     report = WarehouseReport.of("shop", [table(name="other"), summary], [], [])
-    texts = " ".join(each.text for each in report.reasons)
+    texts = " ".join(each.text + each.measured for each in report.reasons)
     assert (report.outcome, report.reasons[0].outcome, reason in texts) == (outcome, outcome, True)
     assert ("found no copy" in texts) == (outcome in ("passed", "warned"))
 

@@ -154,7 +154,9 @@ def _gaps(axis: TimeAxis, owner: str, active: list[pd.DataFrame], policy: Policy
     ordered = (side.sort_values("tick") for side in active)
     gaps = [side.assign(size=side.groupby(HISTORY)["tick"].diff()).dropna() for side in ordered]
     unit = "days from one active day" if axis.is_calendar else f"steps from one {axis.column}"
-    return _by_size("Gaps between events", f"The share of gaps, in {unit} of a {owner} to the next.", gaps, policy)
+    return _by_size(
+        "Gaps between events", f"The share of gaps, in {unit} to the next of the same {owner}.", gaps, policy
+    )
 
 
 def _by_size(title: str, note: str, sides: list[pd.DataFrame], policy: Policy) -> Picture | None:
