@@ -45,15 +45,19 @@ def test_copies_are_refused_with_a_report_unless_the_gate_is_not_enforced(syntho
     with_stage(monkeypatch, "audit", copy)
     refusal = synthouse("run", tmp_path / "shop.yaml", "--date", "2026-03-01", code=3).stderr
     [report] = tmp_path.glob("work/customers/2026-03-01-*/report.html")
-    assert "exact_copies: 100.0% against 0.0% for real rows" in refusal
+    assert "exact_copies: 100.00% against 0.00% for real rows, where it should be at most" in refusal
     assert str(report) in refusal
     assert "<strong>Refused</strong>" in report.read_text()
     assert contents(root) == before
     assert not list(tmp_path.glob("out/.customers.synthouse/staging/*"))
+    whole = json.loads((tmp_path / "work/report.json").read_text())
+    assert (whole["outcome"], whole["tables"][0]["published"]["date"]) == ("refused", "2026-02-28")
+    assert not any(entry["examples"] for entry in whole["tables"][0]["inventory"])
 
     result = synthouse("run", "--verbose", shop(audit={"enforce": False}, **keys), "--date", "2026-03-01")
     assert "train: already done" in result.stderr
     assert "refused the batch, but audit.enforce is false" in result.stdout
+    assert "Do not share this twin" in result.stdout
     verdict = manifest(root)["verdict"]
     assert (verdict["outcome"], verdict["enforced"], verdict["report"]) == ("refused", False, str(report))
 

@@ -140,10 +140,12 @@ def _with_model(summary: TableSummary, run: Run) -> TableSummary:
         copied = {each.column for each in inventory if each.treatment == "copied"}
         schema = pa.schema(each for each in run.spec.source_fields or () if each.name in copied)
         return summary.replace(inventory=inventory, copies_people=holds_people(summary.name, schema))
-    profile = run.model.card().profile
+    card = run.model.card()
+    if summary.outcome == "refused" or card.may_hold_people:  # its subjects may have been missed
+        inventory = [each.replace(examples=[]) for each in inventory]
     return summary.replace(
         inventory=inventory,
-        protection=profile.policy.describe(),
-        is_unprotected=profile.policy.is_off,
-        warnings=summary.warnings + profile.conversions.warnings(),
+        protection=card.profile.policy.describe(),
+        is_unprotected=card.profile.policy.is_off,
+        warnings=summary.warnings + card.profile.conversions.warnings(),
     )
