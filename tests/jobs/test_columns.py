@@ -102,5 +102,5 @@ def test_the_audit_command_finds_misspelled_text_and_broken_arithmetic(spark, sy
     faulty.to_parquet(tmp_path / "faulty.parquet")
     synthouse("audit", "real.parquet", "faulty.parquet", code=3)
     failed = failed_checks(tmp_path / "report.json")
-    assert failed["spelling"] == "10.0% against 0.0% for real rows (total)"
+    assert failed["spelling"] == "10.00% against 0.00% for real rows (total), where it should be at most 1.00%"
     assert all(rule in failed["rules"] for rule in ("total = price * quantity", "shipped >= ordered"))

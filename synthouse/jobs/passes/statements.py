@@ -21,6 +21,7 @@ from synthouse.pipeline.sql.statement import Statement
 from synthouse.pipeline.sql.subject_masks import Uncountable, with_masks
 from synthouse.pipeline.sql.translation import Translation, view_name
 from synthouse.synth.errors import InputError
+from synthouse.synth.privacy.policy import Policy
 
 STRICT = "spark.sql.ansi.enabled"
 SETTINGS = {
@@ -72,8 +73,8 @@ class StatementRunner:
 
     def _compare(self, translation: Translation, result: QueryResult) -> QueryResult:
         generated = [name for name in translation.statement.tables if not self._runs[name].settings.is_copied]
-        min_counts = (self._runs[name].model.card().profile.policy.min_count for name in generated)
-        disclosure = Disclosure(max(min_counts, default=1), is_public=not generated)
+        policy = Policy.strictest(self._runs[name].model.card().profile.policy for name in generated)
+        disclosure = Disclosure(policy, is_public=not generated)
         # A group is often one row of a lookup table, so those rows count as subjects only if nothing else does.
         counted = [name for name in generated if not self._request.tables[name].is_lookup] or generated
         twin = self._answer(translation, "twin")

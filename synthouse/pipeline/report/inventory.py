@@ -136,7 +136,7 @@ class _Inventory:
 
     def _categories(self, column: ColumnProfile, encoder: Categorical) -> ColumnEntry:
         name, policy = encoder.name, self.profile.policy
-        why = f"It is a category. A value is kept if {policy.min_count} or more subjects have it."
+        why = f"It is a category. A value is kept if {policy.enough_subjects} have it."
         change = self._change(encoder.field)
         if name in policy.public:
             why = "The config says that it is public, so every real value is kept, however rare."

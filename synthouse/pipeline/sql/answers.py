@@ -12,6 +12,7 @@ import pyarrow as pa
 from synthouse.pipeline.sql.outputs import Outputs
 from synthouse.pipeline.sql.results import Cell, QueryResult
 from synthouse.synth.arrays import Flags, Floats
+from synthouse.synth.privacy.policy import Policy
 
 MAX_GROUPS = 10_000  # a longer answer stays in Spark, and only its rows are counted
 MAX_SHOWN_ROWS = 50
@@ -23,7 +24,7 @@ ROUNDING = 1e-9  # sums of the same numbers in another order differ by less than
 class Disclosure:
     """The rule for which of the source's answers an error may be shown for."""
 
-    min_count: int
+    policy: Policy
     is_public: bool  # the query reads only copied tables
 
     def allows(self, masks: list[pa.ChunkedArray], rows: int) -> Flags:
@@ -31,7 +32,7 @@ class Disclosure:
         if self.is_public or not masks:
             return np.full(rows, self.is_public)
         subjects = np.bitwise_count(np.stack([each.fill_null(0).to_numpy() for each in masks]).view(np.uint64))
-        return subjects.any(0) & ((subjects == 0) | (subjects >= self.min_count)).all(0)
+        return subjects.any(0) & ((subjects == 0) | self.policy.allows(subjects, None)).all(0)
 
 
 def compare_groups(

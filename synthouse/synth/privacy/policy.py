@@ -1,6 +1,7 @@
 """The rule that every stored value obeys: at least `min_count` different subjects must have it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +36,11 @@ class Policy(Record):
             public=[name for name, column in settings.columns.items() if column.public],
             subjects=[Subject(columns=[declared], is_declared=declared != SUBJECT)] if declared else [],
         )
+
+    @staticmethod
+    def strictest(policies: Iterable["Policy"]) -> "Policy":
+        """Return the policy for an answer that is computed from the tables of all of these."""
+        return Policy(min_count=max((each.min_count for each in policies), default=1))
 
     @property
     def is_off(self) -> bool:
@@ -169,6 +175,11 @@ class Policy(Record):
     def threshold(self) -> str:
         """The threshold in words for a message, such as "privacy.min_count (5) rows"."""
         return f"privacy.min_count ({self.min_count}) {self._counted}"
+
+    @property
+    def enough_subjects(self) -> str:
+        """The threshold in words for a reader who does not know the config."""
+        return f"{self.min_count} or more subjects"
 
     def describe(self) -> str:
         """Describe the protection in one line, for summaries and reports."""

@@ -65,7 +65,10 @@ class SampledColumn:
         if not matches(as_texts(self.array[:10_000].unique()), rf"{PLACEHOLDER}|^(0+|9{{4,}})$").any():
             return None
         is_prominent = self._counts >= MIN_FILLER_PROMINENCE * np.median(self._counts)
-        found = matches(self._texts, PLACEHOLDER) | (matches(self._texts, "^(0+|9{4,})$") & is_prominent)
+        # Where identifiers count up from 0, that is somebody's. Rows without a subject count as one subject each, so a
+        # busy subject who was taken for none would not be protected.
+        fillers = "^9{4,}$" if matches(self._texts, r"^0*([1-9]\d?|100)$").any() else "^(0+|9{4,})$"
+        found = matches(self._texts, PLACEHOLDER) | (matches(self._texts, fillers) & is_prominent)
         is_made_up = is_made_up or (is_text and len(found) > MAX_CATEGORY_CODES)
         others = self.array.filter(pc.is_in(self.array, self._distinct[0].filter(~found)))
         if found.all() or not (is_made_up or self._is_recognised(others)):

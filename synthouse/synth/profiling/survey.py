@@ -13,11 +13,10 @@ from synthouse.synth.arrow.nesting import flat_columns, is_collection
 from synthouse.synth.arrow.scan import RowBatch, Scan
 from synthouse.synth.conversion.collections import ByKey, ByPosition, elements_of, repeats
 from synthouse.synth.conversion.conversions import AnyCollection, AnySpelling, Conversions
-from synthouse.synth.conversion.spelling import Verbatim
 from synthouse.synth.privacy.discovery import columns_to_search, with_subjects
 from synthouse.synth.privacy.policy import Policy
 from synthouse.synth.privacy.release import ColumnRelease
-from synthouse.synth.privacy.subjects import SUBJECT, is_missing_id
+from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profiling.selection import ColumnSelection, read_as_stored
 from synthouse.synth.profiling.spellings import SampledColumn
 from synthouse.synth.rules.base import Columns
@@ -50,8 +49,7 @@ class Survey:
         def settle(_: int, whole: DiscoverySample) -> tuple[dict[str, AnySpelling], Policy]:
             stored, policy = whole.shuffled(), Policy.of(settings)
             spellings = self._spellings({name: stored[name] for name in spellable}, policy)
-            parsed = {name: each for name, each in spellings.items() if not isinstance(each, Verbatim)}
-            read = stored | {name: spelling.read(stored[name]) for name, spelling in parsed.items()}
+            read = stored | {name: spelling.read(stored[name]) for name, spelling in spellings.items()}
             policy = with_subjects({name: read[name] for name in searched}, share, settings)
             subjects = policy.row_subjects(RowBatch(pa.record_batch(read)))
             return self._released(spellings, {name: stored[name] for name in spellable}, policy, subjects), policy
@@ -109,8 +107,6 @@ class Survey:
                 spelling = column.released(spellings[name])
             elif any(each.is_identifier and each.columns == [name] for each in policy.subjects):
                 spelling = column.with_placeholders_only(is_made_up=True)
-            if isinstance(spelling, Verbatim) and name in policy.subject_columns:
-                spelling = _without_subjects(spelling, policy)
             # Nulls never repeat a key, but the placeholders that are written for them would.
             if spelling and not (spelling.placeholders and name in in_keys):
                 found[name] = spelling
@@ -138,18 +134,6 @@ class Survey:
 
         [found] = scan(schema, lambda batch: [DiscoverySample.of(batch, share)], settle)
         return found
-
-
-def _without_subjects(spelling: Verbatim, policy: Policy) -> Verbatim | None:
-    """Drop the placeholders that may be a real subject's identifier, such as the 0 of a count from 0 up.
-
-    Rows without a subject count as one subject each, so a busy subject who was taken for none would not be protected.
-    """
-    zero = all(each.zero_is_placeholder for each in policy.subjects if spelling.field.name in each.columns)
-    stored = pa.array(list(spelling.placeholders), pa.string()).cast(values.value_type(spelling.field.type))
-    is_missing = dict(zip(spelling.placeholders, is_missing_id(stored, zero), strict=True))
-    kept = {text: share for text, share in spelling.placeholders.items() if is_missing[text]}
-    return spelling.replace(placeholders=kept) if kept else None
 
 
 def _layout(name: str, array: pa.Array, policy: Policy, subjects: RowSubjects | None, is_outer: bool) -> AnyCollection:

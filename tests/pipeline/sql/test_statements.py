@@ -15,6 +15,7 @@ from synthouse.pipeline.sql.results import QueryResult
 from synthouse.pipeline.sql.statement import Statement
 from synthouse.pipeline.sql.translation import Translation
 from synthouse.pipeline.task_graph import Task, TaskGraph
+from synthouse.synth.privacy.policy import Policy
 
 SCHEMAS = {"Sales": pa.schema({"who": pa.string(), "shop": pa.string(), "amount": pa.float64(), "day": pa.date32()})}
 FIVE, FOUR = 0b11111, 0b1111  # masks of that many subjects
@@ -99,7 +100,7 @@ def test_made_up_values_are_seen_through_inner_selects():
 def compare(twin, source, tolerance=0.1):
     asked = QueryResult(name="q", sql="", tolerance=tolerance, level="warning", headings=["shop", "sum"])
     tables = (pa.table(list(zip(*rows, strict=True)), names=list("abcd")[: len(rows[0])]) for rows in (twin, source))
-    return compare_groups(asked, Outputs([0], [1], False), *tables, Disclosure(5, is_public=False))
+    return compare_groups(asked, Outputs([0], [1], False), *tables, Disclosure(Policy(), is_public=False))
 
 
 def test_errors_are_rounded_up_and_shown_only_for_enough_subjects_of_every_kind():
@@ -121,7 +122,7 @@ def test_the_tolerance_holds_before_rounding_and_a_large_missing_group_is_beyond
 
 
 def test_a_number_of_rows_that_few_subjects_give_has_no_error():
-    asked, rule = QueryResult(name="q", sql="", tolerance=0.1, level="error"), Disclosure(5, is_public=False)
+    asked, rule = QueryResult(name="q", sql="", tolerance=0.1, level="error"), Disclosure(Policy(), is_public=False)
     results = [compare_sizes(asked, "", 50, pa.table({"n": [40], "mask": [mask]}), rule) for mask in (FIVE, FOUR)]
     assert [(each.worst_error, each.outcome) for each in results] == [(25, "refused"), (None, "inconclusive")]
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from synthouse.synth.arrays import Flags, Floats, Ints
+from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.audit.metrics.results import Behaviour, Chart, Picture, Retention
 from synthouse.synth.columns import MadeUp
@@ -57,7 +57,7 @@ def children_for_each_parent(links: list[Link], joins: list[JoinStats], policy: 
             real = np.diff(np.r_[link.counts.share_up_to(edges - 1), 1]) * sum(link.counts.weights)
             twin = np.bincount(_bins_of(sizes, edges), join.histogram.counts, len(edges))
             title = f"Rows for each row of {link.reference.table}" + " on one date" * link.reference.is_daily
-            shown = [np.where(side.round() >= policy.min_count, side, 0) for side in (real, twin)]
+            shown = [np.where(policy.allows(side.round(), None), side, 0) for side in (real, twin)]
             yield from filter(
                 None, [_picture(title, f"The share of parents, by {link.reference.name}.", _ranges(edges), shown)]
             )
@@ -85,7 +85,7 @@ def _events(rows: pa.Table, policy: Policy, axis: TimeAxis | None) -> pd.DataFra
 def _counts(events: pd.DataFrame, bins: Ints, count: int, policy: Policy) -> Floats:
     """Count the events in each of `count` bins, or give 0 if they are of too few subjects of any kind."""
     subjects = events.filter(regex="^subject").groupby(bins).nunique().min(axis=1)
-    is_shown: Flags = subjects.reindex(range(count), fill_value=0).to_numpy() >= policy.min_count
+    is_shown = policy.allows(subjects.reindex(range(count), fill_value=0).to_numpy(), None)
     return np.bincount(bins[(bins >= 0) & (bins < count)], minlength=count) * is_shown.astype(float)
 
 
