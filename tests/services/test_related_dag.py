@@ -12,7 +12,7 @@ from tests.warehouse import orphans, value, write_warehouse
 
 STEPS = ["begin", "profile", "sample", "needs_training", "train", "generate", "audit", "publish"]
 OF_THE_GROUP = ["needs_filter", "filter", "begin_family", "needs_completion", "complete", "family_audited"]
-OF_THE_GROUP += ["needs_sql", "sql"]
+OF_SQL = ["needs_sql", "sql", "sql_passed"]
 
 
 def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(tmp_path, java):
@@ -37,7 +37,7 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     state, tasks = airflow.evaluate(run)
     assert (state, set(tasks.values())) == ("success", {"success"}), airflow.log[-8000:]
     assert tasks.keys() == {
-        *(f"shops.{step}" for step in (*STEPS, *OF_THE_GROUP, "family_completed")),
+        *(f"shops.{step}" for step in (*STEPS, *OF_THE_GROUP, *OF_SQL, "family_completed")),
         *(f"sales.{step}" for step in (*STEPS, "parents_generated", "parents_audited")),
         "warehouse.report",
     }
@@ -53,7 +53,7 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     state, tasks = airflow.evaluate(run)
     assert state == "success", airflow.log[-8000:]
     ran = {name.partition(".")[2] for name, each in tasks.items() if each == "success"}
-    assert ran == {"needs_filter", "filter", "begin_family", "family_audited", "needs_sql", "sql", "report"}
+    assert ran == {"needs_filter", "filter", "begin_family", "family_audited", "report", *OF_SQL}
     assert not list(tmp_path.glob("work/*/filtered/*"))
     report = json.loads((tmp_path / "work/report.json").read_text())
     assert (report["assertions"][0]["rows"], report["queries"][0]["rows"]) == (0, 1)

@@ -106,7 +106,10 @@ class _GraphRenderer:
             case "sql":
                 needs_sql = task(trigger_rule="none_failed")(tasks.sql_requester(list(self.graph.plans)))
                 request = self.guards[node] = needs_sql(group_runs)
-                return self._spark_operator(step, [request])
+                sql = self._spark_operator(step, [request])
+                # Airflow judges a run by its last tasks, and `publish` is skipped if its table is up to date.
+                sql >> task(task_id="sql_passed")(tasks.group_barrier)()
+                return sql
             case "begin_family" if self.is_single_table:  # one operator does both this step and `begin`
                 return task(task_id="begin")(tasks.table_starter(config, name))()
             case "begin_family":
