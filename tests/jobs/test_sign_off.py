@@ -53,7 +53,8 @@ def shop(tmp_path_factory, spark):
     is_theirs = np.isin(tables["lines"]["order_id"], orders["order_id"][orders["customer_id"].isin(busiest)])
     tables["lines"] = tables["lines"].append_column("wrapping", pa.array(np.where(is_theirs, "silk", "paper")))
     tables["visits"] = pa.table({"memo": [SECRET] + ["1", "2"] * 20, HOSTILE: [HOSTILE] * 21 + ["b"] * 20})
-    keys = KEYS | {"visits": {"columns": {"memo": {"kind": "categorical"}}}}
+    tables["visits"] = tables["visits"].append_column("host", pa.array(["a@example.org"] * 21 + ["b@example.org"] * 20))
+    keys = KEYS | {"visits": {"columns": {"memo": {"kind": "categorical"}, "host": {"public": True}}}}
     keys["lines"] = KEYS["lines"] | {"columns": KEYS["lines"]["columns"] | {"wrapping": {"public": True}}}
     config = write_warehouse(folder, tables, keys, assertions=ASSERTIONS, queries=QUERIES)
     result = CliRunner().invoke(app, ["run", str(config), *DAY, "--table", "visits"], catch_exceptions=False)
@@ -128,6 +129,7 @@ def test_the_inventory_says_what_each_column_holds(shop):
     assert {kind: [x for x in names if held[x].treatment == kind] for kind, names in expected.items()} == expected
     assert held["customers.tier"].examples == ["basic", "gold"]
     assert (held["lines.wrapping"].kept, held["lines.wrapping"].examples) == (2, [])  # one of them is rare
+    assert [name for name, each in held.items() if each.looks_personal] == ["visits.host"]
     reasons = " ".join(reason.text for reason in shop.report.reasons)
     assert all(each in reasons for each in ("could not judge", "visits", "real rows of countries", "lines.wrapping"))
 
@@ -140,7 +142,7 @@ def test_the_lines_that_the_inventory_suggests_are_valid(shop):
             change["columns"] = own.get("columns", {}) | change.get("columns", {})
             config = Config.of(given | {"tables": given["tables"] | {name: own | change}}, shop.folder)
             tried += name in check_tables(config, days("2026-03-01", 1)[0])
-    assert tried == 5
+    assert tried == 6
 
 
 @pytest.mark.parametrize("width", [1280, 390])

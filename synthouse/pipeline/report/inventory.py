@@ -12,6 +12,7 @@ from synthouse.synth.arrow import values
 from synthouse.synth.audit.metrics.charts import labels_of
 from synthouse.synth.columns import Categorical, Fake, MadeUp, Numeric
 from synthouse.synth.columns.profile import ColumnProfile
+from synthouse.synth.privacy.recognition import is_personal_data
 from synthouse.synth.privacy.subjects import SUBJECT
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.selection import as_yaml
@@ -137,16 +138,18 @@ class _Inventory:
     def _categories(self, column: ColumnProfile, encoder: Categorical) -> ColumnEntry:
         name, policy = encoder.name, self.profile.policy
         why = f"It is a category. A value is kept if {policy.enough_subjects} have it."
-        change = self._change(encoder.field)
+        change, looks_personal = self._change(encoder.field), column.exposed
         if name in policy.public:
-            why = "The config says that it is public, so every real value is kept, however rare."
+            looks_personal = is_personal_data(encoder.field, encoder.typed.drop_null())
+            why = "It looks like personal data. " * looks_personal
+            why += "The config says that it is public, so every real value is kept, however rare."
             change = {"config": self._line(name, "public: false"), "effect": "protects its values."}
         elif policy.is_off:
             why = "Protection is off, so every real value is kept, however rare."
             change = {"config": "privacy: {min_count: 5}", "effect": "leaves out the rare values."}
         elif column.exposed:
             why = f"It looks like identifiers or personal data, but its role in the config needs its real values. {why}"
-        entry = ColumnEntry(column=name, treatment="real categories", why=why, looks_personal=column.exposed, **change)
+        entry = ColumnEntry(column=name, treatment="real categories", why=why, looks_personal=looks_personal, **change)
         by_frequency = encoder.typed.take(np.argsort(encoder.shares)[::-1]).drop_null()
         return self._with_values(entry, by_frequency)
 

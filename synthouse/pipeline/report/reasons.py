@@ -99,8 +99,9 @@ def _copies(tables: list[TableSummary]) -> Iterator[tuple[Outcome, str]]:
     if names := [each.name for each in tables if each.is_copied and not each.copies_people]:
         yield "passed", f"The real rows of {_named(names)} are copied, because the config says that they are public."
     generated = (each for each in tables if not (each.is_copied or each.is_unprotected))
-    if names := [f"{table.name}.{x.column}" for table in generated for x in table.inventory if x.keeps_rare_values]:
-        yield "passed", f"Every real value of {_named(names)} is kept, because the config says that they are public."
+    columns = {f"{table.name}.{x.column}": x for table in generated for x in table.inventory}
+    if names := [name for name, each in columns.items() if each.keeps_rare_values and not each.looks_personal]:
+        yield "passed", f"All real values of {_named(names)} are kept, because the config says that they are public."
 
 
 def _named(names: list[str]) -> str:

@@ -164,6 +164,14 @@ def identifies_a_person(name: str, detected: DetectedKind) -> bool:
     return bool(re.search(rf"{PERSONAL_ID}|\b({SUBJECT_NOUN})$", words_of(name)))
 
 
+def is_personal_data(field: pa.Field, distinct: pa.Array) -> bool:
+    """Return whether a column with these distinct values holds names, contact details or people's identifiers."""
+    words = words_of(field.name)
+    if not (len(distinct) and values.is_text(field.type)) or re.search(THING, words):
+        return bool(re.search(PERSONAL_ID, words))
+    return bool(re.search(PERSONAL_ID, words) or _detect_personal_data(words, as_text(distinct[:MAX_EXAMPLES])))
+
+
 def is_code(name: str, detected: DetectedKind) -> bool:
     """Return whether a column's identifiers are named as the codes of things are, such as products or branches."""
     return bool(
