@@ -50,8 +50,12 @@ first-services: .venv/.development
 other-services: .venv/.development
 	$(PYTEST) tests/services $(addprefix --ignore=,$(FIRST_SERVICES))
 
+# Docker cannot make the workdir's mount point, because it mounts the folder around it read-only.
+dags/configs/.synthouse:
+	@mkdir -p $@
+
 # 32 random bytes in URL-safe Base64, as a Fernet key must be.
-docker/.env:
+docker/.env: | dags/configs/.synthouse
 	@umask 077; for name in POSTGRES_PASSWORD REDIS_PASSWORD FERNET_KEY API_SECRET JWT_SECRET; do \
 		echo "$$name=$$(head -c 32 /dev/urandom | base64 | tr +/ -_)"; done > $@
 
@@ -72,5 +76,5 @@ $(BIN)/pip:
 
 .venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing synthouse, Airflow and the development tools into .venv."
-	$(INSTALL) '.[java,airflow,delta,dev]'
+	$(INSTALL) '.[java,airflow,delta,iceberg,dev]'
 	@touch $@ .venv/.product

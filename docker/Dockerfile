@@ -9,11 +9,12 @@ RUN apt-get update \
 WORKDIR /opt/synthouse
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY synthouse synthouse
-RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,delta,deploy]"
+RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,delta,iceberg,deploy]"
 COPY dags dags
 
 RUN useradd --uid 50000 --create-home synthouse \
-    && install --directory --owner synthouse /opt/airflow /opt/airflow/logs /opt/synthouse/synthouse-demo /data
+    && install --directory --owner synthouse /opt/airflow /opt/airflow/logs /opt/synthouse/synthouse-demo /data \
+        /opt/synthouse/dags/configs/.synthouse
 ENV AIRFLOW_HOME=/opt/airflow \
     AIRFLOW__CORE__DAGS_FOLDER=/opt/synthouse/dags \
     AIRFLOW__CORE__LOAD_EXAMPLES=false

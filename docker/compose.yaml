@@ -8,6 +8,7 @@ x-image: &image
   volumes:
     # Every container sees the same files at the same paths.
     - ../dags:/opt/synthouse/dags:ro
+    - work:/opt/synthouse/dags/configs/.synthouse  # the default workdir, which must be writable
     - demo:/opt/synthouse/synthouse-demo
     - data:/data
     - logs:/opt/airflow/logs
@@ -103,6 +104,7 @@ services:
 
 volumes:
   postgres:
+  work:
   demo:
   data:
   logs:

@@ -25,7 +25,7 @@ def audit(attempt: Attempt) -> None:
     outcome = describe_verdict(report.verdict)
     if report.verdict.blocks:
         remove_tree(run.stages.staged_batch())  # it may hold real rows, and the next run must generate afresh
-        raise RefusedError(f"The audit {outcome}. {run.target.root} is as it was. The report is {run.folder.report}")
+        raise RefusedError(f"The audit {outcome}. {run.target} is as it was. The report is {run.folder.report}")
     report.verdict.write(attempt.folder / "verdict.json")
     attempt.report(1, 1, f"{outcome}; the report is {run.folder.report}")
 

@@ -6,7 +6,7 @@ The tasks read only the model and the generated parents, and never the source.
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -155,9 +155,10 @@ def _watching(progress: StoragePath, chunks: int, report: ProgressCallback) -> I
     def watch() -> None:
         seen = 0
         while not stop.wait(1):
-            if (done := len(list(progress.iterdir()))) > seen:
-                report(done, chunks, f"{done:,} of {chunks:,} chunks")
-                seen = done
+            with suppress(OSError):  # the next look comes in a second
+                if (done := len(list(progress.iterdir()))) > seen:
+                    report(done, chunks, f"{done:,} of {chunks:,} chunks")
+                    seen = done
 
     watcher = threading.Thread(target=watch)
     watcher.start()

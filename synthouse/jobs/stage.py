@@ -69,11 +69,13 @@ def submitted_spark() -> Iterator[Callable[[], "SparkSession"]]:
 
     @cache
     def session() -> "SparkSession":
-        from pyspark.sql import SparkSession  # the train and publish stages run without pyspark
+        from pyspark import __version__  # the train and publish stages run without pyspark
+        from pyspark.sql import SparkSession
 
-        from synthouse.pipeline.spark.session import connect, disconnect
+        from synthouse.pipeline.spark.session import check_version, connect, disconnect
 
         if not (settings := os.environ.get(CONNECT_SETTINGS)):
+            check_version(__version__, "spark-submit is that of")
             return SparkSession.builder.getOrCreate()
         connected = connect(SparkConfig.model_validate_json(settings))
         stack.callback(disconnect, connected)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.services.processes import spark_connect
+from tests.services.stores import seaweed
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +20,12 @@ def environment(java):
 def connect_server(tmp_path_factory):
     with spark_connect(tmp_path_factory.mktemp("connect"), {}) as address:
         yield address
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with seaweed(tmp_path_factory.mktemp("s3")) as store:
+        yield store
 
 
 @pytest.fixture

@@ -82,3 +82,9 @@ def spark_connect(folder, conf, **variables):
     with running(["spark-submit", "--master=local[2]", server, *options], folder / "server.log", **variables):
         wait_for(lambda: listens(port))
         yield f"sc://127.0.0.1:{port}"
+
+
+def finished(process, code=0):
+    output = process.communicate()[0]
+    assert process.returncode == code, output[-6000:]
+    return output

@@ -1,64 +1,20 @@
-"""PostgreSQL and an S3 server, on loopback."""
+"""An S3 server, and a proxy in front of it that fails some requests. Both listen on loopback."""
 
-import getpass
-import glob
+import http.client
+import itertools
 import json
 import os
 import secrets
 import shutil
-import subprocess
-import tempfile
+import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pyarrow.csv
 import pytest
 from pyarrow import fs
 
 from tests.services.processes import free_port, running, wait_for
-
-JDBC_JAR = Path("/usr/share/java/postgresql.jar")
-
-
-@dataclass
-class Postgres:
-    port: int
-    password: str
-
-    @property
-    def url(self):
-        return f"jdbc:postgresql://127.0.0.1:{self.port}/postgres"
-
-    def sql(self, statement, given=b"", check=True):
-        command = ["psql", "-h127.0.0.1", f"-p{self.port}", "-Ushop", "-dpostgres", "-c", statement]
-        variables = os.environ | {"PGPASSWORD": self.password}
-        return subprocess.run(command, input=given, env=variables, capture_output=True, check=check).returncode == 0
-
-    def load(self, name, columns, table):
-        sink = pyarrow.BufferOutputStream()
-        pyarrow.csv.write_csv(table, sink)
-        self.sql(f"CREATE TABLE {name} ({columns})")
-        self.sql(f"COPY {name} FROM STDIN CSV HEADER", sink.getvalue().to_pybytes())
-
-
-@contextmanager
-def postgres(log):
-    programs = max(glob.glob("/usr/lib/postgresql/*/bin"), default=None)  # noqa: PTH207
-    if not (programs and JDBC_JAR.exists()):
-        pytest.skip("it takes Debian's postgresql and libpostgresql-jdbc-java")
-    user = "postgres" if os.getuid() == 0 else getpass.getuser()  # the server refuses root
-    as_user = ["runuser", "-u", user, "--"] * (os.getuid() == 0)
-    server = Postgres(free_port(), secrets.token_hex(12))
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, user)
-        Path(folder, "password").write_text(server.password)
-        options = ["-Ushop", "--auth=scram-sha-256", f"--pwfile={folder}/password", "--no-sync", f"{folder}/data"]
-        subprocess.run([*as_user, f"{programs}/initdb", *options], cwd=folder, capture_output=True, check=True)
-        options = [f"-D{folder}/data", "-h127.0.0.1", f"-p{server.port}", f"-k{folder}", "-clog_statement=all"]
-        with running([*as_user, f"{programs}/postgres", *options], log):
-            wait_for(lambda: server.sql("SELECT 1", check=False), seconds=60)
-            yield server
 
 
 @dataclass
@@ -106,3 +62,72 @@ def seaweed(folder):
     with running(["weed", "server", "-s3", *(f"-{key}={value}" for key, value in options.items())], folder / "log"):
         wait_for(takes_a_file, seconds=120, every=1)
         yield store
+
+
+class _Forwarder(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def forward(self):
+        body, fault = self.read_body(), self.server.fault(next(self.server.numbers))
+        self.server.faults += [fault] * bool(fault)
+        if isinstance(fault, int):
+            return self.answer(fault, {}, b"<Error><Code>Failed</Code><Message>on purpose</Message></Error>")
+        behind = http.client.HTTPConnection(self.server.behind)
+        behind.request(self.command, self.path, body, dict(self.headers), encode_chunked=False)
+        response = behind.getresponse()
+        content = response.read()
+        behind.close()
+        if fault == "lost answer":
+            self.close_connection = True
+        else:
+            self.answer(response.status, dict(response.getheaders()), content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def read_body(self):
+        if self.headers["Transfer-Encoding"] != "chunked":
+            return self.rfile.read(int(self.headers["Content-Length"] or 0))
+        body = line = self.rfile.readline()
+        while size := int(line.partition(b";")[0], 16):
+            body += self.rfile.read(size + 2) + (line := self.rfile.readline())
+        while (line := self.rfile.readline()).strip():
+            body += line
+        return body + line
+
+    def answer(self, status, headers, content):
+        is_head = self.command == "HEAD"
+        headers.pop("Transfer-Encoding", None)
+        headers["Content-Length"] = headers.get("Content-Length", 0) if is_head else len(content)
+        self.send_response_only(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(b"" if is_head else content)
+
+    def log_message(self, *_):
+        pass
+
+
+class Proxy(ThreadingHTTPServer):
+    """`fault` takes a request's number. It returns a status to answer with, "lost answer" or None."""
+
+    request_queue_size = 128
+
+    def __init__(self, store):
+        super().__init__(("127.0.0.1", 0), _Forwarder)
+        self.behind, self.store = (
+            store.endpoint.removeprefix("http://"),
+            Store(f"http://127.0.0.1:{self.server_port}", store.secret),
+        )
+        self.fail(lambda _: None)
+
+    def fail(self, fault):
+        self.fault, self.numbers, self.faults = fault, itertools.count(), []
+
+
+@contextmanager
+def proxied(store):
+    with Proxy(store) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield proxy
+        proxy.shutdown()

@@ -10,7 +10,7 @@ from importlib.resources import files
 import pytest
 
 from tests.jobs.published import begin_run, manifest, published
-from tests.services.processes import addresses, family, free_port, kill, running, wait_for
+from tests.services.processes import addresses, family, finished, free_port, kill, running, wait_for
 
 DATE = datetime.date(2026, 3, 1)
 TABLE = {"rows": 400_000, "rows_per_file": 10_000, "partition_by": ["region"], "label": "churned"}
@@ -86,6 +86,19 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     assert process.returncode == 0, output
     assert len(published(root)) == 400_000
     assert published(root) == published(tmp_path / "by-connect")
+
+
+def test_the_executors_python_may_lie_elsewhere(cluster, shop, synthouse_process, tmp_path):
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\necho $PPID >> {tmp_path}/used; exec {sys.executable} "$@"\n'
+    )
+    python.chmod(0o755)
+    conf = {"spark.pyspark.python": str(python), "spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
+    conf["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"]
+    config = shop(top={"spark": {"master": cluster[0], "conf": conf}}, copy=True, model=None)
+    finished(synthouse_process("run", config))
+    assert (tmp_path / "used").exists()
+    assert len(published(tmp_path / "out/customers")) == 4000
 
 
 def test_a_connect_server_that_is_down_is_named_at_once(synthouse, shop):

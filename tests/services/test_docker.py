@@ -63,3 +63,6 @@ def test_ports_are_local_secrets_are_drawn_and_nobody_is_root(copy):
         each["source"] for service in services.values() for each in service.get("volumes", []) if each["type"] == "bind"
     }
     assert [(CHECKOUT / Path(path).relative_to(copy)).exists() for path in bound] == [True]
+    workdir = "/opt/synthouse/dags/configs/.synthouse"
+    writable = [each["target"] for each in services["worker"]["volumes"] if not each.get("read_only")]
+    assert workdir in writable and workdir in DOCKERFILE and (copy / "dags/configs/.synthouse").is_dir()

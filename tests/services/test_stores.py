@@ -20,8 +20,8 @@ from synthouse.pipeline.sources.extracted import ExtractedSource
 from synthouse.pipeline.spark.session import connect, disconnect
 from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow
-from tests.services.processes import spark_connect
-from tests.services.stores import JDBC_JAR, postgres, seaweed
+from tests.services.databases import Postgres, postgres
+from tests.services.processes import finished, spark_connect
 from tests.tables import QUICK, customers, days, write_orders
 from tests.warehouse import KEYS, shop_tables
 
@@ -33,24 +33,12 @@ COLUMNS = {
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with seaweed(tmp_path_factory.mktemp("s3")) as store:
-        yield store
-
-
-@pytest.fixture(scope="module")
 def spark_server(tmp_path_factory, s3):
     """One for all tests, with what an executor needs: the driver's jar, and the store's keys."""
     folder = tmp_path_factory.mktemp("connect")
-    conf = {"driver.extraClassPath": JDBC_JAR, "sql.catalogImplementation": "hive"}
+    conf = {"driver.extraClassPath": Postgres.jar, "sql.catalogImplementation": "hive"}
     with spark_connect(folder, conf, **s3.variables) as address:
         yield address
-
-
-def finished(process, code=0):
-    output = process.communicate()[0]
-    assert process.returncode == code, output[-6000:]
-    return output
 
 
 def in_store(s3, name):
@@ -103,13 +91,15 @@ def test_postgresql_to_s3_by_command_and_by_airflow(s3, spark_server, synthouse_
     assert s3.contents("lake/twin/orders") == first
 
 
-def test_a_look_back_in_a_database_is_read_in_ranges_of_its_own_keys(spark_server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("key", ["integer", "numeric"])  # as Oracle's NUMBER, numeric is read as a decimal
+def test_a_look_back_in_a_database_is_read_in_ranges_of_its_own_keys(spark_server, tmp_path, monkeypatch, key):
     dates = np.datetime64("2026-01-01") + np.arange(10_000) // 100
     with postgres(tmp_path / "postgres.log") as database:
-        database.load("visits", "id integer, day date", pa.table({"id": range(10_000), "day": dates}))
+        database.load("visits", f"id {key}, day date", pa.table({"id": range(10_000), "day": dates}))
         monkeypatch.setenv("SYNTHOUSE_JDBC_USER", "shop")
         monkeypatch.setenv("SYNTHOUSE_JDBC_PASSWORD", database.password)
         keys = {"table": "visits", "jdbc": {"url": database.url, "partitions": 3}, "source": tmp_path, "target": "out"}
+        keys["columns"] = {"id": {"kind": "key"}}
         table = TableConfig.parse(keys | {"window": {"column": "day", "lookback_days": 4}}, "")
         spark = connect(SparkConfig(remote=spark_server))
         try:

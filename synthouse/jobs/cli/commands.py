@@ -13,6 +13,7 @@ from synthouse.jobs.cli.plan import print_plan
 from synthouse.jobs.cli.rollback import roll_back
 from synthouse.jobs.cli.status import print_status
 from synthouse.jobs.display import exit_on_error, plain_console
+from synthouse.pipeline.config.table import JdbcConfig
 from synthouse.pipeline.config.warehouse import Config, load_config, safe_name
 from synthouse.pipeline.report.warehouse import write_report
 from synthouse.pipeline.runs.retention import delete_expired
@@ -50,7 +51,7 @@ def run(
     last: Annotated[Day, typer.Option("--to", formats=DATE_FORMATS, help="The last date of a backfill.")] = None,
     table: TableNames = None,
     overwrite: Overwrite = False,
-    source: Annotated[str | None, typer.Option(help="Instead of a config: a Parquet file or folder.")] = None,
+    source: Annotated[str | None, typer.Option(help="Instead of a config: a table's file or folder.")] = None,
     target: Annotated[str | None, typer.Option(help="With --source: the folder to publish to.")] = None,
     rows: Annotated[
         int | None, typer.Option(min=1, help="How many rows. Default: the config's, or the source's.")
@@ -136,20 +137,46 @@ def clean(config: ConfigPath) -> None:
 
 @app.command()
 def init(
-    source: Annotated[str, typer.Argument(help="A Parquet file or folder, or a folder of tables.")],
+    source: Annotated[str, typer.Argument(help="A table's file or folder, a folder of tables, or a JDBC URL.")],
     ddl: Annotated[Path | None, typer.Option(help="Take the keys from this PostgreSQL or MySQL script.")] = None,
     dbt: Annotated[Path | None, typer.Option(help="Take the keys from this manifest.json of dbt.")] = None,
+    schema: Annotated[str | None, typer.Option(help="With a JDBC URL: the schema to read.")] = None,
+    driver: Annotated[str | None, typer.Option(help="With a JDBC URL: the driver's class.")] = None,
 ) -> None:
     """Profile a source and print a commented config for it, with the keys and references between its tables."""
     from synthouse.jobs.cli.init.dbt import read_manifest
     from synthouse.jobs.cli.init.ddl import read_ddl
-    from synthouse.jobs.cli.init.starter import starter_config
+    from synthouse.jobs.cli.init.starter import database_config, starter_config
 
     with exit_on_error():
+        if source.startswith("jdbc:") or schema or driver:
+            if not (source.startswith("jdbc:") and schema and driver) or ddl or dbt:
+                raise InputError("A JDBC URL needs --schema and --driver, and those go with nothing else.")
+            print(database_config(JdbcConfig.parse({"url": source, "driver": driver}, "The database"), schema), end="")
+            return
         if ddl and dbt:
             raise InputError("Give --ddl or --dbt, not both.")
         declarations = read_ddl(ddl) if ddl else read_manifest(dbt) if dbt else None
         print(starter_config(_absolute_source(source), declarations), end="")
+
+
+@app.command()
+def load(
+    config: ConfigPath,
+    url: Annotated[str, typer.Argument(help="The JDBC URL of a PostgreSQL, MariaDB or MySQL database.")],
+    schema: Annotated[str, typer.Option(help="The schema to fill. It must exist.")],
+    driver: Annotated[str, typer.Option(help="The driver's class, such as org.postgresql.Driver.")],
+    credentials: Annotated[
+        str, typer.Option(help="The user and the password are in the variables PREFIX_USER and PREFIX_PASSWORD.")
+    ] = "SYNTHOUSE_JDBC",
+) -> None:
+    """Copy the published twin into a database, with its keys as constraints. It replaces an earlier load as a whole."""
+    with exit_on_error():
+        jdbc = JdbcConfig.parse({"url": url, "driver": driver, "credentials": credentials}, "The database")
+        parsed = load_config(config)
+        from synthouse.jobs.cli.load.loader import load_twin
+
+        load_twin(parsed, jdbc, schema)
 
 
 @app.command()
@@ -166,7 +193,7 @@ def validate(config: ConfigPath) -> None:
                 continue
             rows, columns = checked[name].dataset.rows, len(checked[name].output)
             size = plan_table(parsed, name).describe_size(rows)
-            print(f"{name}: {rows:,} rows in {table.source} -> {size} of {columns} columns in {table.target}")
+            print(f"{name}: {rows:,} rows in {table.origin} -> {size} of {columns} columns in {table.destination}")
         print("The config is valid.")
 
 

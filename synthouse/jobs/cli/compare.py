@@ -15,12 +15,13 @@ from synthouse.jobs.passes.sampling import draw_sample
 from synthouse.jobs.passes.scanning import SparkScan
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import common_field, pin_dataset
 from synthouse.pipeline.report.descriptions import decisions_of
 from synthouse.pipeline.report.page import Report
+from synthouse.pipeline.sources.files import pin_table
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
 from synthouse.synth.arrow.hashing import hash_rows
+from synthouse.synth.arrow.representation import common_field
 from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.gate import AuditSettings, judge
 from synthouse.synth.audit.metrics.results import Figure
@@ -46,7 +47,10 @@ class ComparedTables:
 
     @staticmethod
     def at(real: Path, synthetic: Path, holdout: Path | None) -> "ComparedTables":
-        sources = [pin_dataset(path.resolve()) for path in (real, synthetic, holdout) if path]
+        paths = [path.resolve() for path in (real, synthetic, holdout) if path]
+        sources = [pin_table(path) for path in paths]
+        if empty := [path for path, source in zip(paths, sources, strict=True) if not source.rows]:
+            raise InputError(f"The source {empty[0]} has no rows.")
         schemas, fields, faults = [source.arrow_schema for source in sources], [], []
         for field in schemas[0]:
             try:

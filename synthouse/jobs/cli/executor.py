@@ -90,7 +90,7 @@ class Executor:
         idle = {name: f"skipped. {reason}" for name, reason in group.skipped.items()}
         for name, run in group.runs.items():
             if run.is_published:
-                idle[name] = f"{run.target.root} is up to date for {run.spec.date}."
+                idle[name] = f"{run.target} is up to date for {run.spec.date}."
         for name in *group.runs, *group.skipped:
             self.endings[name] = idle.get(name, "")
             if name in idle:

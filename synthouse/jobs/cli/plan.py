@@ -39,7 +39,7 @@ def _facts(config: Config, name: str, tables: dict[str, BoundTable]) -> list[tup
     table, filters = bound.settings, filtering_tables(config, name)
     facts = [("Source", f"{bound.dataset.rows:,} rows in {table.origin}")]
     facts += [("Filter", f"only the rows that the where of {' and of '.join(filters)} keeps")] if filters else []
-    facts += [("Twin", f"{_size(config, name, bound)} in {table.target}")]
+    facts += [("Twin", f"{_size(config, name, bound)} in {table.destination}")]
     facts += [("Key", ", ".join(key)) for key in table.unique_keys]
     facts += [("Refers to", _describe(each, table.is_copied)) for each in bound.references]
     facts += [("Computed", f"{each.column} = {each.sql}") for each in bound.aggregates]

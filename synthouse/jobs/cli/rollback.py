@@ -40,7 +40,7 @@ def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
     for change in changes:
         target, manifest = change.target, change.manifest
         print(
-            f"{manifest.table}: {target.root} holds the {manifest.rows:,} rows of run {manifest.run} again. "
+            f"{manifest.table}: {target} holds the {manifest.rows:,} rows of run {manifest.run} again. "
             f"What it held is in {target.withdrawn} until it is next replaced."
         )
         for note in later_dates_warning(change.table, target, manifest.date):
@@ -81,5 +81,5 @@ def _target_to_roll_back(plan: TablePlan, date: datetime.date | None) -> Target:
         raise InputError(f"Give the --date to take back. With an earlier version: {', '.join(dates[-20:]) or 'none'}.")
     manifest = target.manifest()
     if date and manifest and manifest.date != date:
-        raise InputError(f"{target.root} has no window, and holds the batch of {manifest.date}, not of {date}.")
+        raise InputError(f"{target} has no window, and holds the batch of {manifest.date}, not of {date}.")
     return target

@@ -17,7 +17,7 @@ from synthouse.synth.errors import InputError
 def print_status(config: Config, name: str, max_runs: int, console: Console) -> None:
     plan = plan_table(config, name)
     published = [manifest for target in plan.published_targets() if (manifest := target.manifest())]
-    console.print(f"{name}: {plan.table.target}", soft_wrap=True)
+    console.print(f"{name}: {plan.table.destination}", soft_wrap=True)
     for label, text in _facts(published, plan.is_windowed).items():
         console.print(f"  {label:<11}{text}", soft_wrap=True)
 

@@ -59,7 +59,7 @@ def print_details(run: Run, with_heading: bool) -> None:
     files = f"{len(manifest.files):,} file{'s' * (len(manifest.files) > 1)}"
     size = decimal(sum(file.size for file in manifest.files))
     if isinstance(run.producer, SourceCopy):
-        _say(console, "Copied", f"{manifest.rows:,} real rows ({files}, {size}) to {run.target.root}")
+        _say(console, "Copied", f"{manifest.rows:,} real rows ({files}, {size}) to {run.target}")
         return
     card = run.model.card()
     added = f", {run.rows:,} of them new," if run.spec.published_rows else ""
@@ -74,7 +74,7 @@ def print_details(run: Run, with_heading: bool) -> None:
         "Report": str(run.folder.report),
         "Time": ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in run.stages.seconds().items()),
         "Model": f"{manifest.model}, {describe_choice(run.model)}",
-        "Published": f"{manifest.rows:,} rows{added} ({files}, {size}) to {run.target.root}",
+        "Published": f"{manifest.rows:,} rows{added} ({files}, {size}) to {run.target}",
     }
     for label, text in lines.items():
         _say(console, label, text)

@@ -58,7 +58,7 @@ def filter_rows(spark: SparkSession, name: str, request: TableFilter, parents: M
         written = gather(spark, list(enumerate(flagged.splits())), write)
     return FilteredRows(
         inputs=request.inputs,
-        dataset=source.replace(root=folder, files=[file for file, _, _ in written]),
+        dataset=source.replace(root=folder, files=[file for file, _, _ in written], mapping=None),
         date_rows=sum(rows for _, rows, _ in written) if look_back else None,
         left_out=str(sum(each for _, _, each in written) % 2**64),
     )

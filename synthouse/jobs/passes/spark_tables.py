@@ -1,17 +1,17 @@
 """Opens a table of Spark's catalog, or of a database over JDBC, as a DataFrame."""
 
 import datetime
-import os
-import re
+from decimal import Decimal
 
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from synthouse.pipeline.config.table import JdbcConfig, TableConfig, WindowConfig
+from synthouse.pipeline.databases.jdbc import is_mysql, jdbc_options
+from synthouse.pipeline.sources.window import LOOK_BACK_MARGIN
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.window.date_column import ISO, YYYYMMDD
 
-FETCH_ROWS = 10_000  # without it, PostgreSQL's driver holds a whole result in memory
-LOOK_BACK_MARGIN = datetime.timedelta(2)  # covers any time zone; the run later picks the exact rows
+MAX_BOUND = 2**63 - 1  # Spark takes the bounds of a number as longs
 TIME_TYPES = types.DateType, types.TimestampType, types.TimestampNTZType
 
 
@@ -27,27 +27,24 @@ def open_table(spark: SparkSession, table: TableConfig, date: datetime.date) -> 
 
 def _open_over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig, date: datetime.date) -> DataFrame:
     """Read the table in ranges of one numeric or date column, each on a connection of its own."""
-    options = {"url": jdbc.url, "driver": jdbc.driver, "fetchsize": str(FETCH_ROWS), "preferTimestampNTZ": "true"}
-    options |= {option: os.environ.get(variable) for option, variable in jdbc.variables.items()}
 
     def load(**more: str | None) -> DataFrame:
-        return (
-            spark.read.format("jdbc").options(**{key: value for key, value in (options | more).items() if value}).load()
-        )
+        return spark.read.format("jdbc").options(**jdbc_options(jdbc), **more).load()
 
     whole = load(dbtable=table.table)
-    splittable = [
-        field.name for field in whole.schema if isinstance(field.dataType, (types.IntegralType, *TIME_TYPES[:2]))
-    ]
+    # All of Oracle's numbers are decimals, keys too. Any other column is a better guess than one that may be a price.
+    decimals = [field.name for field in whole.schema if isinstance(field.dataType, types.DecimalType)]
+    others = [x.name for x in whole.schema if isinstance(x.dataType, (types.IntegralType, *TIME_TYPES[:2]))]
+    splittable = others + decimals
     if jdbc.split_by not in (None, *splittable):
         raise InputError(
-            f"jdbc.split_by: {jdbc.split_by!r} is no whole number or date. {suggest(str(jdbc.split_by), splittable)}"
+            f"jdbc.split_by: {jdbc.split_by!r} is no number or date. {suggest(str(jdbc.split_by), splittable)}"
         )
     preferred = jdbc.split_by, table.key_column, *(table.main_key.columns if table.main_key else ())
     column = next((name for name in (*preferred, *splittable) if name in splittable), None)
     if column is None or jdbc.partitions == 1:
         return whole
-    quote = "`" if re.match("jdbc:(mysql|mariadb):", jdbc.url) else '"'
+    quote = "`" if is_mysql(jdbc) else '"'
     quoted = quote + column.replace(quote, quote * 2) + quote
     if table.window:  # with the whole table's bounds, the look-back would fall into a single range
         near = whole.where(_in_look_back(whole, table.window, date))
@@ -59,6 +56,8 @@ def _open_over_jdbc(spark: SparkSession, table: TableConfig, jdbc: JdbcConfig, d
     [(low, high)] = bounds.select(*(quoted_column(name).cast("string") for name in bounds.columns)).collect()
     if low is None:
         return whole
+    if column in decimals:
+        low, high = (str(max(-MAX_BOUND, min(int(Decimal(each)), MAX_BOUND))) for each in (low, high))
     return load(
         dbtable=table.table, partitionColumn=quoted, lowerBound=low, upperBound=high, numPartitions=str(jdbc.partitions)
     )

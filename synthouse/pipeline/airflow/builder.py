@@ -4,11 +4,13 @@ import datetime
 import sys
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from airflow.sdk import DAG, Asset, Context, Param, TaskGroup, literal, task
 
 from synthouse.pipeline.airflow import tasks
 from synthouse.pipeline.airflow.scripts import SparkStageOperator, script_of
+from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.stages import SparkStage, Stage
 from synthouse.pipeline.task_graph import Task, TaskGraph
@@ -61,7 +63,14 @@ def build_dag(config: Config, on_failure: Callback | None) -> DAG:
 def _schedule(schedule: str | list[str] | None) -> Any:
     if not isinstance(schedule, list):
         return schedule
-    return [Asset.ref(uri=asset) if "://" in asset else Asset.ref(name=asset) for asset in schedule]
+    # Airflow tidies an asset's URI, such as by taking off a slash at its end, but not that of a reference to one.
+    return [Asset.ref(uri=Asset(asset).uri) if "://" in asset else Asset.ref(name=asset) for asset in schedule]
+
+
+def _asset_of(table: TableConfig) -> Asset:
+    if table.iceberg.target:
+        return Asset(f"iceberg://{quote(table.iceberg.catalog or 'default')}/{quote(table.iceberg.target)}")
+    return Asset(table.target.as_uri())
 
 
 class _GraphRenderer:
@@ -133,7 +142,7 @@ class _GraphRenderer:
             case "family_audited":
                 return task(task_id=step, trigger_rule="none_failed")(tasks.group_barrier)()
             case "publish":
-                asset = Asset(config.tables[name].target.as_uri())
+                asset = _asset_of(config.tables[name])
                 publish = task(outlets=[asset], **self._options(step))(tasks.publisher(asset))
                 return publish(run, None if self.is_single_table else group_runs)
             case "profile" | "sample" | "audit":
@@ -161,6 +170,7 @@ class _GraphRenderer:
             conn_id=config.airflow.spark_connection,
             application=script_of(stage),
             application_args=arguments,
+            durable=False,  # a retry starts the stage again; by default, YARN's cluster mode needs its REST interface
             conf={key: literal(value) for key, value in conf.items()},  # so that they are not rendered as templates
             **options,
         )

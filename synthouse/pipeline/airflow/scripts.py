@@ -11,10 +11,11 @@ from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOpe
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.runs.failures import FAILURE_FILE, Failure
 from synthouse.pipeline.runs.folder import RunFolder
 from synthouse.pipeline.sources.extracted import parse_extract_arguments
-from synthouse.synth.errors import Skipped, SynthouseError
+from synthouse.synth.errors import InputError, Skipped, SynthouseError
 from synthouse.synth.storage.paths import StoragePath, parse_path
 
 
@@ -26,7 +27,21 @@ class SparkStageOperator(SparkSubmitOperator):
     def execute(self, context: Context) -> None:
         assert self.application_args is not None
         with _reporting_failure(self.task_id.rpartition(".")[2], self.application_args):
+            self._fit_to_connection()
             super().execute(context)
+
+    def _fit_to_connection(self) -> None:
+        """Complete the settings that depend on the master and the deploy mode, which only the connection knows."""
+        try:
+            connection = self._get_hook()._connection
+        except NameError:  # how the provider fails if it lacks Kubernetes' client
+            raise InputError("A connection to Kubernetes needs apache-airflow-providers-cncf-kubernetes.") from None
+        master, conf = connection["master"], SparkConfig(conf=self.conf or {}).conf_under(connection["master"])
+        if (connection["deploy_mode"] or conf.get("spark.submit.deployMode")) != "cluster":
+            conf.setdefault("spark.pyspark.driver.python", sys.executable)  # even if the executors' lies elsewhere
+        elif master.startswith("k8s") and "spark.kubernetes.file.upload.path" not in conf:
+            self.application = f"local://{self.application}"  # the image has the script at the same path
+        self.conf = conf
 
 
 def script_of(stage: str) -> str:

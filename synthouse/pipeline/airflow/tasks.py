@@ -208,4 +208,4 @@ def _announce(run: Run, asset: Asset) -> None:
         "trained": run.producer.lineage().trained,
         "report": str(run.folder.report),
     }
-    log.info("Published %s rows to %s. The report is %s", f"{run.rows:,}", run.target.root, run.folder.report)
+    log.info("Published %s rows to %s. The report is %s", f"{run.rows:,}", run.target, run.folder.report)

@@ -16,7 +16,7 @@ def with_defaults(tables: Raw, defaults: Raw, origin: str) -> Raw:
     """Return the tables with the defaults merged into each. Raise `InputError` for a default that is wrong itself."""
     stand_in = {"target": "target", "table" if defaults.get("jdbc") else "source": "source"}
     TableConfig.parse(stand_in | defaults, ": ".join(filter(None, [origin, "defaults"])))
-    if "target" in defaults:
+    if "target" in defaults or (defaults.get("iceberg") or {}).get("target"):
         raise InputError("defaults: each table needs a target of its own.")
     # A table that is not a mapping is refused later, with the config's other errors.
     sections = {name: table for name, table in tables.items() if isinstance(table, dict)}
@@ -44,9 +44,11 @@ def without_unfit_defaults(table: TableConfig, defaults: Raw, columns: Collectio
 def _allowed(name: str, table: Raw, defaults: Raw, copies: set[str]) -> Raw:
     """Return the defaults that this table takes."""
     refused: list[tuple[str, ...]] = [(key,) for keys in ALTERNATIVES if any(map(table.get, keys)) for key in keys]
-    if not table.get("table"):
-        refused.append(("jdbc",))
-    elif "source" not in table:
+    iceberg = table["iceberg"] if isinstance(table.get("iceberg"), dict) else {}
+    refused += [("source",), ("table",)] if iceberg.get("source") else []
+    refused += [("target_format",)] if iceberg.get("target") else []
+    refused += [] if table.get("table") else [("jdbc",)]
+    if (table.get("table") or iceberg.get("source")) and "source" not in table:
         refused.append(("window", "ready_marker"))
     if name in copies:
         refused += [(key,) for key in defaults if key != "copy" and key not in KEYS_OF_A_COPY]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.config.table import UNPLACED, TableConfig
 from synthouse.synth.errors import InputError
 from synthouse.synth.storage.paths import StoragePath, is_within
 
 
 def check_paths(tables: Mapping[str, TableConfig], workdir: StoragePath) -> None:
     """Raise `InputError` if a target overlaps a source, another target or the workdir."""
+    _check_iceberg_names(tables)
     sources, targets = _PathIndex(), _PathIndex()
     for name, table in tables.items():
         sources.add(table.source, name)
@@ -24,11 +25,20 @@ def check_paths(tables: Mapping[str, TableConfig], workdir: StoragePath) -> None
     for name, table in tables.items():
         if not table.target.name:
             raise InputError(f"The target of {name} ({table.target}) needs a folder of its own: one lies beside it.")
-        if is_within(table.target, workdir) or is_within(workdir, table.target):
+        is_placed = table.target.name != UNPLACED
+        if is_placed and (is_within(table.target, workdir) or is_within(workdir, table.target)):
             raise InputError(f"The target of {name} ({table.target}) overlaps the workdir ({workdir}).")
         is_hidden = "/." in str(workdir).removeprefix(str(table.source))  # readers skip hidden folders
         if is_within(workdir, table.source) and not is_hidden:
             raise InputError(f"The workdir ({workdir}) lies in the source of {name}, and would be read as data.")
+
+
+def _check_iceberg_names(tables: Mapping[str, TableConfig]) -> None:
+    taken = {(x.iceberg.catalog, x.iceberg.source): f"source of {name}" for name, x in tables.items()}
+    for name, iceberg in ((name, table.iceberg) for name, table in tables.items() if table.iceberg.target):
+        if other := taken.get((iceberg.catalog, iceberg.target)):
+            raise InputError(f"The target of {name} ({iceberg.target}) is the {other}.")
+        taken[iceberg.catalog, iceberg.target] = f"target of {name}"
 
 
 class _PathIndex:

@@ -1,6 +1,7 @@
 """The sections of a config that apply to all of its tables: `spark`, `airflow`, `retention` and `queries`."""
 
 import datetime
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, field_validator
@@ -9,6 +10,7 @@ from synthouse.pipeline.stages import SparkStage, Stage
 from synthouse.synth.settings import ConfigSection, Sql
 
 CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the environment variable in which a DAG passes a SparkConfig to a stage
+OWN_GPU = "SYNTHOUSE_GPU"  # the environment variable that gives the tasks of a local master their GPU
 # Tasks exchange large summaries. At Spark's default batch size, those of a big table take 300 MB outside the heap.
 STAGE_DEFAULTS = {"spark.sql.execution.arrow.maxBytesPerBatch": "4m"}
 YEAR_OF_MINUTES = 525_600
@@ -32,6 +34,19 @@ class SparkConfig(ConfigSection):
         """Return the settings of one stage, with its entries under `stages` merged into `conf`."""
         own = next((conf for name, conf in self.stages.items() if name == stage), {})
         return self.model_copy(update={"conf": STAGE_DEFAULTS | self.conf | own, "stages": {}})
+
+    def conf_under(self, master: str) -> dict[str, str]:
+        """Return `conf` for this master.
+
+        A local master has no GPU to hand out, and its tasks would wait for one for ever. They are told to take the
+        machine's first GPU instead.
+        """
+        asks = [key for key in self.conf if re.fullmatch(r"spark\.(executor|task)\.resource\.gpu\..*", key)]
+        if not (asks and re.fullmatch(r"local(\[.*\])?", master)):
+            return dict(self.conf)
+        return {key: value for key, value in self.conf.items() if key not in asks} | {
+            f"spark.executorEnv.{OWN_GPU}": "0"
+        }
 
 
 class AirflowConfig(ConfigSection):

@@ -21,10 +21,17 @@ from synthouse.synth.settings import LEFT_OUT, ColumnSettings, ConfigSection, Na
 from synthouse.synth.storage.paths import PathField
 
 MAX_ROWS = 10**15
+UNPLACED = "[in the catalog]"  # the name in `target` of an Iceberg table whose catalog chooses its folder
 SQL_NAME = r"""([\w$]+|"[\w $-]+"|`[\w $-]+`)"""
-SECRET_IN_URL = r"(password|pwd|secret|token|key)\w*\s*=|//[^/;?]*:[^/;?]*@|:\w+/[^@/]+@"
-KEYS_OF_A_COPY = {"source", "table", "jdbc", "target", "target_format", "is_copied", "partition_by", "columns"}
-KEYS_OF_A_COPY |= {"primary_key", "foreign_keys", "unique", "order_by", "where", "on_schema_change", "audit"}
+USER_IN_URL = r"//[^/;?]*:[^;?]*@|^jdbc:oracle:\w+:[^@/]+/[^@]+@"  # with a password
+SECRET_OPTION = r"password|pwd|secret|token|key"
+# Options such as keyStoreType or private_key_file only say where a secret is, or how it is handled.
+HARMLESS_OPTION = (
+    r"(ur[li]|path|file|location|store|type|provider|encoding|callback|class|plugin|authentication|(ssl|public)key)$"
+)
+SWITCHES = ("true", "false", "on", "off")
+KEYS_OF_A_COPY = {"source", "table", "jdbc", "iceberg", "target", "target_format", "is_copied", "partition_by"}
+KEYS_OF_A_COPY |= {"columns", "primary_key", "foreign_keys", "unique", "order_by", "where", "on_schema_change", "audit"}
 
 
 class ForeignKey(ConfigSection):
@@ -81,7 +88,9 @@ class JdbcConfig(ConfigSection):
     @field_validator("url")
     @classmethod
     def _holds_no_secret(cls, url: str) -> str:
-        if re.search(SECRET_IN_URL, re.sub(r"(?i)sslkey=", "", url), re.IGNORECASE):
+        options = [name for name, value in re.findall(r"(\w+)\s*=(\w*)", url.lower()) if value not in SWITCHES]
+        secrets = [name for name in options if re.search(SECRET_OPTION, name) and not re.search(HARMLESS_OPTION, name)]
+        if secrets or re.search(USER_IN_URL, url):
             raise ValueError(
                 "credentials do not belong in a config. Set SYNTHOUSE_JDBC_USER and SYNTHOUSE_JDBC_PASSWORD"
             )
@@ -93,12 +102,26 @@ class JdbcConfig(ConfigSection):
         return {"user": f"{self.credentials}_USER", "password": f"{self.credentials}_PASSWORD"}
 
 
+class IcebergConfig(ConfigSection):
+    catalog: str | None = None  # its name in pyiceberg's configuration; without one, that configuration's default
+    source: str | None = None
+    target: str | None = None
+
+    @field_validator("source", "target")
+    @classmethod
+    def _has_a_namespace(cls, name: str) -> str:
+        if not re.fullmatch(r"[^./]+(\.[^./]+)+", name):
+            raise ValueError("give a table's name in the catalog, such as shop.customers")
+        return name
+
+
 class TableConfig(TableSettings):
-    source: PathField = Path()  # for a `table`, the folder in the workdir that holds its snapshots
+    source: PathField = Path()  # for a table in a database or a catalog, a folder in the workdir for any copies of it
     table: str | None = None
     jdbc: JdbcConfig | None = None
-    target: PathField
-    target_format: Literal["parquet", "delta"] = "parquet"
+    iceberg: IcebergConfig = IcebergConfig()
+    target: PathField = Path()  # with `iceberg.target` alone, a place in the workdir beside which batches are staged
+    target_format: Literal["parquet", "delta", "iceberg"] = "parquet"
     is_copied: bool = Field(False, alias="copy")
     primary_key: Names = Field(default_factory=list)
     foreign_keys: list[ForeignKey] = Field(default_factory=list)
@@ -123,10 +146,21 @@ class TableConfig(TableSettings):
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
-        if self.table is None and (self.jdbc or "source" not in self.model_fields_set):
-            raise ValueError("jdbc needs table" if self.jdbc else "source is required, or table")
-        if self.table and self.window and self.window.ready_marker:
-            raise ValueError("window.ready_marker is a file in the source, so it does not go with table")
+        if self.jdbc and not self.table:
+            raise ValueError("jdbc needs table")
+        if not (self.has_named_source or "source" in self.model_fields_set):
+            raise ValueError("source is required, or table, or iceberg.source")
+        if self.has_named_source and self.window and self.window.ready_marker:
+            named = "table" if self.table else "iceberg.source"
+            raise ValueError(f"window.ready_marker is a file in the source, so it does not go with {named}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        if not (self.iceberg.target or "target" in self.model_fields_set):
+            raise ValueError("target is required, or iceberg.target")
+        if self.iceberg.target and self.target_format != "iceberg" and "target_format" in self.model_fields_set:
+            raise ValueError(f"iceberg.target does not go with target_format: {self.target_format}")
         return self
 
     @model_validator(mode="after")
@@ -177,7 +211,17 @@ class TableConfig(TableSettings):
     @property
     def origin(self) -> str:
         """The source as the user named it, for messages."""
-        return self.table or str(self.source)
+        return self.table or self.iceberg.source or str(self.source)
+
+    @property
+    def destination(self) -> str:
+        """The target as the user named it, for messages."""
+        return self.iceberg.target or str(self.target)
+
+    @property
+    def has_named_source(self) -> bool:
+        """Whether the source has a name in a database or a catalog, and not a path."""
+        return bool(self.table or self.iceberg.source)
 
     @property
     def references(self) -> list[ForeignKey]:
@@ -229,7 +273,8 @@ class TableConfig(TableSettings):
         keys["columns"] = {self.key_column} - {None}
         keys |= {"foreign_keys": True} if self.main_key in self.foreign_keys else {}
         keys["columns"] |= set(self.main_key.columns if self.main_key else ())
-        return self.model_dump_json(include=keys, exclude_none=True)
+        # YARN removes two closing braces in a row from a command line.
+        return self.model_dump_json(include=keys, exclude_none=True, indent=0).replace("\n", " ")
 
     def with_settings(self, origin: str = "", **keys: Any) -> "TableConfig":
         """Return a copy with these config keys changed, and check it again."""

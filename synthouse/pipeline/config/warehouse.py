@@ -13,7 +13,7 @@ from synthouse.pipeline.config.defaults import with_defaults
 from synthouse.pipeline.config.keys import check_references, resolve_keys
 from synthouse.pipeline.config.paths import check_paths
 from synthouse.pipeline.config.sections import AirflowConfig, QueryConfig, RetentionConfig, SparkConfig
-from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.config.table import UNPLACED, TableConfig
 from synthouse.pipeline.config.yaml_file import read_yaml
 from synthouse.pipeline.schema.graph import SchemaGraph, TableGroup
 from synthouse.synth.errors import InputError, suggest
@@ -67,15 +67,12 @@ class Config(ConfigSection):
             given = given | {"tables": with_defaults(given["tables"], given["defaults"], origin)}
         config = cls.parse(given, origin)
         workdir = _absolute(config.workdir, folder)
-        tables = {}
-        for name, table in config.tables.items():
-            if table.table and "source" in table.model_fields_set:
-                raise InputError(f"tables.{name}: give source or table, not both.")
-            source = workdir / name / "snapshots" if table.table else _absolute(table.source, folder)
-            locale = None if table.is_copied else table.locale or config.locale
-            tables[name] = table.model_copy(
-                update={"source": source, "target": _absolute(table.target, folder), "locale": locale}
+        tables = {
+            name: _with_paths(name, table, folder, workdir).model_copy(
+                update={"locale": None if table.is_copied else table.locale or config.locale}
             )
+            for name, table in config.tables.items()
+        }
         check_references(tables)
         tables = resolve_keys(tables, config.graph, config.scale)
         check_paths(tables, workdir)
@@ -135,6 +132,20 @@ class Config(ConfigSection):
                 raise InputError(f"The config has no table {name!r}. {suggest(name, self.tables)}")
         selected = set(names or self.tables)
         return [name for name in self.tables if name in selected]
+
+
+def _with_paths(name: str, table: TableConfig, folder: Path, workdir: StoragePath) -> TableConfig:
+    """Make a table's paths absolute. In place of a path that it need not give, it gets a folder in the workdir."""
+    has_path = "source" in table.model_fields_set
+    sources = {"source": has_path, "table": table.table, "iceberg.source": table.iceberg.source}
+    if len(given := [key for key, is_given in sources.items() if is_given]) > 1:
+        raise InputError(f"tables.{name}: give {given[0]} or {given[1]}, not both.")
+    own = workdir / name
+    paths = {
+        "source": _absolute(table.source, folder) if has_path else own / "snapshots",
+        "target": _absolute(table.target, folder) if "target" in table.model_fields_set else own / UNPLACED,
+    }
+    return table.model_copy(update=paths | ({"target_format": "iceberg"} if table.iceberg.target else {}))
 
 
 def _absolute(path: StoragePath, folder: Path) -> StoragePath:

@@ -1,9 +1,9 @@
-"""Lists the files of a Parquet table and reads their footers, which together pin a `Dataset`."""
+"""Reads the footers of a Parquet table's files, and merges them into a `Dataset`."""
 
 import errno
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, open_parquet
+from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, open_parquet, path_under
+from synthouse.pipeline.parquet.listing import list_files
+from synthouse.synth.arrow.representation import common_field, with_leaves
 from synthouse.synth.errors import InputError
-from synthouse.synth.storage.paths import StoragePath, file_info, open_input
+from synthouse.synth.storage.paths import StoragePath, file_info, is_io_error, open_input
 
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -23,24 +25,10 @@ def pin_dataset(path: StoragePath, may_be_empty: bool = False) -> Dataset:
     root, names = list_files(path)
     if not names:
         raise InputError(f"The source {path} holds no files.")
-    with ThreadPoolExecutor(8) as threads:
-        source = merge_footers(root, threads.map(partial(read_footer, root), names))
+    source = merge_footers(root, read_footers(root, names))
     if not (source.rows or may_be_empty):
         raise InputError(f"The source {path} has no rows.")
     return source
-
-
-def list_files(
-    path: StoragePath, is_wanted: Callable[[str], bool] = lambda folder: True
-) -> tuple[StoragePath, list[str]]:
-    """Return the root folder and the data files relative to it. Only subfolders that are wanted are entered."""
-    if not path.exists():
-        raise InputError(f"The source {path} does not exist.")
-    if (path / "_delta_log").exists():
-        raise InputError(
-            f"{path} is a Delta table. Its folder holds deleted rows too, so it cannot be read as Parquet."
-        )
-    return (path, sorted(_data_files(path, "", is_wanted))) if path.is_dir() else (path.parent, [path.name])
 
 
 def merge_footers(root: StoragePath, footers: Iterable[tuple[DatasetFile, pa.Schema]]) -> Dataset:
@@ -61,45 +49,41 @@ def merge_footers(root: StoragePath, footers: Iterable[tuple[DatasetFile, pa.Sch
     )
 
 
-def _data_files(folder: StoragePath, prefix: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
-    try:
-        entries: list[StoragePath] = list(folder.iterdir())
-    except PermissionError as error:
-        raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
-    for entry in filter(is_data_entry, entries):
-        if not entry.is_dir():
-            yield prefix + entry.name
-        elif is_wanted(entry.name):
-            yield from _data_files(entry, f"{prefix}{entry.name}/", is_wanted)
-
-
-def is_data_entry(entry: StoragePath) -> bool:
-    """Whether Spark would read this file or folder, which it does not for hidden ones and for markers like _SUCCESS."""
-    return not (entry.name.startswith(".") or (entry.name.startswith("_") and "=" not in entry.name))
-
-
-def read_metadata(path: StoragePath) -> pq.FileMetaData:
-    with open_parquet(path) as parquet:
-        return parquet.metadata
+def read_footers(root: StoragePath, names: Iterable[str]) -> list[tuple[DatasetFile, pa.Schema]]:
+    with ThreadPoolExecutor(8) as threads:
+        return list(threads.map(partial(read_footer, root), names))
 
 
 def read_footer(root: StoragePath, name: str) -> tuple[DatasetFile, pa.Schema]:
-    path = root / name
+    path = path_under(root, name)
     try:
         status = file_info(path)
         with open_parquet(path) as parquet:
             row_groups = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-            # INT96, Spark's default, is an instant with no unit or zone of its own.
-            instants = {column.path for column in parquet.schema if column.physical_type == "INT96"}
-            fields = [
-                field.with_type(pa.timestamp("us", "UTC")) if field.name in instants else field
-                for field in parquet.schema_arrow
-                if not PANDAS_INDEX.fullmatch(field.name)
-            ]
-    except (pa.ArrowException, OSError):
+            fields = [field for field in _with_instants(parquet) if not PANDAS_INDEX.fullmatch(field.name)]
+    except (pa.ArrowException, OSError) as error:
+        if is_io_error(error) and not isinstance(error, FileNotFoundError | PermissionError):
+            raise
         raise InputError(f"{path} {_why_unreadable(path)}.") from None
     file = DatasetFile(path=name, size=status.size, modified_ns=status.mtime_ns, row_groups=row_groups)
     return file, pa.schema(fields)
+
+
+def _with_instants(parquet: pq.ParquetFile) -> list[pa.Field]:
+    """Return a file's fields. INT96, Spark's default for timestamps, is an instant with no unit or zone of its own."""
+    is_int96 = [
+        column.physical_type == "INT96"
+        for column in parquet.schema
+        if column.physical_type == "INT96" or column.logical_type.type == "TIMESTAMP"
+    ]
+    if not any(is_int96):
+        return list(parquet.schema_arrow)
+    remaining = iter(is_int96)
+
+    def typed(type: pa.DataType) -> pa.DataType:
+        return pa.timestamp("us", "UTC") if pa.types.is_timestamp(type) and next(remaining) else type
+
+    return [with_leaves(field, typed) for field in parquet.schema_arrow]
 
 
 def _why_unreadable(path: StoragePath) -> str:
@@ -135,9 +119,7 @@ def _unified(schemas: dict[pa.Schema, str], root: StoragePath) -> list[pa.Field]
 
 def _check_case(schemas: dict[pa.Schema, str], root: StoragePath) -> None:
     """Raise `InputError` if files write one column's name in different cases. It would become two half-empty ones."""
-    first: dict[
-        str, tuple[set[str], str]
-    ] = {}  # by lower-case name: how the first file with it writes it, and that file
+    first: dict[str, tuple[set[str], str]] = {}  # by lower-case name: its spellings in the first file, and that file
     for schema, file in schemas.items():
         written: dict[str, set[str]] = {}
         for name in schema.names:
@@ -149,16 +131,6 @@ def _check_case(schemas: dict[pa.Schema, str], root: StoragePath) -> None:
                     f"A column is named {min(known)!r} in {root / earlier} and {min(names)!r} in {root / file}. "
                     "The names differ only in case, so rename one of them."
                 )
-
-
-def common_field(*fields: pa.Field) -> pa.Field:
-    """Return a field whose type holds the values of all these. Raises Arrow's error if there is no such type."""
-    schemas = [pa.schema([_without_dictionary(field)]) for field in fields]
-    return pa.unify_schemas(schemas, promote_options="permissive").field(0)
-
-
-def _without_dictionary(field: pa.Field) -> pa.Field:
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _partition_fields(files: list[str], root: StoragePath) -> list[pa.Field]:

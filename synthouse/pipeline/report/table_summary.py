@@ -85,7 +85,7 @@ def summarise_table(config: Config, name: str) -> TableSummary:
     manifests = [manifest for each in plan_table(config, name).published_targets() if (manifest := each.manifest())]
     summary = TableSummary(
         name=name,
-        target=str(table.target),
+        target=table.destination,
         parents={key.table: key.table == getattr(table.main_key, "table", None) for key in table.references},
         published=Published.of(manifests) if manifests else None,
     )

@@ -14,7 +14,7 @@ class RunLock:
     folder: RunFolder
     table: str
 
-    def hold(self) -> AbstractContextManager[None]:
+    def hold(self) -> AbstractContextManager[object]:
         message = f"{self.table}: waiting for another process that works on {self.folder}"
         return hold_lock(self.folder.lock, on_wait=partial(print, message, file=sys.stderr))
 

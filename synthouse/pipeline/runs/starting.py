@@ -121,6 +121,7 @@ class _GroupStarter:
         parents = {each.table: self._specs[each.table] for each in generated_from}
         main = next((parents[each.table] for each in generated_from if each.role == "main"), None)
         settings = bound.settings.model_copy(update={"where": where_digest(self.config, name)})
+        target.check_columns(list(target_schema(bound.output, settings)), settings.partitions)
         spec = RunSpec(
             id="",
             table=name,
@@ -239,7 +240,7 @@ def begin_from_model(config: Config, date: datetime.date, overwrite: bool) -> Ru
     timeline = card.profile.timeline
     if timeline and table.rows is None:
         raise InputError("This model makes one date at a time, and cannot know that date's volume. Give --rows.")
-    paths = {"source": table.source, "table": None, "jdbc": None, "target": table.target, "target_format": "parquet"}
+    paths = {key: getattr(table, key) for key in ("source", "table", "jdbc", "iceberg", "target", "target_format")}
     settings = as_trained.model_copy(update=paths).with_overrides(table.rows)
     settings_hash = config_hash(config.seed, settings)
     target = _writable_target(settings, date_folder_of(timeline.date_column if timeline else None, date), overwrite)

@@ -3,10 +3,12 @@
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.sources.base import Source
 from synthouse.pipeline.sources.extracted import ExtractedSource
-from synthouse.pipeline.sources.files import ParquetSource
+from synthouse.pipeline.sources.files import IcebergCatalogSource, PathSource
 
 __all__ = ["Source", "source_of"]
 
 
 def source_of(table: TableConfig) -> Source:
-    return ExtractedSource(table) if table.table else ParquetSource(table)
+    if table.table:
+        return ExtractedSource(table)
+    return IcebergCatalogSource(table) if table.iceberg.source else PathSource(table)

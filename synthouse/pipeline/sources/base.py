@@ -10,10 +10,8 @@ from typing import ClassVar
 
 from synthouse.pipeline.config.table import TableConfig, WindowConfig
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import pin_dataset
-from synthouse.pipeline.sources.window import Window, pin_window
+from synthouse.pipeline.sources.window import Window
 from synthouse.synth.errors import InputError
-from synthouse.synth.storage.paths import StoragePath
 
 
 class Source(ABC):
@@ -23,8 +21,12 @@ class Source(ABC):
         self.table = table
 
     @abstractmethod
-    def locate(self, date: datetime.date) -> StoragePath:
-        """Return the Parquet file or folder that the run of this date reads."""
+    def list_rows(self, date: datetime.date) -> Dataset:
+        """List all files of the table, for the run of this date."""
+
+    @abstractmethod
+    def pin_window(self, window: WindowConfig, date: datetime.date) -> Window:
+        """List the row groups of one date and its look-back."""
 
     @abstractmethod
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
@@ -32,14 +34,10 @@ class Source(ABC):
 
     def pin(self, date: datetime.date, may_be_empty: bool = False) -> Dataset:
         """List all files of the table. Raises `InputError` if it has no rows, unless it `may_be_empty`."""
-        dataset = pin_dataset(self.locate(date), may_be_empty=True)
+        dataset = self.list_rows(date)
         if not (dataset.rows or may_be_empty):
             raise InputError(f"The source {self.table.origin} has no rows.")
         return dataset
-
-    def pin_window(self, window: WindowConfig, date: datetime.date) -> Window:
-        """List the row groups of one date and its look-back."""
-        return pin_window(self.locate(date), window, date)
 
     def release(self, date: datetime.date) -> None:  # noqa: B027 (optional)
         """Delete any copy of the real rows that was made for this date, once its run has published."""

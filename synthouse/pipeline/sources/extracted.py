@@ -5,9 +5,11 @@ The extract stage copies the rows into a snapshot of Parquet files, so that all 
 
 import datetime
 
-from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.config.table import TableConfig, WindowConfig
 from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.parquet.footers import pin_dataset
 from synthouse.pipeline.sources.base import Source
+from synthouse.pipeline.sources.window import Window, pin_window
 from synthouse.synth.storage.documents import Document
 from synthouse.synth.storage.paths import PathField, StoragePath, file_info, file_sizes, remove_tree
 
@@ -29,8 +31,11 @@ class ExtractedSource(Source):
     def snapshot(self, date: datetime.date) -> Snapshot:
         return Snapshot.read(self.date_folder(date) / SNAPSHOT)
 
-    def locate(self, date: datetime.date) -> StoragePath:
-        return self.snapshot(date).folder
+    def list_rows(self, date: datetime.date) -> Dataset:
+        return pin_dataset(self.snapshot(date).folder, may_be_empty=True)
+
+    def pin_window(self, window: WindowConfig, date: datetime.date) -> Window:
+        return pin_window(self.snapshot(date).folder, window, date)
 
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
         return self.snapshot(date).digest

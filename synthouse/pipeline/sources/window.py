@@ -3,16 +3,21 @@
 import datetime
 import statistics
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.pipeline.config.table import WindowConfig
+from synthouse.pipeline.lakes.snapshot import DateRange, Snapshot
 from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, LookBack, Split
-from synthouse.pipeline.parquet.footers import list_files, merge_footers, read_footer, read_metadata
+from synthouse.pipeline.parquet.column_mapping import current_fields
+from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, LookBack, Split, open_parquet
+from synthouse.pipeline.parquet.footers import merge_footers, read_footer
+from synthouse.pipeline.parquet.listing import list_files
 from synthouse.synth.arrow import values
 from synthouse.synth.errors import InputError, Skipped, suggest
 from synthouse.synth.storage.paths import StoragePath
@@ -20,6 +25,7 @@ from synthouse.synth.window.date_column import ISO, YYYYMMDD, DateColumn, day_nu
 
 UNUSUAL_VOLUME = 2  # a date with this many times more or fewer rows than usual gets a warning
 MIN_RECENT_DAYS = 3
+LOOK_BACK_MARGIN = datetime.timedelta(2)  # for a first, rough choice of rows; it covers any time zone
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,13 @@ class Window:
         return [f"{self.date} has {own:,} rows, and the {len(recent)} days before it have a median of {usual:,.0f}."]
 
 
+@dataclass(frozen=True)
+class _FileCounts:
+    file: DatasetFile
+    schema: pa.Schema
+    rows_by_day: Counter[int]
+
+
 def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.date) -> StoragePath | None:
     """Return the path of the date's ready marker if the config names one and it does not exist yet.
 
@@ -70,27 +83,67 @@ def missing_marker(source: StoragePath, window: WindowConfig, date: datetime.dat
 
 def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> Window:
     """Pin a date and its look-back. Partition folders and row groups of other dates are pruned without being read."""
-    last = day_number(date)
-    days = range(last - window.lookback_days + 1, last + 1)
+    days = _days_of(window, date)
 
     def is_wanted(folder: str) -> bool:
         partition = hive.partition_of(f"{folder}/file")
         return window.column not in partition or _day_of_folder(partition, window, path) in days
 
+    def count(name: str) -> _FileCounts:
+        file, schema = read_footer(root, name)
+        return _count_file(Split(root, [(file, [])]), schema, window, days)
+
     root, names = list_files(path, is_wanted)
-    if marker := missing_marker(path, window, date):
-        raise no_rows_error(window, f"{date} is not ready: {marker} does not exist")
+    check_ready(path, window, date)
     with ThreadPoolExecutor(8) as threads:
-        counted = list(threads.map(lambda name: _count_file(root, name, window, days), names))
-    counted = [each for each in counted if each.rows_by_day]
-    own = [(each.file, each.schema) for each in counted if each.rows_by_day[last]]
-    if not own:
-        raise no_rows_error(window, f"The source {path} has no rows for {date}")
-    own_source, source = merge_footers(root, own), merge_footers(root, [(each.file, each.schema) for each in counted])
-    source = source.select_fields(own_source.fields)  # a column that only earlier dates have was dropped
-    rows_by_day = sum((each.rows_by_day for each in counted), Counter[int]())
-    look_back = LookBack(date_column=date_column_of(source, window), first=days[0], last=last, dates=len(rows_by_day))
-    return Window(source.replace(look_back=look_back), own_source.fields, rows_by_day, date)
+        counted = _with_rows(threads.map(count, names), window, date, path)
+    own = merge_footers(root, [(each.file, each.schema) for each in counted if each.rows_by_day[days[-1]]])
+    source = merge_footers(root, [(each.file, each.schema) for each in counted])
+    # A column that only earlier dates have was dropped.
+    return _window(source.select_fields(own.fields), own.fields, counted, window, date)
+
+
+def pin_lake_window(snapshot: Snapshot, window: WindowConfig, date: datetime.date) -> Window:
+    """Pin a date and its look-back. The table's partitions and statistics prune files without opening them."""
+    _date_column(snapshot.schema, window, snapshot.root)
+    first = date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN
+    source = snapshot.pin(DateRange(snapshot.schema.field(window.column), first, date + LOOK_BACK_MARGIN))
+
+    def count(file: DatasetFile) -> _FileCounts:
+        whole = Split(source.root, [(file, [])], mapping=source.mapping)
+        return _count_file(whole, source.arrow_schema, window, _days_of(window, date))
+
+    with ThreadPoolExecutor(8) as threads:
+        counted = _with_rows(threads.map(count, source.files), window, date, source.root)
+    return _window(source.replace(files=[each.file for each in counted]), source.fields, counted, window, date)
+
+
+def check_ready(source: StoragePath, window: WindowConfig, date: datetime.date) -> None:
+    if marker := missing_marker(source, window, date):
+        raise no_rows_error(window, f"{date} is not ready: {marker} does not exist")
+
+
+def _days_of(window: WindowConfig, date: datetime.date) -> range:
+    return range(day_number(date) - window.lookback_days + 1, day_number(date) + 1)
+
+
+def _with_rows(
+    files: Iterable[_FileCounts], window: WindowConfig, date: datetime.date, source: StoragePath
+) -> list[_FileCounts]:
+    """Return the files that have rows in the look-back. Raises if none has rows on the date itself."""
+    counted = [each for each in files if each.rows_by_day]
+    if not any(each.rows_by_day[day_number(date)] for each in counted):
+        raise no_rows_error(window, f"The source {source} has no rows for {date}")
+    return counted
+
+
+def _window(
+    source: Dataset, own_fields: list[pa.Field], counted: list[_FileCounts], window: WindowConfig, date: datetime.date
+) -> Window:
+    days, rows_by_day = _days_of(window, date), sum((each.rows_by_day for each in counted), Counter[int]())
+    date_column = date_column_of(source, window)
+    look_back = LookBack(date_column=date_column, first=days[0], last=days[-1], dates=len(rows_by_day))
+    return Window(source.replace(look_back=look_back), own_fields, rows_by_day, date)
 
 
 def date_column_of(source: Dataset, window: WindowConfig) -> DateColumn:
@@ -131,49 +184,54 @@ def _day_of_folder(partition: dict[str, str | None], window: WindowConfig, where
     return day
 
 
-@dataclass(frozen=True)
-class _FileCounts:
-    file: DatasetFile
-    schema: pa.Schema
-    rows_by_day: Counter[int]
-
-
-def _count_file(root: StoragePath, name: str, window: WindowConfig, days: range) -> _FileCounts:
-    """Count the rows that one file has on each of these days."""
-    (file, schema), partition = read_footer(root, name), hive.partition_of(name)
-    if window.column in partition and window.column not in schema.names:
-        groups = [Counter({_day_of_folder(partition, window, root): rows}) for rows in file.row_groups]
+def _count_file(whole: Split, schema: pa.Schema, window: WindowConfig, days: range) -> _FileCounts:
+    """Count the rows that a split's one file has on each of these days."""
+    [(file, _)] = whole.parts
+    if window.column in file.partition and window.column not in schema.names:
+        groups = [Counter({_day_of_folder(file.partition, window, whole.root): rows}) for rows in file.row_groups]
     else:
-        groups = _days_in_groups(root, file, schema, window, days)
+        groups = _days_in_groups(whole, schema, window, days)
     kept = [Counter({day: rows for day, rows in group.items() if day is not None and day in days}) for group in groups]
-    return _FileCounts(
-        file.replace(rows_in_window=[group.total() for group in kept]), schema, sum(kept, Counter[int]())
-    )
+    counted = file.replace(rows_in_window=[group.total() for group in kept])
+    return _FileCounts(counted, schema, sum(kept, Counter[int]()))
 
 
-def _days_in_groups(
-    root: StoragePath, file: DatasetFile, schema: pa.Schema, window: WindowConfig, days: range
-) -> list[Counter[int | None]]:
+def _days_in_groups(whole: Split, schema: pa.Schema, window: WindowConfig, days: range) -> list[Counter[int | None]]:
     """Count each row group's rows by day. The column is read only where the group's statistics leave that open."""
-    date_column, field = _date_column(schema, window, root / file.path), schema.field(window.column)
-    metadata = read_metadata(root / file.path)
-    position = [metadata.schema.column(index).path for index in range(metadata.num_columns)].index(field.name)
+    [(file, _)] = whole.parts
+    path = file.under(whole.root)
+    date_column, field = _date_column(schema, window, path), schema.field(window.column)
     groups: list[Counter[int | None]] = [Counter() for _ in file.row_groups]
-    for group, counts in enumerate(groups):
-        stats, low, high = metadata.row_group(group).column(position).statistics, None, None
-        if stats is not None and stats.has_min_max and stats.has_null_count:
-            low, high = date_column.days(
-                pa.array([stats.min, stats.max]).cast(values.value_type(field.type))
-            ).to_pylist()
-        if low is not None and high is not None and (low == high or high < days[0] or low > days[-1]):
-            counts[low] = file.row_groups[group] - stats.null_count
+    for group, (low, high, nulls) in enumerate(_ranges(whole, field)):
+        low, high = date_column.days(pa.array([low, high]).cast(values.value_type(field.type))).to_pylist()
+        is_known = low is not None and high is not None and not (nulls and file.deleted)
+        if is_known and (low == high or high < days[0] or low > days[-1]):
+            groups[group][low] = file.row_groups[group] - nulls
             continue
-        for rows in Split(root, [(file, [group])]).read(pa.schema([field])):
+        for rows in replace(whole, parts=[(file, [group])]).read(pa.schema([field])):
             found = date_column.days(rows.batch[0].drop_null())
             if found.null_count:
-                raise _no_dates(window.column, root / file.path)
-            counts.update(dict(zip(*(each.to_pylist() for each in pc.value_counts(found).flatten()), strict=True)))
+                raise _no_dates(window.column, path)
+            days_found, counts = (each.to_pylist() for each in pc.value_counts(found).flatten())
+            groups[group].update(dict(zip(days_found, counts, strict=True)))
     return groups
+
+
+def _ranges(whole: Split, field: pa.Field) -> Iterator[tuple[Any, Any, int]]:
+    """Yield a column's least value, greatest value and nulls in each row group. The values are None if unknown."""
+    [(file, _)] = whole.parts
+    with open_parquet(file.under(whole.root)) as parquet:
+        metadata, current = parquet.metadata, current_fields(parquet.schema_arrow, whole.mapping)
+    paths = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
+    position = next((paths.index(name) for name, each in current.items() if each.name == field.name), None)
+    for group in range(metadata.num_row_groups):
+        stats = None if position is None else metadata.row_group(group).column(position).statistics
+        if position is None:  # a lake's partition column
+            yield file.partition.get(field.name), file.partition.get(field.name), 0
+        elif stats is not None and stats.has_min_max and stats.has_null_count:
+            yield stats.min, stats.max, stats.null_count
+        else:
+            yield None, None, 0
 
 
 def _date_format(source: Dataset, date_column: DateColumn) -> str | None:

@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.synth.errors import InputError
 
+MIN_SPARK = 4
 CONNECT_PORT = 15002
 LOCAL_CONF = {
     "spark.driver.host": "127.0.0.1",
@@ -28,14 +29,19 @@ def start_spark(config: SparkConfig, log: Path) -> SparkSession:
     """Start a session whose JVM and workers write to `log`, not to the terminal."""
     if config.remote:
         return connect(config)
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    for jar in Path(os.environ.get("SPARK_HOME", os.devnull)).glob("jars/spark-core_*.jar"):
+        check_version(jar.stem.partition("_")[2].partition("-")[2], "SPARK_HOME has")
     local = config.master.startswith("local")
     if local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    conf = {"spark.ui.showConsoleProgress": "false", **(LOCAL_CONF if local else {}), **config.conf}
+    conf = {
+        "spark.ui.showConsoleProgress": "false",
+        **(LOCAL_CONF if local else {}),
+        **config.conf_under(config.master),
+    }
     log.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with _output_to(log), _interrupt_postponed():
+        with _output_to(log), _interrupt_postponed(), _executors_python(conf.get("spark.pyspark.python")):
             return SparkSession.builder.appName("synthouse").master(config.master).config(map=dict(conf)).getOrCreate()
     except Exception as error:  # py4j and pyspark raise several unrelated types here
         # The JVM's first error names the cause; pyspark only knows that the JVM ended.
@@ -51,7 +57,15 @@ def connect(config: SparkConfig) -> SparkSession:
         socket.create_connection((address.hostname, address.port or CONNECT_PORT), timeout=30).close()
     except OSError as error:
         raise OSError(f"No Spark Connect server answers at {address.netloc}: {error.strerror or error}.") from None
-    return SparkSession.builder.remote(config.remote).config(map=dict(config.conf)).create()
+    session = SparkSession.builder.remote(config.remote).config(map=dict(config.conf)).create()
+    check_version(session.version, f"The server {address.netloc} runs")
+    return session
+
+
+def check_version(version: str, whose: str) -> None:
+    """Spark 3 starts, and would fail only in the first task or when its results are collected."""
+    if int(version.partition(".")[0]) < MIN_SPARK:
+        raise InputError(f"{whose} Spark {version}, and synthouse needs Spark {MIN_SPARK} or newer.")
 
 
 def disconnect(session: SparkSession) -> None:
@@ -71,7 +85,7 @@ class SparkSessions:
         config = self._config.for_stage(stage)
         if self._running is None or self._running[0] != config:
             if self._running:
-                self._running[1].stop()
+                _stop(*self._running)
             self._running = config, start_spark(config, self._log)
         return self._running[1]
 
@@ -79,6 +93,25 @@ class SparkSessions:
         """Close a remote session. A local JVM ends with this process anyway."""
         if self._running and self._config.remote:
             disconnect(self._running[1])
+
+
+def _stop(config: SparkConfig, session: SparkSession) -> None:
+    """The JVM keeps its first settings as properties, from which the next session would take them."""
+    jvm = None if config.remote else session._jvm
+    session.stop()
+    for key in config.conf_under(config.master) if jvm else ():
+        jvm.java.lang.System.clearProperty(key)  # type: ignore[union-attr]
+
+
+@contextmanager
+def _executors_python(configured: str | None) -> Iterator[None]:
+    """A session that Python starts takes the executors' Python from the environment, and ignores Spark's setting."""
+    before = os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ["PYSPARK_PYTHON"] = configured or before
+    try:
+        yield
+    finally:
+        os.environ["PYSPARK_PYTHON"] = before
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Runs Python functions as Spark tasks. It uses only DataFrame calls, so it works through Spark Connect too."""
 
 import gc
+import os
 import pickle
 import re
 import sys
@@ -13,7 +14,9 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
+from synthouse.pipeline.config.sections import OWN_GPU
 from synthouse.synth.errors import SynthouseError
+from synthouse.synth.storage.paths import STORE_ERROR
 
 Item = TypeVar("Item")
 Part = TypeVar("Part")
@@ -65,6 +68,8 @@ def map_reduce(
     except Exception as error:  # py4j and Spark Connect raise unrelated types
         if lost := re.search(r"ExecutorLostFailure.*|Master removed our application.*", str(error)):
             raise OSError(f"Spark gave up after losing executors: {lost[0]}") from None
+        if failed := re.search(rf"OSError: (.*({STORE_ERROR}).*)", str(error)):
+            raise OSError(f"The store failed a Spark task: {failed[1]}") from None
         raise
     results = [result for _, result in _unpack(collected.sort_by("key").to_batches())]
     for result in results:
@@ -105,4 +110,4 @@ def assigned_gpus() -> list[str]:
     """Return the addresses of the GPUs that Spark gave the current task for `spark.task.resource.gpu.amount`."""
     context = TaskContext.get()
     assigned = context.resources().get("gpu") if context else None
-    return assigned.addresses if assigned else []
+    return assigned.addresses if assigned else os.environ.get(OWN_GPU, "").split()

@@ -17,8 +17,9 @@ import datetime
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -47,13 +48,23 @@ class Target(ABC):
         """For one date of a windowed table, `date_folder` is its partition folder, such as `ds=2026-03-01`."""
         self.table, self.date_folder = table, date_folder
         self._table_state = table.with_name(f".{table.name}.synthouse")
-        self.root = table / date_folder if date_folder else table
         self._state = self._table_state / "dates" / date_folder if date_folder else self._table_state
         self.staging = self._state / "staging"
         self.previous = self._state / "previous"
         self.withdrawn = self._state / "withdrawn"
         self._older = self._state / "older"
         self._intent = self._state / "intent.json"
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    @cached_property
+    def root(self) -> StoragePath:
+        """The folder to which the paths in a manifest are relative."""
+        return self.table / self.date_folder if self.date_folder else self.table
+
+    def on_date(self, date_folder: str) -> Self:
+        return type(self)(self.table, date_folder)
 
     @abstractmethod
     def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
@@ -72,7 +83,7 @@ class Target(ABC):
         found = {}
         for folder in *(self._table_state / "dates").glob("*=*"), *self.table.glob("*=*"):
             with suppress(ValueError):
-                found[datetime.date.fromisoformat(folder.name.partition("=")[2])] = type(self)(self.table, folder.name)
+                found[datetime.date.fromisoformat(folder.name.partition("=")[2])] = self.on_date(folder.name)
         return dict(sorted(found.items()))
 
     def earlier_dates(self, date: datetime.date) -> list[tuple[Self, Manifest]]:
@@ -136,16 +147,18 @@ class Target(ABC):
         )
         if foreign := sorted(self._foreign(ours)):
             raise InputError(
-                f"The target {self.root} holds files that synthouse did not write, such as {foreign[0]}. "
+                f"The target {self} holds files that synthouse did not write, such as {foreign[0]}. "
                 "Choose another target, or replace them with --overwrite."
             )
+
+    def check_columns(self, columns: list[pa.Field], partition_by: list[str]) -> None:  # noqa: B027 (optional)
+        """Raise if the table's format does not allow a version with these columns and partitions."""
 
     def check_not_replaced(self, replaces: str | None) -> None:
         """Raise if another run has published since the batch `replaces` was the published one."""
         if self.batch() != replaces:
             raise SynthouseError(
-                f"Another run published to {self.root} after this one began, so its version stays. "
-                "Run again to replace it."
+                f"Another run published to {self} after this one began, so its version stays. Run again to replace it."
             )
 
     def recover(self) -> None:
@@ -156,7 +169,7 @@ class Target(ABC):
 
     def publish(self, manifest: Manifest, replaces: str | None, overwrite: bool, versions: int = 1) -> None:
         """Put `staging/<batch>` in place, unless the published version is no longer the one that it `replaces`."""
-        with self._locked():
+        with self._locked() as check_lock:
             if self.batch() == manifest.batch and self.holds_run(manifest.run):
                 return
             self.check_ready(manifest, replaces, overwrite)
@@ -164,6 +177,7 @@ class Target(ABC):
             for name in file_sizes(staged).keys() - manifest.paths:  # failed and speculative tasks leave such files
                 (staged / name).unlink()
             manifest.write(staged / MANIFEST)
+            check_lock()
             SwapIntent(batch=manifest.batch, versions=versions).write(self._intent)
             self._finish()
 
@@ -171,6 +185,7 @@ class Target(ABC):
         """Raise if publishing this staged batch would fail."""
         self.check_not_replaced(replaces)
         self.check(overwrite)
+        self.check_columns(manifest.columns, manifest.partition_by)
         staged = self.staging / manifest.batch
         if missing := sorted(manifest.paths - manifest.kept - {MANIFEST} - file_sizes(staged).keys()):
             raise SynthouseError(f"{staged / missing[0]} has gone since the audit. Nothing was published.")
@@ -179,12 +194,11 @@ class Target(ABC):
         """Put a kept version back, by default the previous one, and return its manifest."""
         self.recover()
         self.previous_version()
-        with self._locked():
+        with self._locked() as check_lock:
             for folder in self._earlier():
-                manifest = self._restorable(folder)
-                SwapIntent(batch=manifest.batch, restores=str(folder).removeprefix(f"{self._state}/")).write(
-                    self._intent
-                )
+                manifest, kept_in = self._restorable(folder), str(folder).removeprefix(f"{self._state}/")
+                check_lock()
+                SwapIntent(batch=manifest.batch, restores=kept_in).write(self._intent)
                 self._finish()
                 if batch in (None, manifest.batch):
                     break
@@ -192,13 +206,16 @@ class Target(ABC):
 
     def previous_version(self) -> Manifest:
         if not self._earlier():
-            raise InputError(f"No earlier version of {self.root} is kept.")
+            raise InputError(f"No earlier version of {self} is kept.")
         return self._restorable(self._earlier()[0])
 
     def check_restorable(self, batch: str) -> None:
         """Raise unless this batch, and each later one that a rollback passes through, is kept and undamaged."""
-        if not any(self._restorable(folder).batch == batch for folder in self._earlier()):
-            raise InputError(f"The version {batch} of {self.root} is no longer kept.")
+        for manifest in map(self._restorable, self._earlier()):
+            self.check_columns(manifest.columns, manifest.partition_by)
+            if manifest.batch == batch:
+                return
+        raise InputError(f"The version {batch} of {self} is no longer kept.")
 
     def delete_earlier_versions(self) -> None:
         if self._earlier() or self.withdrawn.exists():
@@ -242,11 +259,11 @@ class Target(ABC):
         return [*self._state.glob(self.previous.name), *sorted(older, key=str, reverse=True)]
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with hold_lock(self._state / "lock"):
+    def _locked(self) -> Iterator[Callable[[], None]]:
+        with hold_lock(self._state / "lock") as check_lock:
             if self._intent.exists():
                 self._finish()
-            yield
+            yield check_lock
 
     def _finish(self) -> None:
         intent = SwapIntent.read(self._intent)

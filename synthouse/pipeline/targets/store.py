@@ -5,6 +5,9 @@ The new files are copied in next to the old ones, then the manifest is replaced,
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pyarrow import fs
 
 from synthouse.pipeline.targets.base import SwapIntent, Target
 from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
@@ -32,11 +35,16 @@ class StoreTarget(Target):
 
 
 def copy_files(names: Iterable[str], source: StoragePath, target: StoragePath) -> None:
-    """Copy files within one store, so that their content does not pass through this process."""
+    """Copy files. Within one store, their content does not pass through this process."""
 
     def copy(name: str) -> None:
-        system, path = filesystem_of(source / name)
-        system.copy_file(path, filesystem_of(target / name)[1])
+        (system, path), (other_system, other_path) = filesystem_of(source / name), filesystem_of(target / name)
+        if isinstance(target, Path):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+        if system is other_system:
+            system.copy_file(path, other_path)
+        else:
+            fs.copy_files(path, other_path, source_filesystem=system, destination_filesystem=other_system)
 
     with ThreadPoolExecutor(COPIES_AT_ONCE) as threads:
         list(threads.map(copy, names))

@@ -1,6 +1,7 @@
 """`StoragePath` is a local `Path` or a path in an object store. The functions here work on both."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -17,6 +18,10 @@ from pyarrow import fs
 from pydantic import PlainSerializer, PlainValidator
 
 from synthouse.synth.errors import InputError
+
+S3_ATTEMPTS = 10  # the pauses between them double, and add up to about half a minute
+HADOOP_MARKER = "_$folder$"  # the ending of an object that Hadoop's older S3 clients write beside each folder
+STORE_ERROR = r"AWS Error|google::cloud::Status|Azure Error|HDFS \w+ failed"  # how pyarrow reports a failed request
 
 
 @dataclass(frozen=True)
@@ -58,15 +63,17 @@ class ObjectPath:
         return file_info(self).type != fs.FileType.NotFound
 
     def is_dir(self) -> bool:
-        return (self.listed_as or file_info(self).type) == fs.FileType.Directory
+        return (self.listed_as or _type_of(file_info(self))) == fs.FileType.Directory
 
     def is_file(self) -> bool:
-        return (self.listed_as or file_info(self).type) == fs.FileType.File
+        return (self.listed_as or _type_of(file_info(self))) == fs.FileType.File
 
     def iterdir(self) -> Iterator["ObjectPath"]:
         system, path = filesystem_of(self)
-        for entry in system.get_file_info(fs.FileSelector(path, allow_not_found=True)):
-            yield replace(self / entry.base_name, listed_as=entry.type)
+        found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        # A folder can be listed twice: for its marker, and for the objects in it.
+        types = {entry.base_name.removesuffix(HADOOP_MARKER): _type_of(entry) for entry in _below(path, found)}
+        return (replace(self / name, listed_as=type) for name, type in types.items() if name)
 
     def glob(self, pattern: str) -> Iterator["ObjectPath"]:
         """Match the names directly in this folder. Unlike for `Path`, the pattern cannot contain a slash."""
@@ -75,7 +82,11 @@ class ObjectPath:
     def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
         """Create the folder and its parents. The arguments only match `Path`'s, and a folder that exists is fine."""
         system, path = filesystem_of(self)
-        system.create_dir(path)
+        try:
+            system.create_dir(path)
+        except OSError as error:
+            if "non-directory entry" not in str(error):  # pyarrow's words for a folder that has a marker
+                raise
 
     def read_bytes(self) -> bytes:
         with open_input(self) as file:
@@ -95,6 +106,26 @@ class ObjectPath:
 StoragePath = Path | ObjectPath
 
 
+def _type_of(entry: fs.FileInfo) -> fs.FileType:
+    """Stores have no folders, so Azure, Hadoop and others mark one with an empty object.
+
+    An empty object is a file only if it is named like Parquet, which is then damaged, or like `_SUCCESS`.
+    """
+    is_named_as_file = re.search(r"^[_.][^=]*$|\.(parquet|parq|pq)$", entry.base_name, re.IGNORECASE)
+    is_marker = entry.size == 0 and (entry.base_name.endswith(HADOOP_MARKER) or not is_named_as_file)
+    return fs.FileType.Directory if is_marker else entry.type
+
+
+def _below(folder: str, entries: list[fs.FileInfo]) -> Iterator[fs.FileInfo]:
+    """Some stores also list the markers of the folder itself, and of its ancestors."""
+    return (entry for entry in entries if entry.path.rstrip("/").startswith(f"{folder}/"))
+
+
+def is_io_error(error: BaseException) -> bool:
+    """Whether a disk or a store failed, which may pass. pyarrow also raises `OSError` for a damaged file."""
+    return bool(getattr(error, "errno", None) or re.search(STORE_ERROR, str(error)))
+
+
 def parse_path(text: Any) -> StoragePath:
     """Parse a local path or a URL. It raises `ValueError`, because pydantic calls it as a validator."""
     if isinstance(text, StoragePath):
@@ -105,7 +136,9 @@ def parse_path(text: Any) -> StoragePath:
     if not is_url or scheme == "file":
         return Path(rest if is_url else text)
     bucket, _, key = rest.partition("/")
-    if ":" in bucket.rpartition("@")[0] or "?" in rest:
+    # A key may hold slashes, as in abfs://ACCOUNT:ab/cd==@HOST, and the @ then comes after the first of them.
+    has_port = scheme in ("hdfs", "viewfs") and re.fullmatch(r"[^:]*:\d+", bucket)
+    if (re.match(r"[^/]*:.*@", rest) and not has_port) or "?" in rest:
         raise ValueError("a URL may hold neither credentials nor options. They come from the environment")
     if not bucket or ".." in key.split("/"):
         raise ValueError("a URL needs a bucket, and cannot hold '..'")
@@ -119,9 +152,14 @@ PathField = Annotated[StoragePath, PlainValidator(parse_path), PlainSerializer(s
 @cache
 def _connect(store: str) -> tuple[fs.FileSystem, str]:
     try:
-        return fs.FileSystem.from_uri(store)
+        system, top = fs.FileSystem.from_uri(store)
     except (pa.ArrowException, ValueError, ImportError) as error:
         raise InputError(f"pyarrow cannot open {store}: {error}") from None
+    if isinstance(system, fs.S3FileSystem):  # as it is made from a URL, it repeats no request that the store fails
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        retries = fs.AwsDefaultS3RetryStrategy(max_attempts=S3_ATTEMPTS)
+        system = fs.S3FileSystem(region=system.region, endpoint_override=endpoint, retry_strategy=retries)
+    return system, top
 
 
 def filesystem_of(where: StoragePath) -> tuple[fs.FileSystem, str]:
@@ -182,7 +220,8 @@ def file_sizes(root: StoragePath) -> dict[str, int]:
         return {path.relative_to(root).as_posix(): path.lstat().st_size for path in paths}
     system, top = filesystem_of(root)
     found = system.get_file_info(fs.FileSelector(top, allow_not_found=True, recursive=True))
-    return {entry.path.removeprefix(f"{top}/"): entry.size for entry in found if entry.is_file}
+    files = (entry for entry in _below(top, found) if _type_of(entry) == fs.FileType.File)
+    return {entry.path.removeprefix(f"{top}/"): entry.size for entry in files}
 
 
 def remove_tree(root: StoragePath) -> None:

@@ -97,6 +97,51 @@ def takes(name, value):
     assert airflow.evaluate(f"[takes(*each) for each in {tries}]", prelude) == [1, 0, 0, 1, 0, 1, 0]
 
 
+def test_a_schedule_on_an_asset_ignores_a_slash_at_its_end(airflow):
+    prelude = "import json, sys; from synthouse.pipeline.airflow.builder import _schedule"
+    assert airflow.evaluate("_schedule(['file:///lake/orders/'])[0].uri", prelude) == "file:///lake/orders"
+
+
+SUBMITTED = f"""{PRELUDE}
+import copy, os
+from airflow.providers.apache.spark.hooks import spark_submit
+
+def submitted(host, mode):
+    os.environ["AIRFLOW_CONN_SPARK_DEFAULT"] = json.dumps(
+        {{"conn_type": "spark", "host": host, "extra": {{"deploy-mode": mode}}}}
+    )
+    task = copy.copy(dags["shop"].get_task("customers.generate"))
+    task.application_args = ["run"]
+    task.render_template_fields({{}})
+    try:
+        task.execute({{}})
+    except Exception as error:
+        return str(error)
+    return open("arguments").read()
+
+# The provider needs Kubernetes' client only to follow or to stop a driver's pod.
+def with_client(*connection):
+    spark_submit.kube_client = object()
+    return submitted(*connection)
+"""
+
+
+def test_the_command_lines_for_yarn_and_kubernetes(airflow, tmp_path, monkeypatch):
+    """No such cluster runs here, so a script in place of spark-submit records its arguments."""
+    (tmp_path / "spark-submit").write_text('#!/bin/sh\necho "$@" > arguments; echo "exit code: 0"\n')
+    (tmp_path / "spark-submit").chmod(0o755)
+    monkeypatch.setitem(airflow.environment, "PATH", f"{tmp_path}:{airflow.environment['PATH']}")
+    k8s = "k8s://https://127.0.0.1:1"
+    calls = f"submitted('yarn', 'cluster'), submitted({k8s!r}, 'cluster'), "
+    calls += f"with_client({k8s!r}, 'cluster'), with_client({k8s!r}, 'client')"
+    yarn, without_client, pod, client = airflow.evaluate(f"[{calls}]", SUBMITTED)
+    assert re.fullmatch(r"--master yarn .* --deploy-mode cluster /\S+/generate_stage.py run\n", yarn)
+    assert "needs apache-airflow-providers-cncf-kubernetes" in without_client
+    assert re.fullmatch(rf"--master {k8s} .* --deploy-mode cluster local:///\S+/generate_stage.py run\n", pod)
+    assert re.fullmatch(rf"--master {k8s} .* --deploy-mode client /\S+/generate_stage.py run\n", client)
+    assert ["spark.pyspark.driver.python" in each for each in (yarn, pod, client)] == [False, False, True]
+
+
 def test_the_whole_dag_publishes_and_dates_its_run_with_or_without_a_logical_date(airflow):
     asked = {"tables": ["customers"], "rows": 900, "rebalance": {"column": "churned", "shares": "balanced"}}
     march = "datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC)"

@@ -51,7 +51,7 @@ def test_tables_can_share_settings_by_anchor(load):
         ("", "is not a config"),
         ("tables: [", "is not valid YAML.*line 1"),
         ("tables: {}", "tables: .*at least 1"),
-        ("tables:\n  t: {source: in}", "tables.t.target: Field required"),
+        ("tables:\n  t: {source: in}", "tables.t: target is required"),
         (TABLE + "    modle: {}", "tables.t: unknown key 'modle'. Did you mean 'model'"),
         (TABLE + "    model: {epocs: 3}", "tables.t.model: unknown key 'epocs'. Did you mean 'epochs'"),
         (TABLE + "    model: {backbone: rnn}", "'cnn' or 'mlp'"),
@@ -65,6 +65,11 @@ def test_tables_can_share_settings_by_anchor(load):
         (TABLE.replace(": out", ": in/synthetic"), "overlaps the source"),
         (TABLE.replace(": out", ": ."), "overlaps the source"),
         (TABLE + "  u: {source: in, target: out/u}", "targets of t and u overlap"),
+        (TABLE + "    iceberg: {source: shop.orders}", "give source or iceberg.source, not both"),
+        (TABLE + "    iceberg: {target: orders}", "such as shop.customers"),
+        (TABLE + "    iceberg: {target: a.b}\n    target_format: delta", "does not go with target_format: delta"),
+        ("tables:\n  t: {iceberg: {source: a.b, target: a.b}}", r"target of t \(a.b\) is the source of t"),
+        (TABLE + "defaults: {iceberg: {target: a.b}}", "a target of its own"),
         (TABLE + "workdir: out/work", "overlaps the workdir"),
         (TABLE + "workdir: in/work", "would be read as data"),
     ],
@@ -94,3 +99,45 @@ def test_a_link_does_not_hide_an_overlap(load, tmp_path):
     (tmp_path / "out").symlink_to("in")
     with pytest.raises(InputError, match="overlaps the source"):
         load(TABLE)
+
+
+def test_an_iceberg_table_needs_no_path(load):
+    tables = "tables:\n  t: {iceberg: {source: shop.t, target: twin.t}}\n  u: {source: in, target: out}\n"
+    config = load(tables + "defaults: {iceberg: {catalog: lake}, target_format: delta}")
+    assert [(each.origin.rpartition("/")[2], each.target_format) for each in config.tables.values()] == [
+        ("shop.t", "iceberg"),
+        ("in", "delta"),
+    ]
+    assert (config.tables["t"].iceberg.catalog, config.tables["t"].destination) == ("lake", "twin.t")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "jdbc:mysql://db/shop?allowPublicKeyRetrieval=true&passwordCharacterEncoding=UTF-8",
+        "jdbc:mysql://db/shop?trustCertificateKeyStoreUrl=file:/keys.jks&trustCertificateKeyStoreType=JKS",
+        "jdbc:postgresql://db:5432/shop?user=reader@example&sslkey=/keys/reader.pk8",
+        "jdbc:snowflake://db/?private_key_file=/keys/reader.p8",
+        "jdbc:sqlite:shop.db?foreign_keys=on",
+        "jdbc:oracle:thin:@//db:1521/shop",
+    ],
+)
+def test_harmless_options_in_a_jdbc_url_are_taken(load, url):
+    assert load(f"tables:\n  t: {{table: t, target: out, jdbc: {{url: '{url}'}}}}").tables["t"].jdbc.url == url
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "table: t, jdbc: {url: 'jdbc:mysql://db/shop?trustCertificateKeyStorePassword=hunter2'}",
+        "table: t, jdbc: {url: 'jdbc:databricks://db:443;PWD=hunter2'}",
+        "table: t, jdbc: {url: 'jdbc:mysql://reader:hunter2/x@db/shop'}",
+        "table: t, jdbc: {url: 'jdbc:oracle:thin:reader/hunter2@db:1521:shop'}",
+        "source: 'abfs://account:hunter2/ab+c==@account.dfs.core.windows.net/lake'",
+        "source: 's3://KEY:12/hunter2@lake/t'",
+    ],
+)
+def test_a_secret_in_a_url_is_refused_and_not_repeated(load, keys):
+    with pytest.raises(InputError, match="credentials") as error:
+        load(f"tables:\n  t: {{target: out, {keys}}}")
+    assert "hunter2" not in str(error.value)

@@ -8,6 +8,7 @@ import pytest
 from synthouse import InputError
 from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.parquet.footers import pin_dataset
+from synthouse.pipeline.schema.changes import differences
 
 
 def write(root, files, **options):
@@ -105,3 +106,33 @@ def test_names_that_differ_in_case_between_files_are_refused_by_name(tmp_path):
     pq.write_table(pa.table({"amount": [1]}), tmp_path / "2.parquet")
     with pytest.raises(InputError, match=r"'Amount' in .*0\.parquet and 'amount' in .*2\.parquet.*only in case"):
         pin_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("value", "one", "other"),
+    [
+        ("x", pa.string_view(), pa.string()),
+        ("x", pa.large_string(), pa.string_view()),
+        (b"x", pa.binary(), pa.binary_view()),
+        (["x", "y"], pa.list_(pa.string_view()), pa.large_list(pa.string())),
+        ({"a": [1, 2]}, pa.struct({"a": pa.list_view(pa.int64())}), pa.struct({"a": pa.list_(pa.int64())})),
+        ([("a", "x")], pa.map_(pa.string(), pa.string_view()), pa.map_(pa.string_view(), pa.string())),
+        (datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC), pa.timestamp("us", "UTC"), pa.timestamp("us", "+00:00")),
+    ],
+)
+def test_types_that_differ_only_in_representation_are_one(tmp_path, value, one, other):
+    files = {f"{index}.parquet": {"x": pa.array([value, None, value], type)} for index, type in enumerate([one, other])}
+    assert read(pin_dataset(write(tmp_path, files)))["x"].to_pylist() == [value, None, value] * 2
+    assert not differences([pa.field("x", one)], [pa.field("x", other)])
+
+
+def test_int96_is_an_instant_at_any_depth(tmp_path):
+    never = datetime.datetime(9999, 12, 31, tzinfo=datetime.UTC)
+    columns = {"top": [never], "nested": [{"n": 1, "at": never, "all": [never]}]}
+    write(tmp_path, {"spark.parquet": columns}, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(pin_dataset(tmp_path)).to_pydict() == columns
+
+
+def test_hadoops_folder_markers_are_no_data(tmp_path):
+    (write(tmp_path, {"ds=1/a.parquet": {"x": [1]}}) / "ds=1_$folder$").touch()
+    assert pin_dataset(tmp_path).rows == 1

@@ -7,6 +7,7 @@ import pytest
 
 from synthouse import InputError
 from synthouse.pipeline.config.sections import STAGE_DEFAULTS, SparkConfig
+from synthouse.pipeline.spark.session import start_spark
 from synthouse.pipeline.spark.tasks import assigned_gpus, gather, map_reduce
 
 
@@ -62,3 +63,31 @@ spark.stop()
     assert (
         subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True, timeout=300) == "['3', '3']\n"
     )
+
+
+def test_each_stage_has_its_own_settings_python_and_gpu_on_a_local_master(java, tmp_path):
+    (python := tmp_path / "python").write_text(f'#!/bin/sh\nELSEWHERE=yes exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    own = {f"spark.{who}.resource.gpu.amount": "1" for who in ("executor", "task")}
+    own |= {"spark.pyspark.python": str(python), "spark.sql.shuffle.partitions": "7"}
+    program = f"""
+import os
+from pathlib import Path
+from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.spark.session import SparkSessions
+from synthouse.pipeline.spark.tasks import assigned_gpus, gather
+sessions = SparkSessions(SparkConfig(master="local[1]", stages={{"generate": {own}}}), Path("spark.log"))
+for spark in map(sessions.for_stage, ["generate", "audit"]):
+    seen = gather(spark, [0], lambda _: [os.environ.get("ELSEWHERE"), assigned_gpus()])
+    print(*seen, spark.conf.get("spark.sql.shuffle.partitions"))
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True, timeout=300)
+    assert said == "yes ['0'] 7\nNone [] 200\n"
+
+
+def test_spark_3_is_refused_before_it_starts(tmp_path, monkeypatch):
+    (tmp_path / "jars").mkdir()
+    (tmp_path / "jars/spark-core_2.12-3.5.3.jar").touch()
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
+    with pytest.raises(InputError, match=r"SPARK_HOME has Spark 3\.5\.3, and synthouse needs Spark 4"):
+        start_spark(SparkConfig(), tmp_path / "spark.log")

@@ -14,12 +14,14 @@ from synthouse.pipeline.targets.folder import FolderTarget as Target
 from synthouse.pipeline.targets.manifest import SCHEMA_FILE, Manifest
 from synthouse.synth.audit.gate import Verdict
 from synthouse.synth.errors import SynthouseError
+from synthouse.synth.storage.paths import open_output
 
 
 def stage(target, version):
     rows = pa.record_batch({"version": [version] * 3})
     files = write_chunk([rows], target.staging / version, [], 0)
-    pq.write_metadata(rows.schema, target.staging / version / SCHEMA_FILE)
+    with open_output(target.staging / version / SCHEMA_FILE) as file:
+        pq.write_metadata(rows.schema, file)
     return Manifest(
         table="t",
         date=datetime.date(2026, 1, 1),

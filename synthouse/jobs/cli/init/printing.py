@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from synthouse.jobs.cli.init.hierarchy import Hierarchy
 from synthouse.jobs.cli.init.keys import ForeignKey, TableKeys, ancestors, made_up_columns
 from synthouse.jobs.cli.init.tables import Folder
+from synthouse.pipeline.config.table import JdbcConfig
 from synthouse.pipeline.config.yaml_file import MAX_CONFIG_BYTES
 from synthouse.pipeline.report.descriptions import describe_column, may_be_public
 from synthouse.synth.columns import Fake, Numeric
@@ -51,6 +52,8 @@ class Proposal:
     keys: dict[str, TableKeys]
     hierarchy: Hierarchy
     profiles: dict[str, Profile]  # of the tables that have enough rows, and columns besides their keys
+    jdbc: JdbcConfig | None = None
+    spark_conf: dict[str, str] = field(default_factory=dict)
 
 
 def config_text(proposal: Proposal) -> str:
@@ -70,8 +73,12 @@ def _lines(proposal: Proposal) -> Iterator[str]:
     sources, dropped = proposal.folder.sources, _dropped_everywhere(proposal.folder)
     yield from HEAD.format(name=as_yaml(proposal.name)).splitlines()
     yield from (f"# {note}" for note in proposal.folder.notes)
-    if len(sources) > 1:
+    yield from (f"spark: {{conf: {{{key}: {as_yaml(value)}}}}}" for key, value in proposal.spark_conf.items())
+    if len(sources) > 1 or proposal.jdbc:
         yield from DEFAULTS.splitlines()
+    if jdbc := proposal.jdbc:
+        yield f"  jdbc:  # the credentials come from {' and '.join(jdbc.variables.values())}"
+        yield from (f"    {key}: {as_yaml(value)}" for key, value in jdbc.model_dump(exclude_defaults=True).items())
     if dropped:
         yield "  columns:"
         yield from (f"    {as_yaml(column)}: {DROP}" for column in dropped)
@@ -97,7 +104,8 @@ def _dropped_everywhere(folder: Folder) -> list[str]:
 
 def _paths(table: str, proposal: Proposal) -> Iterator[str]:
     source, made_up = proposal.folder.sources[table], made_up_columns(table, proposal.keys)
-    yield f"source: {as_yaml(str(proposal.folder.paths[table]))}"
+    sql_name = proposal.folder.sql_names.get(table)
+    yield f"table: {as_yaml(sql_name)}" if sql_name else f"source: {as_yaml(str(proposal.folder.paths[table]))}"
     yield f"target: {as_yaml(f'{proposal.target}/{table}')}"
     if source.partition_by:
         kept = [column for column in source.partition_by if column not in made_up]

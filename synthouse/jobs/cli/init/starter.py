@@ -1,22 +1,28 @@
-"""`synthouse init`: proposes a config for a table or a folder of tables."""
+"""`synthouse init`: proposes a config for a table, a folder of tables or a schema of a database."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from synthouse.jobs.cli.init.database import read_database
 from synthouse.jobs.cli.init.declarations import Declaration
 from synthouse.jobs.cli.init.discovery import discover_keys
 from synthouse.jobs.cli.init.hierarchy import choose_hierarchy
 from synthouse.jobs.cli.init.keys import TableKeys, is_identifier_type, made_up_columns
-from synthouse.jobs.cli.init.matching import match_declarations, some_of
+from synthouse.jobs.cli.init.matching import Matches, match_declarations, some_of
 from synthouse.jobs.cli.init.printing import Proposal, config_text
 from synthouse.jobs.cli.init.tables import Folder, find_tables, name_of, preview_settings
 from synthouse.jobs.cli.init.verification import verify_keys
 from synthouse.jobs.passes.key_counts import KeyCounter
 from synthouse.jobs.passes.profiling import profile_source
 from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.config.table import JdbcConfig
+from synthouse.pipeline.config.warehouse import safe_name
+from synthouse.pipeline.databases.jdbc import jar_conf
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.spark.java import require_java
 from synthouse.pipeline.spark.session import start_spark
@@ -30,18 +36,33 @@ TARGET = "synthetic"
 def starter_config(path: StoragePath, declarations: list[Declaration] | None = None) -> str:
     """Return the config as YAML. Its keys are the declared ones if any are given, and are otherwise found."""
     folder = find_tables(path)
-    sources = folder.sources
     matches = match_declarations(declarations, folder) if declarations else None  # raises before Spark starts
     if matches and matches.absent_tables:
         folder.notes.append(f"Keys are also declared for {some_of(matches.absent_tables)}, which the folder lacks.")
+    with _spark_and_scratch(SparkConfig()) as (spark, _):
+        return config_text(_propose(spark, name_of(path), _target_folder(path, folder), folder, matches))
+
+
+def database_config(jdbc: JdbcConfig, schema: str) -> str:
+    """Return the config for a schema of a database. Its keys are found in the rows only if it declares none."""
+    conf = jar_conf(jdbc.driver)
+    with _spark_and_scratch(SparkConfig(conf=conf)) as (spark, scratch):
+        folder, matches = read_database(spark, jdbc, schema, scratch)
+        proposal = _propose(spark, safe_name(schema), TARGET, folder, matches if matches.found else None)
+    return config_text(replace(proposal, jdbc=jdbc, spark_conf=conf))
+
+
+@contextmanager
+def _spark_and_scratch(settings: SparkConfig) -> Iterator[tuple[SparkSession, Path]]:
     with tempfile.TemporaryDirectory() as scratch:
         require_java(Path(scratch))
-        spark = start_spark(SparkConfig().for_stage("profile"), Path(scratch, "spark.log"))
-        counter = KeyCounter(spark, sources)
-        keys = verify_keys(matches, sources, counter) if matches else discover_keys(sources, counter)
-        hierarchy = choose_hierarchy(sources, keys)
-        profiles = _profiles(spark, sources, keys)
-    return config_text(Proposal(name_of(path), _target_folder(path, folder), folder, keys, hierarchy, profiles))
+        yield start_spark(settings.for_stage("profile"), Path(scratch, "spark.log")), Path(scratch)
+
+
+def _propose(spark: SparkSession, name: str, target: str, folder: Folder, matches: Matches | None) -> Proposal:
+    sources, counter = folder.sources, KeyCounter(spark, folder.sources)
+    keys = verify_keys(matches, sources, counter) if matches else discover_keys(sources, counter)
+    return Proposal(name, target, folder, keys, choose_hierarchy(sources, keys), _profiles(spark, sources, keys))
 
 
 def _profiles(spark: SparkSession, sources: Mapping[str, Dataset], keys: Mapping[str, TableKeys]) -> dict[str, Profile]:

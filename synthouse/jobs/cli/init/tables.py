@@ -1,4 +1,4 @@
-"""Finds the tables at a path, which is one Parquet table or a folder of them."""
+"""Finds the tables at a path, which is one table or a folder of them."""
 
 import re
 from collections import Counter
@@ -10,12 +10,14 @@ from itertools import islice
 from synthouse.jobs.cli.init.names import GENERIC_KEYS, squash
 from synthouse.pipeline.config.warehouse import safe_name
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import is_data_entry, list_files, pin_dataset, read_footer
+from synthouse.pipeline.parquet.footers import read_footer
+from synthouse.pipeline.parquet.listing import is_data_entry, list_files, table_format_of
+from synthouse.pipeline.sources.files import pin_table
 from synthouse.pipeline.targets.manifest import MANIFEST
 from synthouse.synth.errors import InputError
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.storage.paths import StoragePath
+from synthouse.synth.storage.paths import StoragePath, has_files
 
 PARQUET_SUFFIX = r"(?i:\.(parquet|parq|pq))$"
 SERIAL = r"[0-9a-f-]*\d[0-9a-f-]*"  # what tells the files of one table apart: a number, a date or a UUID
@@ -28,6 +30,13 @@ class Folder:
     paths: dict[str, StoragePath] = field(default_factory=dict)
     sources: dict[str, Dataset] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # sentences about what was left out
+    sql_names: dict[str, str] = field(default_factory=dict)  # for copies of a database's tables, their names there
+
+    def add(self, name: str, path: StoragePath) -> None:
+        """Pin a table. Raises if no config could run it."""
+        source = pin_table(path)
+        ColumnSelection.of(source.arrow_schema, preview_settings(source, {}))
+        self.paths[name], self.sources[name] = path, source
 
 
 def find_tables(path: StoragePath) -> Folder:
@@ -38,13 +47,10 @@ def find_tables(path: StoragePath) -> Folder:
     real = [own for own in paths if not _is_twin(own)]
     for name, own in _named(real or paths).items():
         try:
-            source = pin_dataset(own, may_be_empty=True)
-            ColumnSelection.of(source.arrow_schema, preview_settings(source, {}))
+            folder.add(name, own)
         except InputError as error:
             errors.append(error)
             folder.notes.append(f"{name} is left out. {error}")
-        else:
-            folder.paths[name], folder.sources[name] = own, source
     if not folder.sources:
         raise errors[0]
     return folder
@@ -69,6 +75,8 @@ def stem_of(path: StoragePath) -> str:
 
 def _is_twin(path: StoragePath) -> bool:
     """Return whether a run published this folder, or the first folder in it."""
+    if path.name and has_files(path.with_name(f".{path.name}.synthouse") / "current"):  # a Delta or Iceberg target
+        return True
     first: list[StoragePath] = list(islice(filter(is_data_entry, path.iterdir()), 1)) if path.is_dir() else []
     return any((path / MANIFEST).exists() or _is_twin(entry) for entry in first)
 
@@ -86,12 +94,13 @@ def _named(paths: list[StoragePath]) -> dict[str, StoragePath]:
 
 
 def _table_paths(path: StoragePath) -> Iterator[StoragePath]:
-    is_plain_folder = path.is_dir() and not (path / "_delta_log").exists()
+    is_plain_folder = path.is_dir() and not table_format_of(path)
     entries: list[StoragePath] = sorted(filter(is_data_entry, path.iterdir()), key=str) if is_plain_folder else []
     is_partitioned = any("=" in entry.name and entry.is_dir() for entry in entries)
     columns = {} if is_partitioned else {entry: _columns_of(entry) for entry in entries}
-    tables = [entry for entry in columns if columns[entry] or _should_be_parquet(entry)]
-    if not tables or _are_parts({entry: columns[entry] for entry in tables}):
+    lakes = [entry for entry in columns if _holds_a_lake(entry)]
+    tables = [entry for entry in columns if columns[entry] or entry in lakes or re.search(PARQUET_SUFFIX, entry.name)]
+    if not lakes and (not tables or _are_parts({entry: columns[entry] for entry in tables})):
         yield path if len(tables) != 1 or len(entries) == 1 else tables[0]  # a README beside it would be read as data
     else:
         yield from (own for entry in tables for own in _table_paths(entry))
@@ -107,8 +116,11 @@ def _columns_of(entry: StoragePath) -> frozenset[str]:
     return frozenset()
 
 
-def _should_be_parquet(entry: StoragePath) -> bool:
-    return bool(re.search(PARQUET_SUFFIX, entry.name)) or (entry.is_dir() and (entry / "_delta_log").exists())
+def _holds_a_lake(entry: StoragePath) -> bool:
+    """Return whether this folder, or one below it, is a table with metadata of its own, as a Delta table is."""
+    if "=" in entry.name or not entry.is_dir():
+        return False
+    return bool(table_format_of(entry)) or any(map(_holds_a_lake, filter(is_data_entry, entry.iterdir())))
 
 
 def _are_parts(columns: dict[StoragePath, frozenset[str]]) -> bool:

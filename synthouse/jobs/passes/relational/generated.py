@@ -1,6 +1,5 @@
 """Finds the generated tables that a batch refers to, whether they are published or still staged."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ from synthouse.jobs.passes.relational.ancestry import Ancestry
 from synthouse.jobs.passes.relational.link_joins import LinkedTables
 from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset
-from synthouse.pipeline.parquet.footers import read_footer
+from synthouse.pipeline.parquet.footers import read_footers
 from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.errors import SynthouseError
@@ -61,7 +60,6 @@ def published_dataset(run: Run, only_new: bool = False) -> Dataset:
 
 def dataset_of(run: Run, root: StoragePath, files: list[DataFile], schema: pa.Schema | None = None) -> Dataset:
     """Return some files of a run's twin, to be read with this schema or else with the source's types."""
-    with ThreadPoolExecutor(8) as threads:
-        footers = list(threads.map(lambda file: read_footer(root, file.path)[0], files))
+    footers = [file for file, _ in read_footers(root, [file.path for file in files])]
     fields, partition_by = list(schema or run.spec.source_fields or []), run.settings.partitions
     return Dataset(root=root, fields=fields, partition_by=partition_by, files=footers, partition=run.target.partition)

@@ -1,0 +1,73 @@
+"""Delta and Iceberg tables with a history, written by their own libraries.
+
+Neither library writes deletion vectors or position deletes, so those are written here as the formats specify them.
+"""
+
+import json
+import struct
+import uuid
+import zlib
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.typedef import Record
+from pyiceberg.utils.config import Config
+from pyroaring import BitMap64
+
+from synthouse.pipeline.lakes.iceberg_io import open_catalog
+
+
+def configure_catalog(folder, monkeypatch):
+    """Returns a SQLite catalog named lake. pyiceberg reads its configuration once, when it is imported."""
+    monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__URI", f"sqlite:///{folder}/catalog.db")
+    monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__WAREHOUSE", f"file://{folder}/warehouse")
+    monkeypatch.setattr("pyiceberg.catalog._ENV_CONFIG", Config())
+    open_catalog.cache_clear()
+    catalog = open_catalog("lake")
+    catalog.create_namespace("shop")
+    return catalog
+
+
+def delta_commit(folder, *actions):
+    path = folder / f"_delta_log/{DeltaTable(folder).version() + 1:020}.json"
+    path.write_text("\n".join(map(json.dumps, actions)))
+
+
+def delta_actions(folder, kind):
+    lines = (line for path in sorted(folder.glob("_delta_log/*.json")) for line in path.read_text().splitlines())
+    return [action[kind] for action in map(json.loads, lines) if kind in action]
+
+
+def add_deletion_vector(folder, positions):
+    """Deletes rows of the file that was added last."""
+    added, path = delta_actions(folder, "add")[-1], folder / f"deletion_vector_{uuid.uuid4()}.bin"
+    bitmap = struct.pack("<i", 1681511377) + BitMap64(positions).serialize()
+    path.write_bytes(b"\1" + struct.pack(">i", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap)))
+    vector = {"storageType": "p", "pathOrInlineDv": path.as_uri(), "offset": 1, "sizeInBytes": len(bitmap)}
+    removed = {"path": added["path"], "dataChange": True, "deletionTimestamp": 0}
+    delta_commit(
+        folder, {"remove": removed}, {"add": added | {"deletionVector": vector | {"cardinality": len(positions)}}}
+    )
+
+
+def rename_delta_columns(folder, names):
+    metadata = delta_actions(folder, "metaData")[-1]
+    for old, new in names.items():
+        metadata["schemaString"] = metadata["schemaString"].replace(f'"name":"{old}"', f'"name":"{new}"')
+    delta_commit(folder, {"metaData": metadata})
+
+
+def add_delete_file(table, positions, content=DataFileContent.POSITION_DELETES):
+    """Deletes rows of an unpartitioned Iceberg table's only file."""
+    [task], location = table.scan().plan_files(), f"{table.location()}/data/deletes-{uuid.uuid4()}.parquet"
+    rows = pa.table({"file_path": [task.file.file_path] * len(positions), "pos": positions})
+    pq.write_table(rows, location.removeprefix("file://"))
+    sizes = {"record_count": len(positions), "file_size_in_bytes": len(table.io.new_input(location))}
+    file = DataFile.from_args(
+        content=content, file_path=location, file_format=FileFormat.PARQUET, partition=Record(), **sizes
+    )
+    file.spec_id = 0
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as snapshot:
+        snapshot.append_data_file(file)
