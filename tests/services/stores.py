@@ -16,6 +16,8 @@ from pyarrow import fs
 
 from tests.services.processes import free_port, running, wait_for
 
+ERROR_CODES = {400: "BadRequest", 500: "InternalError", 503: "SlowDown"}
+
 
 @dataclass
 class Store:
@@ -71,7 +73,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         body, fault = self.read_body(), self.server.fault(next(self.server.numbers))
         self.server.faults += [fault] * bool(fault)
         if isinstance(fault, int):
-            return self.answer(fault, {}, b"<Error><Code>Failed</Code><Message>on purpose</Message></Error>")
+            return self.answer(fault, {}, f"<Error><Code>{ERROR_CODES[fault]}</Code></Error>".encode())
         behind = http.client.HTTPConnection(self.server.behind)
         behind.request(self.command, self.path, body, dict(self.headers), encode_chunked=False)
         response = behind.getresponse()

@@ -14,7 +14,7 @@ FETCH_ROWS = 10_000  # without it, a driver holds a whole result in memory
 SYSTEM_JARS = Path("/usr/share/java")
 PERMANENT_FAULTS = (
     r"TABLE_OR_VIEW_NOT_FOUND|No suitable driver|ClassNotFound|does(n't| not) exist|authentication|Unknown database"
-    r"|(permission|Access|command) denied"
+    r"|(permission|Access|command) denied|UNRECOGNIZED_SQL_TYPE|UNSUPPORTED_JDBC_TYPE"
 )
 
 

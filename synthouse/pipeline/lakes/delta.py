@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from synthouse.pipeline.lakes.snapshot import DateRange, LiveFile, Snapshot
+from synthouse.pipeline.lakes.snapshot import DateRange, LakeSnapshot, LiveFile
 from synthouse.pipeline.parquet.column_mapping import MappedColumn
 from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow.representation import children_of
@@ -55,7 +55,7 @@ def open_delta(folder: StoragePath) -> "DeltaTable":
         return DeltaTable(str(folder), storage_options=storage_options())
 
 
-class DeltaSnapshot(Snapshot):
+class DeltaSnapshot(LakeSnapshot):
     def __init__(self, folder: StoragePath) -> None:
         self.root, self._table = folder, open_delta(folder)
         self._features = set(self._table.protocol().reader_features or ())

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthouse.pipeline.lakes.snapshot import DateRange, LiveFile, Snapshot, as_text
+from synthouse.pipeline.lakes.snapshot import DateRange, LakeSnapshot, LiveFile, as_text
 from synthouse.pipeline.parquet.column_mapping import MappedColumn, field_id
 from synthouse.pipeline.parquet.dataset import Partition
 from synthouse.synth.arrays import Ints
@@ -60,7 +60,7 @@ def root_of(table: "Table") -> StoragePath:
     return path_of(table, f"{table.location().rstrip('/')}/metadata").parent
 
 
-class IcebergSnapshot(Snapshot):
+class IcebergSnapshot(LakeSnapshot):
     def __init__(self, table: "Table", name: str) -> None:
         self._table, self._name = table, name
         self.root, self.schema = root_of(table), table.schema().as_arrow()

@@ -47,7 +47,7 @@ class DateRange(NamedTuple):
         return [spelled(ISO) if pa.types.is_date(type) else (int(first), int(last))]
 
 
-class Snapshot(ABC):
+class LakeSnapshot(ABC):
     root: StoragePath
     schema: pa.Schema
     partition_by: list[str]

@@ -5,7 +5,7 @@ import datetime
 from synthouse.pipeline.config.table import WindowConfig
 from synthouse.pipeline.lakes.delta import DeltaSnapshot
 from synthouse.pipeline.lakes.iceberg import IcebergSnapshot
-from synthouse.pipeline.lakes.snapshot import Snapshot
+from synthouse.pipeline.lakes.snapshot import LakeSnapshot
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import pin_dataset
 from synthouse.pipeline.parquet.listing import table_format_of
@@ -15,7 +15,7 @@ from synthouse.synth.storage.digests import digest
 from synthouse.synth.storage.paths import StoragePath
 
 
-def snapshot_at(path: StoragePath) -> Snapshot | None:
+def snapshot_at(path: StoragePath) -> LakeSnapshot | None:
     """Open the current version of the Delta or Iceberg table in this folder. Return None if it holds neither."""
     match table_format_of(path):
         case "Delta":
@@ -59,7 +59,7 @@ class IcebergCatalogSource(Source):
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
         return _fingerprint(dataset)
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> LakeSnapshot:
         assert self.table.iceberg.source is not None
         return IcebergSnapshot.in_catalog(self.table.iceberg.catalog, self.table.iceberg.source)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthouse.pipeline.config.table import WindowConfig
-from synthouse.pipeline.lakes.snapshot import DateRange, Snapshot
+from synthouse.pipeline.lakes.snapshot import DateRange, LakeSnapshot
 from synthouse.pipeline.parquet import hive
 from synthouse.pipeline.parquet.column_mapping import current_fields
 from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, LookBack, Split, open_parquet
@@ -103,7 +103,7 @@ def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> 
     return _window(source.select_fields(own.fields), own.fields, counted, window, date)
 
 
-def pin_lake_window(snapshot: Snapshot, window: WindowConfig, date: datetime.date) -> Window:
+def pin_lake_window(snapshot: LakeSnapshot, window: WindowConfig, date: datetime.date) -> Window:
     """Pin a date and its look-back. The table's partitions and statistics prune files without opening them."""
     _date_column(snapshot.schema, window, snapshot.root)
     first = date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN
