@@ -10,10 +10,13 @@ from stdnum import iban
 from synthouse import Synthesizer
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.report.page import Report
+from synthouse.pipeline.report.warehouse import WarehouseReport
 from synthouse.pipeline.runs.ids import Salt
 from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
+from synthouse.pipeline.runs.statements import SqlRequest
+from synthouse.pipeline.sql.results import SqlResults
 from synthouse.pipeline.tables.stable_keys import KeyShapes
 from synthouse.pipeline.targets.folder import FolderTarget
 from synthouse.pipeline.targets.group_commit import GroupCommit
@@ -158,6 +161,9 @@ DOCUMENTS = {
     "verdict.json": Verdict,
     "replacing.json": GroupCommit,
     "source.json": Dataset,
+    "request.json": SqlRequest,
+    "results.json": SqlResults,
+    "warehouse.json": WarehouseReport,
 }
 
 
@@ -201,3 +207,13 @@ def test_format_8_keeps_spellings_formulas_lists_locations_and_dtypes():
     assert {tuple(each) for each in rows["tags"]} == {("new", "eco", "gift")[:count] for count in range(4)}
     assert (rows["latitude"] - rows["longitude"] - 39).abs().max() < 0.3
     assert rows["quantity"].dtype == "Int16"
+
+
+def test_format_8_keeps_a_lakes_deleted_rows_and_the_results_of_statements():
+    folder = FORMATS / "8/lake"
+    source, report = Dataset.read(folder / "source.json"), WarehouseReport.read(folder / "warehouse.json")
+    assert (source.rows, source.mapping[0].name) == (398, "region")
+    assert source.files[0].live_rows()[:4].tolist() == [False, True, False, True]
+    assert RunSpec.read(folder / "run.json").settings.target_format == "iceberg"
+    assert [each.rows for each in (*report.assertions, *report.queries)] == [0, 3]
+    assert SqlResults.read(folder / "results.json").queries == report.queries

@@ -9,6 +9,7 @@ from synthouse.pipeline.runs.upgrade_warnings import older_rows_warning
 from synthouse.pipeline.tables.plans import TablePlan, plan_table
 from synthouse.pipeline.targets import Target
 from synthouse.pipeline.targets.group_commit import VersionChange, group_commit
+from synthouse.pipeline.targets.lake import LakeTarget
 from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.errors import InputError
 
@@ -39,10 +40,10 @@ def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
         ]
     for change in changes:
         target, manifest = change.target, change.manifest
-        print(
-            f"{manifest.table}: {target} holds the {manifest.rows:,} rows of run {manifest.run} again. "
-            f"What it held is in {target.withdrawn} until it is next replaced."
-        )
+        fate = f"is in {target.withdrawn} until it is next replaced"
+        fate = "stays among the table's old files" if isinstance(target, LakeTarget) else fate
+        restored = f"{target} holds the {manifest.rows:,} rows of run {manifest.run} again"
+        print(f"{manifest.table}: {restored}. What it held {fate}.")
         for note in later_dates_warning(change.table, target, manifest.date):
             print(f"{manifest.table}: warning: {note}")
         if warning := older_rows_warning([manifest], is_windowed=False):
