@@ -3,7 +3,7 @@
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.sources.base import Source
 from synthouse.pipeline.sources.extracted import ExtractedSource
-from synthouse.pipeline.sources.files import IcebergCatalogSource, PathSource
+from synthouse.pipeline.sources.files import IcebergCatalogSource, ParquetSource
 
 __all__ = ["Source", "source_of"]
 
@@ -11,4 +11,4 @@ __all__ = ["Source", "source_of"]
 def source_of(table: TableConfig) -> Source:
     if table.table:
         return ExtractedSource(table)
-    return IcebergCatalogSource(table) if table.iceberg.source else PathSource(table)
+    return IcebergCatalogSource(table) if table.iceberg.source else ParquetSource(table)

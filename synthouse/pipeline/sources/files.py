@@ -31,17 +31,22 @@ def pin_table(path: StoragePath) -> Dataset:
     return snapshot.pin() if snapshot else pin_dataset(path, may_be_empty=True)
 
 
-class PathSource(Source):
-    """The file or folder that `source` names, on a disk or in an object store."""
+class ParquetSource(Source):
+    """The file or folder that `source` names, on a disk or in an object store. It may be a Delta or Iceberg table."""
+
+    def locate(self, date: datetime.date) -> StoragePath:
+        """Return the file or folder that the run of this date reads."""
+        return self.table.source
 
     def list_rows(self, date: datetime.date) -> Dataset:
-        return pin_table(self.table.source)
+        return pin_table(self.locate(date))
 
     def pin_window(self, window: WindowConfig, date: datetime.date) -> Window:
-        if snapshot := snapshot_at(self.table.source):
-            check_ready(self.table.source, window, date)
+        path = self.locate(date)
+        if snapshot := snapshot_at(path):
+            check_ready(path, window, date)
             return pin_lake_window(snapshot, window, date)
-        return pin_window(self.table.source, window, date)
+        return pin_window(path, window, date)
 
     def fingerprint(self, dataset: Dataset, date: datetime.date) -> str:
         return _fingerprint(dataset)
