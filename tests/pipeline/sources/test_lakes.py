@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
-from pyiceberg.manifest import DataFileContent
+from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.transforms import DayTransform
 from pyiceberg.types import LongType, StringType
 
@@ -116,8 +116,14 @@ def test_a_column_that_was_dropped_and_added_again_is_empty(iceberg, folder):
     assert {row["region"] for row in rows_of(pin_table(folder))} == {None}
 
 
-def test_position_deletes_are_applied_and_equality_deletes_refused(iceberg, folder):
-    lakes.add_delete_file(iceberg, [1, 4])
+def test_older_files_have_a_new_columns_initial_default(iceberg, folder):
+    iceberg.update_schema().add_column("plan", StringType(), default_value="basic").commit()
+    assert {row["plan"] for row in rows_of(pin_table(folder))} == {"basic"}
+
+
+@pytest.mark.parametrize("file_format", [FileFormat.PARQUET, FileFormat.PUFFIN])
+def test_position_deletes_are_applied_and_equality_deletes_refused(iceberg, folder, file_format):
+    lakes.add_delete_file(iceberg, [1, 4], file_format=file_format)
     assert (
         [row["id"] for row in rows_of(pin_table(folder))] == iceberg.scan().to_arrow()["id"].to_pylist() == [0, 2, 3, 5]
     )
