@@ -82,7 +82,7 @@ def test_the_classifier_learns_the_label_from_the_other_columns_alone(label, lea
     def loss():
         trainer.classifier.network.eval()
         batches = [trainer._draw() for _ in range(10)]
-        return np.mean([trainer.classifier(*batch[1:]).item() for batch in batches])
+        return np.mean([trainer.classifier(*batch[1:], is_real=True).item() for batch in batches])
 
     before = loss()
     for _ in range(120):
@@ -90,12 +90,18 @@ def test_the_classifier_learns_the_label_from_the_other_columns_alone(label, lea
     assert (loss() < before / 2) == learnable
 
 
-def test_the_classification_loss_moves_the_other_columns_and_not_the_class():
+def test_the_classification_loss_of_generated_rows_is_bounded_and_does_not_move_their_class():
     trainer = trainer_for(customers(500), "plan")
     _, rows, conditioning, features = trainer._draw()
-    [gradient] = torch.autograd.grad(trainer.classifier(rows.requires_grad_(), conditioning, features), rows)
-    assert gradient.any()
-    assert not gradient[:, trainer.classifier.network.slots].any()
+    network, slots = trainer.classifier.network, trainer.classifier.network.slots
+    loss = trainer.classifier(rows.requires_grad_(), conditioning, features, is_real=False)
+    [gradient] = torch.autograd.grad(loss, rows)
+    assert gradient.any() and not gradient[:, slots].any()
+
+    network.network[-1].bias.data[0] = 50  # it is now sure that every row is of the first class
+    wrong = 1 - rows[:, slots][:, 0].mean().item()
+    assert trainer.classifier(rows, conditioning, features, is_real=False).item() == pytest.approx(wrong)
+    assert trainer.classifier(rows, conditioning, features, is_real=True) > 40 * wrong > 0
 
 
 def test_the_losses_by_hand():

@@ -52,19 +52,23 @@ class Classifier(nn.Module):
             layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(LEAK), nn.Dropout(0.5)]
         self.network = nn.Sequential(*layers, nn.Linear(HIDDEN, self.outputs))
 
-    def forward(self, rows: Tensor, conditioning: Tensor, features: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, conditioning: Tensor, features: Tensor, is_real: bool) -> Tensor:
         """Return the loss: how far the rows' labels are from what their other columns predict."""
         predicted = self.network(torch.cat([rows, features], dim=1) * self.visible).float()
         if self.slots is None:
-            labels = one_hot(conditioning[:, self.conditioning_index, None], self.outputs)
-        else:
-            labels = rows[:, self.slots]
-        if self.alpha is None:
-            # No gradient reaches the class, so the other columns must adapt to it. If the class could adapt to them, it
-            # would collapse to the likeliest one.
-            return functional.cross_entropy(predicted, labels.detach())
-        centres, spreads = (labels @ self.scales).float().unbind(1)
-        return functional.smooth_l1_loss(predicted.flatten(), centres + spreads * rows[:, self.alpha])
+            return functional.cross_entropy(
+                predicted, one_hot(conditioning[:, self.conditioning_index, None], self.outputs)
+            )
+        labels = rows[:, self.slots]
+        if self.alpha is not None:
+            centres, spreads = (labels @ self.scales).float().unbind(1)
+            return functional.smooth_l1_loss(predicted.flatten(), centres + spreads * rows[:, self.alpha])
+        if is_real:
+            return functional.cross_entropy(predicted, labels)
+        # A generated class is random at first. Cross-entropy has no bound for a row that is clearly of another class,
+        # so the generator would stop making such rows. This distance is at most 1. No gradient reaches the class,
+        # which would otherwise drift to the likeliest one.
+        return (predicted.softmax(1) - labels.detach()).abs().sum(1).mean() / 2
 
 
 def _standard_scales(column: Numeric) -> Tensor:

@@ -93,7 +93,7 @@ class Trainer:
             losses["information"] = information_loss(real_features.detach(), fake_features)
         if self.classifier:
             self.classifier.network.eval()
-            losses["classification"] = self.classifier(fake, batch.conditioning, batch.features)
+            losses["classification"] = self.classifier(fake, batch.conditioning, batch.features, is_real=False)
         if "condition" in self.sums:
             losses["condition"] = condition_loss(logits, batch.conditions, self.slots.column)
         self.generator.learn(torch.stack([loss for name, loss in losses.items() if name != "discriminator"]).sum())
@@ -127,7 +127,7 @@ class Trainer:
     def _train_classifier(self, batch: Batch) -> None:
         if self.classifier:
             self.classifier.network.train()
-            self.classifier.learn(self.classifier(batch.real, batch.conditioning, batch.features))
+            self.classifier.learn(self.classifier(batch.real, batch.conditioning, batch.features, is_real=True))
 
     def _weights(self) -> Tensor:
         """Return a copy of the generator's weights as one vector."""
@@ -173,9 +173,9 @@ class _Learner:
         # A CUDA graph cannot hold autocast's cache.
         self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16, cache_enabled=False)
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, *inputs: Tensor, **options: bool) -> Tensor:
         with self.autocast:
-            return self.network(*inputs)
+            return self.network(*inputs, **options)
 
     def learn(self, loss: Tensor) -> None:
         self.optimiser.zero_grad()
