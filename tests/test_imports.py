@@ -14,3 +14,8 @@ def test_slow_libraries_are_imported_only_where_they_are_used(modules, expected)
     code = f"{imports}import sys; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in ("torch", "sklearn", "scipy.stats") if name in imported] == expected
+
+
+def test_the_python_api_lets_idle_threads_sleep():
+    code = "import os, sys, synthouse; print(os.environ['OMP_WAIT_POLICY'], 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}) == "PASSIVE False\n"

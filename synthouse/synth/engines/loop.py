@@ -2,6 +2,7 @@
 
 import math
 import time
+import weakref
 from collections.abc import Callable
 
 import torch
@@ -39,6 +40,8 @@ def as_cuda_graph(step: Callable[[], None], device: torch.device) -> Callable[[]
                 step()
         graph.replay()
 
+    # Replays are only queued, and use the graph's memory, so the graph must outlive the last of them.
+    weakref.finalize(replay, lambda _: torch.cuda.synchronize(device), graph).atexit = False
     return replay
 
 
