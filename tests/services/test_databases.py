@@ -169,6 +169,7 @@ def test_a_wrong_password_or_driver_is_named(database, synthouse, monkeypatch):
     monkeypatch.setenv("SYNTHOUSE_JDBC_PASSWORD", "hunter2")
     said = synthouse(*arguments, database.driver, code=2).stderr
     assert ("authentication failed" in said or "Access denied" in said) and "hunter2" not in said
+    assert "$SYNTHOUSE_JDBC_USER" in said
 
 
 def test_mysqls_own_driver_is_told_to_fetch_in_parts():

@@ -59,6 +59,6 @@ def plain_errors(failure: str, jdbc: JdbcConfig | None, may_quote_rows: bool = F
         cause = causes[-1] if causes else str(error).strip().partition("\n")[0]
         fault = InputError if re.search(PERMANENT_FAULTS, cause) else OSError
         cause = f"{cause.partition(':')[0]}. Spark's log has more." if may_quote_rows else cause
-        if secret := jdbc and os.environ.get(jdbc.variables["password"]):
-            cause = cause.replace(secret, "***")
+        for variable in jdbc.variables.values() if jdbc else ():
+            cause = cause.replace(secret, f"${variable}") if (secret := os.environ.get(variable)) else cause
         raise fault(f"{failure}: {cause}") from None
