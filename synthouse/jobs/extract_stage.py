@@ -8,10 +8,8 @@ from contextlib import suppress
 from pyspark.sql import SparkSession
 
 from synthouse.jobs.display import exit_on_error
-from synthouse.jobs.passes.snapshotting import write_snapshot
-from synthouse.jobs.passes.spark_tables import open_table
+from synthouse.jobs.passes.snapshotting import copy_table
 from synthouse.jobs.stage import submitted_spark
-from synthouse.pipeline.databases.jdbc import plain_errors
 from synthouse.pipeline.runs.failures import FAILURE_FILE, Failure
 from synthouse.pipeline.sources.extracted import SNAPSHOT, ExtractedSource, Snapshot, parse_extract_arguments
 from synthouse.synth.errors import InputError
@@ -27,10 +25,7 @@ def extract(spark: SparkSession, source: ExtractedSource, date: datetime.date) -
         folder = date_folder / f"rows-{uuid.uuid4().hex[:12]}"
         folder.mkdir(parents=True)
         try:
-            with plain_errors(f"Cannot read {table.table}", table.jdbc):
-                rows = open_table(spark, table, date)
-            with plain_errors(f"Cannot read {table.table}", table.jdbc, may_quote_rows=True):
-                snapshot = Snapshot(folder=folder, digest=write_snapshot(rows, folder))
+            snapshot = Snapshot(folder=folder, digest=copy_table(spark, table, date, folder))
         except (InputError, OSError) as error:
             remove_tree(folder)
             Failure.of("extract", error).write(date_folder / FAILURE_FILE)

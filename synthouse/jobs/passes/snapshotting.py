@@ -3,6 +3,7 @@
 The rows are hashed on the way, so that a later run can tell whether the source has changed.
 """
 
+import datetime
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -10,9 +11,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame, SparkSession, functions
 
-from synthouse.jobs.passes.spark_tables import quoted_column
+from synthouse.jobs.passes.spark_tables import open_table, quoted_column
+from synthouse.pipeline.config.table import TableConfig
+from synthouse.pipeline.databases.jdbc import plain_errors
 from synthouse.pipeline.parquet.writer import write_chunk, write_empty
 from synthouse.synth.storage.paths import StoragePath, file_sizes
 
@@ -20,6 +23,14 @@ GROUP_ROWS, GROUP_BYTES = 250_000, 2**27
 HASH = "[hash]"
 # By default, `to_json` would cut timestamps to milliseconds.
 JSON_OPTIONS = dict.fromkeys(("timestampFormat", "timestampNTZFormat"), "yyyy-MM-dd HH:mm:ss.SSSSSS")
+
+
+def copy_table(spark: SparkSession, table: TableConfig, date: datetime.date, folder: StoragePath) -> str:
+    """Write the snapshot of a table for this date to a folder that exists, and return its digest."""
+    with plain_errors(f"Cannot read {table.table}", table.jdbc):
+        rows = open_table(spark, table, date)
+    with plain_errors(f"Cannot read {table.table}", table.jdbc, may_quote_rows=True):
+        return write_snapshot(rows, folder)
 
 
 def write_snapshot(rows: DataFrame, folder: StoragePath) -> str:

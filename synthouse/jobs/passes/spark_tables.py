@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from synthouse.pipeline.config.table import JdbcConfig, TableConfig, WindowConfig
 from synthouse.pipeline.databases.jdbc import is_mysql, jdbc_options
-from synthouse.pipeline.sources.window import LOOK_BACK_MARGIN
+from synthouse.pipeline.sources.window import rough_look_back
 from synthouse.synth.errors import InputError, suggest
 from synthouse.synth.window.date_column import ISO, YYYYMMDD
 
@@ -68,7 +68,7 @@ def _in_look_back(rows: DataFrame, window: WindowConfig, date: datetime.date) ->
     if window.column not in rows.columns:
         raise InputError(f"window.column: there is no column {window.column!r}. {suggest(window.column, rows.columns)}")
     column, type = quoted_column(window.column), rows.schema[window.column].dataType
-    days = date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN, date + LOOK_BACK_MARGIN
+    days = rough_look_back(window, date)
 
     def between(date_format: str) -> Column:
         return column.between(*(functions.lit(day.strftime(date_format)).cast(type) for day in days))

@@ -18,7 +18,6 @@ class TableEntry(NamedTuple):
 
 
 class DatabaseForeignKey(NamedTuple):
-    table: str
     columns: tuple[str, ...]
     parent_schema: str
     parent: str
@@ -99,9 +98,7 @@ class DatabaseSchema:
     def foreign_keys(self, table: str) -> list[DatabaseForeignKey]:
         labels = "FK_NAME", "KEY_SEQ", "FKCOLUMN_NAME", f"PKTABLE_{self._label}", "PKTABLE_NAME", "PKCOLUMN_NAME"
         keys = _by_key(_rows(self._metadata.getImportedKeys(*self._place, table), *labels)).values()
-        return [
-            DatabaseForeignKey(table, own, schemas[0], parents[0], theirs) for own, schemas, parents, theirs in keys
-        ]
+        return [DatabaseForeignKey(own, schemas[0], parents[0], theirs) for own, schemas, parents, theirs in keys]
 
     def referring_tables(self, table: str) -> set[tuple[str, str]]:
         """Return the schema and the name of each table that has a foreign key to this one."""

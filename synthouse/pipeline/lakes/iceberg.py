@@ -66,8 +66,9 @@ class IcebergSnapshot(LakeSnapshot):
         self.root, self.schema = root_of(table), table.schema().as_arrow()
         self._identities = {number: self._identity_fields(number) for number in table.specs()}
         self.partition_by = [field.name for field in self._identities[table.spec().spec_id].values()]
-        names = table.name_mapping()
-        self.mapping = [_mapped(field, dict(_stored_names(names.root if names else []))) for field in self.schema]
+        name_mapping = table.name_mapping()
+        names = dict(_stored_names(name_mapping.root if name_mapping else []))
+        self.mapping = [_mapped(field, names) for field in self.schema]
 
     @staticmethod
     def in_folder(folder: StoragePath) -> "IcebergSnapshot":

@@ -62,11 +62,12 @@ def commit(
         _change_columns(transaction, fields, keeps_files)
         schema, update = transaction.table_metadata.schema(), transaction.update_snapshot(about)
         transaction.set_properties({TableProperties.DEFAULT_NAME_MAPPING: schema.name_mapping.model_dump_json()})
+        columns = pa.schema(fields)
         with update.overwrite() if removed else update.fast_append() as snapshot:
             for old in removed:
                 snapshot.delete_data_file(old)
             for new in added:
-                snapshot.append_data_file(_data_file(table, pa.schema(fields), new))
+                snapshot.append_data_file(_data_file(table, columns, new))
 
 
 def _change_columns(transaction: Transaction, fields: list[pa.Field], keeps_files: bool) -> None:

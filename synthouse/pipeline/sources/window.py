@@ -25,7 +25,7 @@ from synthouse.synth.window.date_column import ISO, YYYYMMDD, DateColumn, day_nu
 
 UNUSUAL_VOLUME = 2  # a date with this many times more or fewer rows than usual gets a warning
 MIN_RECENT_DAYS = 3
-LOOK_BACK_MARGIN = datetime.timedelta(2)  # for a first, rough choice of rows; it covers any time zone
+LOOK_BACK_MARGIN = datetime.timedelta(2)
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,7 @@ def pin_window(path: StoragePath, window: WindowConfig, date: datetime.date) -> 
 def pin_lake_window(snapshot: LakeSnapshot, window: WindowConfig, date: datetime.date) -> Window:
     """Pin a date and its look-back. The table's partitions and statistics prune files without opening them."""
     _date_column(snapshot.schema, window, snapshot.root)
-    first = date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN
-    source = snapshot.pin(DateRange(snapshot.schema.field(window.column), first, date + LOOK_BACK_MARGIN))
+    source = snapshot.pin(DateRange(snapshot.schema.field(window.column), *rough_look_back(window, date)))
 
     def count(file: DatasetFile) -> _FileCounts:
         whole = Split(source.root, [(file, [])], mapping=source.mapping)
@@ -116,6 +115,11 @@ def pin_lake_window(snapshot: LakeSnapshot, window: WindowConfig, date: datetime
     with ThreadPoolExecutor(8) as threads:
         counted = _with_rows(threads.map(count, source.files), window, date, source.root)
     return _window(source.replace(files=[each.file for each in counted]), source.fields, counted, window, date)
+
+
+def rough_look_back(window: WindowConfig, date: datetime.date) -> tuple[datetime.date, datetime.date]:
+    """Return two dates between which the look-back lies in any time zone. The run later picks the exact rows."""
+    return date - datetime.timedelta(window.lookback_days) - LOOK_BACK_MARGIN, date + LOOK_BACK_MARGIN
 
 
 def check_ready(source: StoragePath, window: WindowConfig, date: datetime.date) -> None:

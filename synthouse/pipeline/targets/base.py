@@ -47,7 +47,7 @@ class Target(ABC):
     def __init__(self, table: StoragePath, date_folder: str | None = None) -> None:
         """For one date of a windowed table, `date_folder` is its partition folder, such as `ds=2026-03-01`."""
         self.table, self.date_folder = table, date_folder
-        self._table_state = table.with_name(f".{table.name}.synthouse")
+        self._table_state = state_folder(table)
         self._state = self._table_state / "dates" / date_folder if date_folder else self._table_state
         self.staging = self._state / "staging"
         self.previous = self._state / "previous"
@@ -271,6 +271,10 @@ class Target(ABC):
         for folder in [] if intent.restores else self._earlier()[intent.versions :]:
             remove_tree(folder)
         self._intent.unlink()
+
+
+def state_folder(table: StoragePath) -> StoragePath:
+    return table.with_name(f".{table.name}.synthouse")
 
 
 def manifest_in(folder: StoragePath) -> Manifest | None:

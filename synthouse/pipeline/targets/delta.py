@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from synthouse.pipeline.lakes.delta import delta_errors, open_delta, storage_options
 from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.targets.lake import LakeTarget, Layout, in_lake_types
+from synthouse.pipeline.targets.lake import LakeTarget, Layout, commit_properties, in_lake_types
 from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.arrow.representation import plainest, with_leaves
 from synthouse.synth.errors import InputError
@@ -40,7 +40,7 @@ class DeltaTarget(LakeTarget):
         return Layout(list(map(plainest, pa.schema(table.schema().to_arrow()))), table.metadata().partition_columns)
 
     def _active(self) -> set[str]:
-        table, prefix = self._open(), f"{self.date_folder}/" * bool(self.date_folder)
+        table, prefix = self._open(), self._prefix
         with delta_errors(self.table):
             paths = map(unquote, pa.table(table.get_add_actions())["path"].to_pylist()) if table else ()
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
@@ -51,13 +51,13 @@ class DeltaTarget(LakeTarget):
 
         if self._active() == {file.path for file in manifest.files}:  # an interrupted try has committed
             return
-        prefix, now = f"{self.date_folder}/" * bool(self.date_folder), time.time_ns() // 10**6
+        prefix, now = self._prefix, time.time_ns() // 10**6
         added = [
             AddAction(path, file.size, hive.partition_of(path), now, True, json.dumps({"numRecords": file.rows}))
             for file in manifest.files
             if file.path not in manifest.kept and (path := prefix + file.path)
         ]
-        about = CommitProperties({"synthouse.run": manifest.run, "synthouse.verdict": manifest.verdict.outcome})
+        about = CommitProperties(commit_properties(manifest))
         table, schema = self._open(), Schema.from_arrow(pa.schema(layout.fields))
         with delta_errors(self.table):
             if table is None:

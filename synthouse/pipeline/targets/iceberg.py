@@ -11,7 +11,7 @@ import pyarrow as pa
 from synthouse.pipeline.config.table import UNPLACED, IcebergConfig
 from synthouse.pipeline.lakes.iceberg import between, iceberg_errors, path_of, root_of
 from synthouse.pipeline.parquet import hive
-from synthouse.pipeline.targets.lake import LakeTarget, Layout, in_lake_types
+from synthouse.pipeline.targets.lake import LakeTarget, Layout, commit_properties, in_lake_types
 from synthouse.pipeline.targets.manifest import Manifest
 from synthouse.synth.arrow.representation import plainest, with_leaves
 from synthouse.synth.errors import InputError
@@ -95,7 +95,7 @@ class IcebergTarget(LakeTarget):
             from synthouse.pipeline.lakes import iceberg_writing as writing
 
             table = self._open() or writing.new_in_folder(self.table, *layout)
-            active, prefix = self._data_files(table), f"{self.date_folder}/" * bool(self.date_folder)
+            active, prefix = self._data_files(table), self._prefix
             wanted = {file.path: file for file in manifest.files}
             added = [
                 writing.NewFile(f"data/{prefix}{path}", file.rows, file.size, hive.partition_of(prefix + path))
@@ -103,7 +103,7 @@ class IcebergTarget(LakeTarget):
                 if path not in active
             ]
             removed = [file for path, file in active.items() if path not in wanted]
-            about = {"synthouse.run": manifest.run, "synthouse.verdict": manifest.verdict.outcome}
+            about = commit_properties(manifest)
             writing.commit(table, layout.fields, added, removed, about, keeps_files=bool(self.date_folder))
 
     def _open(self) -> "Table | None":

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 import pyarrow as pa
 
 from synthouse.pipeline.parquet.listing import table_format_of
-from synthouse.pipeline.targets.base import SwapIntent, Target
+from synthouse.pipeline.targets.base import SwapIntent, Target, state_folder
 from synthouse.pipeline.targets.manifest import MANIFEST, Manifest
 from synthouse.pipeline.targets.store import copy_files
 from synthouse.synth.arrow.representation import children_of, plainest, with_children, with_leaves
@@ -20,6 +20,7 @@ from synthouse.synth.errors import InputError, SynthouseError
 from synthouse.synth.storage.locks import hold_lock
 from synthouse.synth.storage.paths import StoragePath, file_sizes, has_files, remove_tree
 
+CURRENT = "current"  # in the state folder, it holds the published version's manifest
 NEAREST_TYPES = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
@@ -42,6 +43,15 @@ def in_lake_types(field: pa.Field) -> pa.Field:
         return NEAREST_TYPES.get(type, type)
 
     return with_leaves(plainest(field), nearest)
+
+
+def is_lake_twin(folder: StoragePath) -> bool:
+    """Whether a run has published a whole Delta or Iceberg table to this folder."""
+    return bool(folder.name) and has_files(state_folder(folder) / CURRENT)
+
+
+def commit_properties(manifest: Manifest) -> dict[str, str]:
+    return {"synthouse.run": manifest.run, "synthouse.verdict": manifest.verdict.outcome}
 
 
 class Layout(NamedTuple):
@@ -110,7 +120,12 @@ class LakeTarget(Target):
 
     @property
     def _manifest_folder(self) -> StoragePath:
-        return self._state / "current"
+        return self._state / CURRENT
+
+    @property
+    def _prefix(self) -> str:
+        """What comes before a manifest's paths in the table's own."""
+        return f"{self.date_folder}/" if self.date_folder else ""
 
     def _replace(self, intent: SwapIntent, incoming: StoragePath) -> None:
         if self.batch() != intent.batch:
@@ -132,11 +147,12 @@ class LakeTarget(Target):
         remove_tree(incoming)
 
     def _add_files(self, manifest: Manifest, staged: StoragePath, layout: Layout) -> None:
-        sizes = file_sizes(self.root)
+        root = self.root  # each look at it may ask a catalog
+        sizes = file_sizes(root)
         names = {file.path for file in manifest.files if sizes.get(file.path) != file.size}
-        if isinstance(staged, Path) and isinstance(self.root, Path):
-            names = {name for name in names if not _link(staged / name, self.root / name)}
-        copy_files(names, staged, self.root)
+        if isinstance(staged, Path) and isinstance(root, Path):
+            names = {name for name in names if not _link(staged / name, root / name)}
+        copy_files(names, staged, root)
 
     def _is_whole(self, folder: StoragePath, manifest: Manifest) -> bool:
         sizes = file_sizes(self.root)

@@ -20,6 +20,7 @@ from pydantic import PlainSerializer, PlainValidator
 from synthouse.synth.errors import InputError
 
 S3_ATTEMPTS = 10  # the pauses between them double, and add up to about half a minute
+PARQUET_SUFFIX = r"(?i:\.(parquet|parq|pq))$"
 HADOOP_MARKER = "_$folder$"  # the ending of an object that Hadoop's older S3 clients write beside each folder
 STORE_ERROR = r"AWS Error|google::cloud::Status|Azure Error|HDFS \w+ failed"  # how pyarrow reports a failed request
 
@@ -111,7 +112,7 @@ def _type_of(entry: fs.FileInfo) -> fs.FileType:
 
     An empty object is a file only if it is named like Parquet, which is then damaged, or like `_SUCCESS`.
     """
-    is_named_as_file = re.search(r"^[_.][^=]*$|\.(parquet|parq|pq)$", entry.base_name, re.IGNORECASE)
+    is_named_as_file = re.search(rf"^[_.][^=]*$|{PARQUET_SUFFIX}", entry.base_name)
     is_marker = entry.size == 0 and (entry.base_name.endswith(HADOOP_MARKER) or not is_named_as_file)
     return fs.FileType.Directory if is_marker else entry.type
 

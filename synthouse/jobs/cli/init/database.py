@@ -10,8 +10,7 @@ from synthouse.jobs.cli.init.declarations import Declaration, DeclaredTable
 from synthouse.jobs.cli.init.matching import Match, Matches
 from synthouse.jobs.cli.init.tables import Folder
 from synthouse.jobs.passes.key_counts import Key
-from synthouse.jobs.passes.snapshotting import write_snapshot
-from synthouse.jobs.passes.spark_tables import open_table
+from synthouse.jobs.passes.snapshotting import copy_table
 from synthouse.pipeline.config.table import JdbcConfig, TableConfig
 from synthouse.pipeline.config.warehouse import safe_name
 from synthouse.pipeline.databases.connection import DatabaseSchema
@@ -31,9 +30,11 @@ def read_database(spark: SparkSession, jdbc: JdbcConfig, schema_name: str, scrat
     for number, table in enumerate(tables, 1):
         name = safe_name(table)
         name = f"{name[:90]}_{number}" if name.lower() in map(str.lower, folder.sources) else name
+        (copy := scratch / str(number)).mkdir()
         try:
-            _copy_rows(spark, jdbc, qualified[table], scratch / str(number))
-            folder.add(name, scratch / str(number))
+            keys = {"table": qualified[table], "jdbc": jdbc, "target": copy}
+            copy_table(spark, TableConfig.parse(keys, qualified[table]), today(), copy)
+            folder.add(name, copy)
         except InputError as error:
             errors.append(error)
             folder.notes.append(f"{name} is left out. {error}")
@@ -52,15 +53,6 @@ def _declarations(schema: DatabaseSchema, name: str) -> list[Declaration]:
         Declaration("foreign key", table, key.columns, DeclaredTable(key.parent, key.parent_schema), key.parent_columns)
         for key in schema.foreign_keys(name)
     ]
-
-
-def _copy_rows(spark: SparkSession, jdbc: JdbcConfig, table: str, folder: Path) -> None:
-    settings = TableConfig.parse({"table": table, "jdbc": jdbc, "target": folder}, table)
-    with plain_errors(f"Cannot read {table}", jdbc):
-        rows = open_table(spark, settings, today())
-    folder.mkdir()
-    with plain_errors(f"Cannot read {table}", jdbc, may_quote_rows=True):
-        write_snapshot(rows, folder)
 
 
 def _matches(declarations: list[Declaration], names: dict[DeclaredTable, str], folder: Folder) -> Matches:

@@ -13,13 +13,13 @@ from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import read_footer
 from synthouse.pipeline.parquet.listing import is_data_entry, list_files, table_format_of
 from synthouse.pipeline.sources.files import pin_table
+from synthouse.pipeline.targets.lake import is_lake_twin
 from synthouse.pipeline.targets.manifest import MANIFEST
 from synthouse.synth.errors import InputError
 from synthouse.synth.profiling.selection import ColumnSelection, unmodelled
 from synthouse.synth.settings import TableSettings
-from synthouse.synth.storage.paths import StoragePath, has_files
+from synthouse.synth.storage.paths import PARQUET_SUFFIX, StoragePath
 
-PARQUET_SUFFIX = r"(?i:\.(parquet|parq|pq))$"
 SERIAL = r"[0-9a-f-]*\d[0-9a-f-]*"  # what tells the files of one table apart: a number, a date or a UUID
 
 
@@ -75,7 +75,7 @@ def stem_of(path: StoragePath) -> str:
 
 def _is_twin(path: StoragePath) -> bool:
     """Return whether a run published this folder, or the first folder in it."""
-    if path.name and has_files(path.with_name(f".{path.name}.synthouse") / "current"):  # a Delta or Iceberg target
+    if is_lake_twin(path):
         return True
     first: list[StoragePath] = list(islice(filter(is_data_entry, path.iterdir()), 1)) if path.is_dir() else []
     return any((path / MANIFEST).exists() or _is_twin(entry) for entry in first)
