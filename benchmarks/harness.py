@@ -42,9 +42,12 @@ def timed(command: list[str | Path], log: Path, **variables: str) -> float:
     return time.perf_counter() - started
 
 
-def run(config: Path, cores: int | None = None) -> float:
+def run(config: Path, cores: int | None = None, checkout: Path | None = None) -> float:
+    """Time `synthouse run`, of this checkout or of another."""
     pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
-    return timed([*pinned, "synthouse", "run", config, "--date", DATE], config.with_suffix(".log"))
+    command = [sys.executable, "-P", "-c", "from synthouse.jobs.cli import app; app()"] if checkout else ["synthouse"]
+    variables = {"PYTHONPATH": str(checkout.resolve())} if checkout else {}
+    return timed([*pinned, *command, "run", config, "--date", DATE], config.with_suffix(".log"), **variables)
 
 
 def gigabytes_of_children() -> float:

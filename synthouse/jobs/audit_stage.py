@@ -37,7 +37,7 @@ def _audit_copy(run: Run) -> Report:
 
 def _audit_generated(attempt: Attempt) -> Report:
     run, spec, card = attempt.run, attempt.run.spec, attempt.run.model.card()
-    measured = measure_generated(attempt.spark(), run, card)
+    measured = measure_generated(attempt.workers, run, card)
     report = _report(run, measured, facts_of(run, card), decisions_of(card.profile, run.batch().aggregates))
     if run.model.is_new:
         Provenance(

@@ -4,7 +4,7 @@ import sys
 
 from synthouse.jobs.display import Display, exit_on_error
 from synthouse.jobs.passes.relational.completing import complete_rows
-from synthouse.jobs.stage import Attempt, run_stage, submitted_spark
+from synthouse.jobs.stage import Attempt, run_stage, script_workers
 from synthouse.pipeline.runs.completion import Completion, needs_completion
 from synthouse.pipeline.runs.run import Run
 from synthouse.synth.storage.paths import parse_path, scratch_folder
@@ -15,7 +15,7 @@ def complete(attempt: Attempt) -> None:
     run, completion = attempt.run, Completion.of(attempt.run)
     batch, inputs = run.batch(), completion.inputs()
     with scratch_folder(run.folder.private) as scratch:
-        files = complete_rows(attempt.spark(), completion, scratch) or batch.files  # an empty table keeps its one file
+        files = complete_rows(attempt.workers, completion, scratch) or batch.files  # an empty table keeps its one file
     completed = batch.replace(
         files=files, completed=completion.columns, completed_from=inputs, aggregates=completion.aggregates
     )
@@ -24,7 +24,7 @@ def complete(attempt: Attempt) -> None:
 
 
 if __name__ == "__main__":
-    with exit_on_error(), submitted_spark() as spark:
+    with exit_on_error(), script_workers() as workers:
         for member in (Run(parse_path(folder)) for folder in reversed(sys.argv[1:])):
             if needs_completion(member):
-                run_stage(complete, member, spark, Display())
+                run_stage(complete, member, workers, Display())

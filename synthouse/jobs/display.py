@@ -1,6 +1,7 @@
 """Progress on standard error: bars on a terminal, plain lines anywhere else."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,12 +21,19 @@ def plain_console() -> Console:
 
 
 class Display:
+    """Several threads may use it at once."""
+
     def __init__(self, verbose: bool = False) -> None:
         self.verbose = verbose
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
+        note = TextColumn("{task.fields[note]}", style="dim", markup=False)
+        self._bars = Progress(*columns, TimeElapsedColumn(), note, console=self.console, transient=True)
+        self._lock = threading.RLock()
 
     def say(self, text: str) -> None:
-        self.console.print(text if self.console.is_terminal else f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+        with self._lock:
+            self.console.print(text if self.console.is_terminal else f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
     def log(self, text: str) -> None:
         """Say what a log should keep. A terminal, which has the bars, gets it only with --verbose."""
@@ -41,13 +49,30 @@ class Display:
         self.log(f"{title}: done in {time.monotonic() - started:.1f} s")
 
     @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Show nothing while the block runs. Threads that have something to show wait."""
+        with self._lock:
+            if has_bars := bool(self._bars.task_ids):
+                self._bars.stop()
+            try:
+                yield
+            finally:
+                if has_bars:
+                    self._bars.start()
+
+    @contextmanager
     def _bar(self, title: str) -> Iterator[ProgressCallback]:
-        columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
-        note = TextColumn("{task.fields[note]}", style="dim", markup=False)
-        with Progress(*columns, TimeElapsedColumn(), note, console=self.console, transient=True) as progress:
-            bar = progress.add_task(title, total=None, note="")
+        with self._lock:
+            bar = self._bars.add_task(title, total=None, note="")
+            self._bars.start()
+        try:
             # A bar has room only for the part of a note before its semicolon.
-            yield lambda done, total, note: progress.update(bar, completed=done, total=total, note=note.split(";")[0])
+            yield lambda done, total, note: self._bars.update(bar, completed=done, total=total, note=note.split(";")[0])
+        finally:
+            with self._lock:
+                self._bars.remove_task(bar)
+                if not self._bars.task_ids:
+                    self._bars.stop()
 
     @contextmanager
     def _lines(self, title: str) -> Iterator[ProgressCallback]:

@@ -1,4 +1,4 @@
-"""The generate stage: the batch is cut into chunks, and a Spark task draws each and writes its own Parquet files.
+"""The generate stage: the batch is cut into chunks, and a task draws each and writes its own Parquet files.
 
 The tasks read only the model and the generated parents, and never the source.
 """
@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 
 from synthouse.jobs.display import ProgressCallback
 from synthouse.jobs.passes.carrying import with_carried_totals
 from synthouse.jobs.passes.copying import copy_rows
+from synthouse.jobs.passes.gpus import task_device, tasks_on_local_gpu
 from synthouse.jobs.passes.relational.allocation import ChildAllocation
 from synthouse.jobs.passes.relational.generated import dataset_of, generated_parents
 from synthouse.jobs.passes.relational.rewriting import without_repeats
@@ -24,7 +24,6 @@ from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.writer import DataFile, bytes_per_row, cast_to, write_chunk, write_empty
 from synthouse.pipeline.runs.founder import founder_of
 from synthouse.pipeline.runs.producers import SourceCopy
-from synthouse.pipeline.spark.tasks import assigned_gpus, gather
 from synthouse.pipeline.targets import target_schema
 from synthouse.pipeline.targets.manifest import SCHEMA_FILE, StagedBatch
 from synthouse.synth.model.batch_plan import BatchPlan
@@ -44,7 +43,7 @@ def generate(attempt: Attempt) -> None:
     builds_on, schema = run.builds_on(), target_schema(run.producer.schema(), run.settings)
     staged.mkdir(parents=True)
     if isinstance(run.producer, SourceCopy):
-        files, left_out = copy_rows(attempt.spark(), run, staged), 0
+        files, left_out = copy_rows(attempt.workers, run, staged), 0
     else:
         with scratch_folder(run.folder.private) as scratch:
             files, left_out = _generate_rows(attempt, staged, schema, scratch)
@@ -60,13 +59,13 @@ def _generate_rows(
     attempt: Attempt, staged: StoragePath, schema: pa.Schema, scratch: StoragePath
 ) -> tuple[list[DataFile], int]:
     """Return the batch's files, and how many of the planned rows were left out."""
-    run, spec, spark = attempt.run, attempt.run.spec, attempt.spark()
+    run, spec, workers = attempt.run, attempt.run.spec, attempt.workers
     model = Model.load(run.model.path)
     profile = model.card.profile
     links = [link for link in profile.links if link.reference.role in ("main", "other")]
-    parents, is_exact = generated_parents(spark, run, links, scratch), profile.is_made_up or not spec.follows_parent
+    parents, is_exact = generated_parents(workers, run, links, scratch), profile.is_made_up or not spec.follows_parent
     day = day_number(spec.date)
-    allocation = ChildAllocation.of(spark, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day)
+    allocation = ChildAllocation.of(workers, parents, spec.rows_to_generate, is_exact, spec.batch_seed, day)
     if spec.appends_under_old_parents:  # no earlier line number is this high
         allocation = replace(allocation, first_line=spec.published_rows + spec.skipped_rows)
     model = model.with_shares(allocation.rows, model.card.rebalance, conditions={})
@@ -82,9 +81,9 @@ def _generate_rows(
         return new
 
     if plan.unique and (len(plan.chunks) > 1 or spec.published_rows):
-        files = rewritten(lambda drawn: without_repeats(spark, run, drawn, plan.unique, scratch))
+        files = rewritten(lambda drawn: without_repeats(workers, run, drawn, plan.unique, scratch))
     if files and run.settings.carries_totals:
-        files = rewritten(lambda drawn: with_carried_totals(spark, run, profile, drawn, scratch))
+        files = rewritten(lambda drawn: with_carried_totals(workers, run, profile, drawn, scratch))
     return files, plan.rows - sum(file.rows for file in files)
 
 
@@ -102,7 +101,7 @@ def _plan(attempt: Attempt, model: Model, allocation: ChildAllocation) -> BatchP
         rows_per_file = TRIAL_ROWS
     elif rows_per_file is None and (allocation.main or allocation.others):
         # A child's trial rows need its parents' rows, which the driver must not read.
-        [rows_per_file] = gather(attempt.spark(), [0], measure_in_task)
+        [rows_per_file] = attempt.workers.gather([0], measure_in_task)
     elif rows_per_file is None:
         rows_per_file = _rows_per_file(model, allocation, day)
     plan = model.plan(allocation.rows, rows_per_file, spec.batch_seed, day, run.settings.unique_keys)
@@ -117,24 +116,22 @@ def _draw_rows(
     progress.mkdir()
     date_columns = [name for name in run.target.partition if name in model.card.profile.encoders]
 
-    def write(chunk: int) -> list[DataFile]:
-        model = replace(
-            Model.load(model_folder, _task_device()), mix=mix, founder=Model.load(founder) if founder else None
-        )
-        batches = model.generate(plan, chunk, allocation)
-        stored = (cast_to(batch, schema).drop_columns(date_columns) for batch in batches)
-        files = write_chunk(stored, staged, model.card.partition_by, chunk)
-        (progress / str(chunk)).write_bytes(b"done")
+    gpu_tasks = tasks_on_local_gpu(attempt.workers, run.settings.model)
+
+    def write(chunks: range) -> list[DataFile]:
+        loaded = Model.load(model_folder, task_device(shares_local_gpu=gpu_tasks > 0))
+        model, files = replace(loaded, mix=mix, founder=Model.load(founder) if founder else None), []
+        for chunk in chunks:
+            batches = model.generate(plan, chunk, allocation)
+            stored = (cast_to(batch, schema).drop_columns(date_columns) for batch in batches)
+            files += write_chunk(stored, staged, model.card.partition_by, chunk)
+            (progress / str(chunk)).write_bytes(b"done")
         return files
 
-    with _watching(progress, len(plan.chunks), attempt.report):
-        return gather(attempt.spark(), plan.chunks, write)
-
-
-def _task_device() -> str:
-    """Return the GPU that Spark assigned to this task, if it did and torch can use it."""
-    gpus = assigned_gpus()
-    return f"cuda:{gpus[0]}" if gpus and torch.cuda.is_available() else "cpu"
+    count = len(plan.chunks)
+    per_task = math.ceil(count / gpu_tasks) if gpu_tasks and count else 1
+    with _watching(progress, count, attempt.report):
+        return attempt.workers.gather([plan.chunks[at : at + per_task] for at in range(0, count, per_task)], write)
 
 
 def _rows_per_file(model: Model, allocation: ChildAllocation, day: int) -> int:

@@ -14,9 +14,9 @@ from synthouse.synth.privacy.policy import Policy
 
 
 def profile(attempt: Attempt) -> None:
-    run, fitter = attempt.run, LinkFitter(attempt.spark(), attempt.run)
+    run, fitter = attempt.run, LinkFitter(attempt.workers, attempt.run)
     try:
-        found = with_sister(attempt.spark(), run, profile_related(fitter))
+        found = with_sister(attempt.workers, run, profile_related(fitter))
     except (TooSmall, NothingCommon) as error:
         is_small = isinstance(error, TooSmall) or Policy.of(run.settings).is_small(run.spec.source_rows)
         if not (is_small and run.spec.may_be_made_up):

@@ -2,27 +2,50 @@
 
 import datetime
 
+from synthouse.jobs.passes.lookup_keys import loses_keys
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.pipeline.runs.completion import needs_completion
 from synthouse.pipeline.runs.founder import keep_founder
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.statements import passed_statements
+from synthouse.pipeline.runs.ties import waiting_for
 from synthouse.pipeline.targets import target_schema
 from synthouse.pipeline.targets.group_commit import VersionChange, group_commit
 from synthouse.pipeline.targets.manifest import Manifest
-from synthouse.synth.errors import SynthouseError
+from synthouse.synth.errors import HeldBack, SynthouseError
 
 
 def publish(attempt: Attempt) -> None:
-    """The first table of a group to get here publishes all of them. The others only clean up."""
-    run, group = attempt.run, attempt.group or [attempt.run]
+    """The first table of a group to get here publishes all that are ready. The others only clean up."""
+    run = attempt.run
+    group = {each.spec.table: each for each in attempt.group or [run]}
     with group_commit(run.folder.workdir) as changes:
-        for member in group:
-            member.target.recover()
-        changes += [_version_change(member) for member in group if not member.is_published]
-    for member in group:
-        member.release_source()
+        run.target.recover()
+        ready = [run] if run.is_published else _ready(run, group)
+        changes += [_version_change(member) for member in ready if not member.is_published]
+    for member in ready:
         keep_founder(member)
+        # A table that is not ready may be tried again, and then reads the source of the copies that it refers to.
+        if not member.settings.is_copied or all(each.is_published for each in group.values()):
+            member.release_source()
     run.clean_up()
+
+
+def _ready(run: Run, group: dict[str, Run]) -> list[Run]:
+    """Return the runs that can be published now, or that already are. Raise `HeldBack` unless `run` is among them."""
+    for member in group.values():
+        member.target.recover()
+    pending = [each for each in group.values() if not each.is_published]
+    requests = {each.spec.statements for each in pending if each.spec.statements}
+    refused = {request for request in requests if not passed_statements(request, group)}
+    failed = [x.spec.table for x in pending if x.spec.statements in refused or not x.stages.is_finished("audit")]
+    waiting = waiting_for(failed, group, loses_keys)
+    if cause := waiting.get(run.spec.table):
+        why = (
+            "it has not passed all of its checks" if cause == run.spec.table else f"it is tied to {cause}, which failed"
+        )
+        raise HeldBack(f"{run.spec.table} was not published, because {why}.")
+    return [member for name, member in group.items() if name not in waiting]
 
 
 def _version_change(run: Run) -> VersionChange:

@@ -2,7 +2,7 @@
 
 from synthouse.jobs.passes.relational.linking import LinkFitter
 from synthouse.jobs.passes.sampling import draw_sample
-from synthouse.jobs.passes.scanning import SparkScan
+from synthouse.jobs.passes.scanning import DatasetScan
 from synthouse.jobs.stage import Attempt, run_as_script
 from synthouse.synth.model.training_sample import SampleRecord, sample_of
 from synthouse.synth.relational.settings import with_links
@@ -13,8 +13,8 @@ def sample(attempt: Attempt) -> None:
     """If a model is reused, the rows are drawn under that model's profile, and only the audit reads them."""
     run = attempt.run
     profile = run.profile() if run.model.is_new else run.model.card().profile
-    source, settings = LinkFitter(attempt.spark(), run).joined(profile.links), with_links(run.settings, profile.links)
-    scan = SparkScan.of(attempt.spark(), source, settings, profile.conversions, profile.timeline)
+    source, settings = LinkFitter(attempt.workers, run).joined(profile.links), with_links(run.settings, profile.links)
+    scan = DatasetScan.of(attempt.workers, source, settings, profile.conversions, profile.timeline)
     strata, rows, holdout = draw_sample(scan, profile, settings, run.spec.model_seed, attempt.folder / "parts")
     write_parquet(rows, attempt.folder / "sample.parquet")
     write_parquet(holdout, attempt.folder / "holdout.parquet")

@@ -11,6 +11,7 @@ from synthouse.jobs.stage import submitted_spark
 from synthouse.pipeline.runs.failures import FAILURE_FILE, Failure
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.statements import RESULTS, SqlRequest, current_results
+from synthouse.pipeline.runs.ties import waiting_for
 from synthouse.pipeline.sql.results import SqlResults
 from synthouse.synth.errors import RefusedError, SynthouseError
 from synthouse.synth.storage.paths import StoragePath, parse_path
@@ -24,6 +25,8 @@ def check_statements(path: StoragePath, spark: Callable[[], SparkSession], displ
     request = SqlRequest.read(path)
     runs = {name: Run(table.run) for name, table in request.tables.items()}
     pending = [run for run in runs.values() if not run.is_published]
+    tied = waiting_for([name for name, run in runs.items() if request.names(run)], runs)
+    waiting = [run for run in pending if run.spec.table in tied]
     try:
         if not (results := current_results(path, request, runs)):
             session = spark()
@@ -35,10 +38,13 @@ def check_statements(path: StoragePath, spark: Callable[[], SparkSession], displ
         for run in () if pending else runs.values():
             run.release_source()
         if results.refusals:
-            fate = "Nothing was published" if pending else "These rows were published earlier, and stay"
+            fate = (
+                "Nothing was published" if waiting == pending else "The tables that are tied to it were not published"
+            )
+            fate = fate if waiting else "These rows were published earlier, and stay"
             raise RefusedError(f"{'. '.join(results.refusals)}. {fate}.")
     except (SynthouseError, OSError) as error:
-        for record in path.with_name(FAILURE_FILE), *(run.folder.failure for run in pending):
+        for record in path.with_name(FAILURE_FILE), *(run.folder.failure for run in waiting):
             Failure.of("sql", error).write(record)
         raise
 

@@ -30,6 +30,10 @@ class RefusedError(SynthouseError):
     exit_code = 3
 
 
+class HeldBack(SynthouseError):
+    """A batch is not published, because a table that it is tied to has failed."""
+
+
 class Skipped(Exception):
     """A table has nothing to do in this run, and the config says that this is not an error."""
 

@@ -57,6 +57,9 @@ def run(
         int | None, typer.Option(min=1, help="How many rows. Default: the config's, or the source's.")
     ] = None,
     label: Annotated[str | None, typer.Option(help="With --source: the column that people predict.")] = None,
+    processes: Annotated[
+        int | None, typer.Option(min=1, help="How many tables to work on at once. Default: one for each core.")
+    ] = None,
     verbose: Verbose = False,
 ) -> None:
     """Profile, sample, train, generate, audit and publish."""
@@ -75,7 +78,7 @@ def run(
             raise InputError("Give --date, or both --from and --to.")
         else:
             rounds = one_round(parsed, table, date.date() if date else None)
-        run_rounds(parsed, rounds, RunOptions(rows=rows, overwrite=overwrite), verbose)
+        run_rounds(parsed, rounds, RunOptions(rows=rows, overwrite=overwrite), verbose, processes)
 
 
 @app.command()

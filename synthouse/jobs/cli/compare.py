@@ -8,18 +8,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from synthouse.jobs.cli.local_workers import workers_for
 from synthouse.jobs.display import Display
 from synthouse.jobs.passes.inspection import inspect
 from synthouse.jobs.passes.profiling import profile_source
 from synthouse.jobs.passes.sampling import draw_sample
-from synthouse.jobs.passes.scanning import SparkScan
-from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.jobs.passes.scanning import DatasetScan
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.report.descriptions import decisions_of
 from synthouse.pipeline.report.page import Report
 from synthouse.pipeline.sources.files import pin_table
-from synthouse.pipeline.spark.java import require_java
-from synthouse.pipeline.spark.session import start_spark
 from synthouse.synth.arrow.hashing import hash_rows
 from synthouse.synth.arrow.representation import common_field
 from synthouse.synth.audit.comparison import Comparison, RealRows
@@ -85,20 +83,19 @@ def compare_tables(tables: ComparedTables, title: str, settings: TableSettings, 
     display, started = Display(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        require_java(scratch)
-        spark = start_spark(SparkConfig().for_stage("profile"), scratch / "spark.log")
+        workers = workers_for(filter(None, [tables.real, tables.synthetic, tables.holdout]), scratch)
         with display.step("profile"):
-            profile = profile_source(spark, tables.real, settings)
+            profile = profile_source(workers, tables.real, settings)
             sample = settings.sample.model_copy(update={"rows": row_limit(MAX_REAL_ROWS, profile)})
-            scan = SparkScan.of(spark, tables.real, settings, profile.conversions)
+            scan = DatasetScan.of(workers, tables.real, settings, profile.conversions)
             bounded = settings.model_copy(update={"sample": sample})
             strata, rows, holdout = draw_sample(scan, profile, bounded, 0, scratch / "sample")
         profiled = time.monotonic()
         with display.step("audit"):
-            found = inspect(spark, tables.synthetic, profile, scratch)
+            found = inspect(workers, tables.synthetic, profile, scratch)
             real = replace(RealRows.of(profile, strata, rows, holdout), is_unseen=False)
             if tables.holdout:
-                given = inspect(spark, tables.holdout, profile, scratch)
+                given = inspect(workers, tables.holdout, profile, scratch)
                 _check_holdout_is_unseen(real.together, given.drawn)
                 holdout = real.unseen_subjects(given.drawn, profile.policy)
                 real = real.with_holdout(given.drawn, profile, strata, given.histories)

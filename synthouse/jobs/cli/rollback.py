@@ -1,7 +1,6 @@
 """`synthouse rollback`: restores the previous version of a table or of a date, and the versions that join with it."""
 
 import datetime
-from collections.abc import Iterator
 
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs.starting import later_dates_warning
@@ -53,18 +52,28 @@ def roll_back(config: Config, name: str, date: datetime.date | None) -> None:
 def _versions_that_join(name: str, version: Manifest, versions: dict[str, list[Manifest]]) -> dict[str, Manifest]:
     """Choose for each related table the latest kept version that joins with this one and with the other choices."""
 
-    def choices(chosen: dict[str, Manifest], left: list[str]) -> Iterator[dict[str, Manifest]]:
-        if not left:
-            yield chosen
-        for each in versions[left[0]] if left else ():
-            if all(_builds_on(each, other) and _builds_on(other, each) for other in chosen.values()):
-                yield from choices(chosen | {left[0]: each}, left[1:])
+    published = {kept[0].batch for kept in versions.values() if kept}
 
-    found = next(choices({name: version}, [other for other, kept in versions.items() if other != name and kept]), None)
+    def joins(one: Manifest, other: Manifest) -> bool:
+        """A table that failed may be a version behind its lookup. A rollback that moves neither leaves it so."""
+        return {one.batch, other.batch} <= published or (_builds_on(one, other) and _builds_on(other, one))
+
+    # A depth-first search. Each entry has the choices so far, and the versions of the other tables that still join.
+    others = {other: kept for other, kept in versions.items() if other != name and kept}
+    pending, found = [({name: version}, others)], None
+    while pending and not found:
+        chosen, left = pending.pop()
+        last = next(reversed(chosen.values()))
+        left = {table: [each for each in kept if joins(last, each)] for table, kept in left.items()}
+        if not left:
+            found = chosen
+        elif all(left.values()):
+            table = next(iter(left))
+            pending += [(chosen | {table: each}, left) for each in reversed(left.pop(table))]
     if found is None:
-        others = ", ".join(sorted(versions.keys() - {name}))
+        names = ", ".join(sorted(versions.keys() - {name}))
         raise InputError(
-            f"The previous version of {name} would not join with any kept versions of {others}. "
+            f"The previous version of {name} would not join with any kept versions of {names}. "
             "Nothing was changed. retention.versions says how many are kept."
         )
     return found

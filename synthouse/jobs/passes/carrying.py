@@ -1,7 +1,6 @@
 """Lets the declared running totals of a windowed table go on from its earlier published dates."""
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.generated import dataset_of
 from synthouse.jobs.passes.relational.joining import Join, run_joins
@@ -10,6 +9,7 @@ from synthouse.jobs.passes.relational.rewriting import rewrite
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.history.carrying import carried_totals
@@ -22,7 +22,7 @@ CARRIED = "[carried] "  # starts the name of the joined column with a row's new 
 
 
 def with_carried_totals(
-    spark: SparkSession, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
+    workers: Workers, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
 ) -> list[DataFile] | None:
     """Rewrite the staged files with the new totals. Return None if no earlier date is published."""
     history, earlier = profile.history, run.target.earlier_dates(run.spec.date)
@@ -56,5 +56,5 @@ def with_carried_totals(
         [*key, *names], keyed, published, published.reader(key, [*order_by, *(x.column for x in totals)]), combine
     )
     return rewrite(
-        spark, run, run_joins(spark, staged, [join], scratch).dataset, [CARRIED + x.column for x in totals], change
+        workers, run, run_joins(workers, staged, [join], scratch).dataset, [CARRIED + x.column for x in totals], change
     )

@@ -4,22 +4,21 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.joining import Join, run_joins
 from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, DatasetFile, Split
 from synthouse.pipeline.parquet.footers import read_footer
 from synthouse.pipeline.runs.filtering import Cascade, FilteredRows, TableFilter
-from synthouse.pipeline.spark.tasks import gather
 from synthouse.pipeline.tables.row_filters import where_of
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flatten, plain_field
 from synthouse.synth.relational.keys import HASH, key_hashes, positions_in
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.storage.paths import scratch_folder, write_atomically
 
 
-def filter_rows(spark: SparkSession, name: str, request: TableFilter, parents: Mapping[str, Dataset]) -> FilteredRows:
+def filter_rows(workers: Workers, name: str, request: TableFilter, parents: Mapping[str, Dataset]) -> FilteredRows:
     """Write the kept rows to the request's folder. `parents` are the kept rows of the tables before this one."""
     source, settings, folder = request.source, request.settings, request.folder / "rows"
     look_back, where = source.look_back, where_of(name, settings, source.fields)
@@ -54,8 +53,8 @@ def filter_rows(spark: SparkSession, name: str, request: TableFilter, parents: M
     folder.mkdir(parents=True, exist_ok=True)
     joins = [_semi_join(each, parents[each.parent], flag) for each, flag in zip(request.cascades, flags, strict=True)]
     with scratch_folder(request.folder) as scratch:
-        flagged = run_joins(spark, source, joins, scratch).dataset if joins else source
-        written = gather(spark, list(enumerate(flagged.splits())), write)
+        flagged = run_joins(workers, source, joins, scratch).dataset if joins else source
+        written = workers.gather(list(enumerate(flagged.splits())), write)
     return FilteredRows(
         inputs=request.inputs,
         dataset=source.replace(root=folder, files=[file for file, _, _ in written], mapping=None),

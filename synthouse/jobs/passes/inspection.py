@@ -1,4 +1,4 @@
-"""One Spark pass over a table under audit. It checks every row, and samples a bounded number for the driver."""
+"""One pass over a table under audit. It checks every row, and samples a bounded number for the driver."""
 
 import datetime
 import math
@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.reading import ColumnReader
 from synthouse.jobs.passes.scanning import read_parts
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.tasks import map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.audit.metrics import validity
 from synthouse.synth.audit.metrics.results import Figure
 from synthouse.synth.audit.metrics.row_limits import MAX_SYNTHETIC_ROWS, row_limit
@@ -49,7 +48,7 @@ class Inspection:
 
 
 def inspect(
-    spark: SparkSession, table: Dataset, profile: Profile, scratch: StoragePath, date: datetime.date | None = None
+    workers: Workers, table: Dataset, profile: Profile, scratch: StoragePath, date: datetime.date | None = None
 ) -> Inspection:
     """Check a table against a profile. For a windowed table, `date` is the date of its rows."""
     splits, keys, wanted = table.splits(), validity.unique_keys(profile), row_limit(MAX_SYNTHETIC_ROWS, profile)
@@ -88,7 +87,7 @@ def inspect(
         counts, paths = zip(*parts, strict=True)
         return reduce(Violations.merge, counts), list(paths)
 
-    (violations, paths), *repeats = map_reduce(spark, list(enumerate(splits)), check, add_up)
+    (violations, paths), *repeats = workers.map_reduce(list(enumerate(splits)), check, add_up)
     drawn, totals = read_parts(paths, schema), np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
     shuffled = drawn.take(np.random.default_rng(derive("audit")).permutation(len(drawn)))
     whole = None
@@ -100,7 +99,7 @@ def inspect(
     return Inspection(violations, violations.spelling_figures(profile), by_key, shuffled, whole)
 
 
-def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[str]]) -> list[int]:
+def count_repeats(workers: Workers, datasets: list[Dataset], keys: list[list[str]]) -> list[int]:
     """For each key of one or more columns, count the rows of these datasets that repeat the key of another row."""
     columns = ColumnReader.of(datasets[0], [name for names in keys for name in names])
     buckets = min(math.ceil(sum(dataset.rows for dataset in datasets) / KEYS_PER_BUCKET), MAX_BUCKETS)
@@ -110,7 +109,7 @@ def count_repeats(spark: SparkSession, datasets: list[Dataset], keys: list[list[
         return (bucket for names in keys for bucket in validity.into_buckets(validity.key_of(rows, names), buckets))
 
     splits = [split for dataset in datasets for split in dataset.splits()]
-    repeats = map_reduce(spark, splits, spread, lambda _, parts: validity.count_repeats(parts))
+    repeats = workers.map_reduce(splits, spread, lambda _, parts: validity.count_repeats(parts))
     return np.reshape(repeats, (len(keys), buckets)).sum(1).tolist()
 
 

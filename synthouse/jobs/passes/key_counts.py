@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.inspection import KEYS_PER_BUCKET, MAX_BUCKETS
 from synthouse.jobs.passes.relational.reading import ColumnReader
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.tasks import map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow import values
 from synthouse.synth.relational.keys import comparable, has_key, key_hashes
@@ -108,16 +107,16 @@ class Inclusion(NamedTuple):
 class KeyCounter:
     """Counts keys, and keeps the results in `counts` and `included`."""
 
-    def __init__(self, spark: SparkSession, sources: Mapping[str, Dataset]) -> None:
+    def __init__(self, workers: Workers, sources: Mapping[str, Dataset]) -> None:
         self.counts: dict[Key, Counts] = {}
         self.included: dict[Pair, Inclusion] = {}
-        self._spark, self._sources = spark, sources
+        self._workers, self._sources = workers, sources
 
     def count(self, keys: Iterable[Key] = (), pairs: Iterable[Pair] = ()) -> None:
         """Count these keys, and both keys of these pairs, in at most one job."""
         new_pairs = [pair for pair in dict.fromkeys(pairs) if pair not in self.included]
         needed = {key for key in keys if key not in self.counts}.union(*new_pairs)
-        extents, totals = _count(self._spark, self._sources, sorted(needed), new_pairs)
+        extents, totals = _count(self._workers, self._sources, sorted(needed), new_pairs)
         for key in needed:
             rows, extent = self._sources[key.table].rows, extents.get(key, Extent())
             present, distinct, equal_pairs = (totals[key, name] for name in ("rows", "distinct", "equal pairs"))
@@ -139,7 +138,7 @@ class _Tally(NamedTuple):
 
 
 def _count(
-    spark: SparkSession, sources: Mapping[str, Dataset], keys: list[Key], pairs: list[Pair]
+    workers: Workers, sources: Mapping[str, Dataset], keys: list[Key], pairs: list[Pair]
 ) -> tuple[dict[Key, Extent], Counter[Any]]:
     tasks = list(_tasks(sources, keys))
     if not tasks:
@@ -165,7 +164,7 @@ def _count(
             return {key: reduce(Extent.merge, extents) for key, extents in by_key.items()}
         return _totals({key: _merged(tallies) for key, tallies in by_key.items()}, pairs)
 
-    extents, *totals = map_reduce(spark, tasks, spread, add_up)
+    extents, *totals = workers.map_reduce(tasks, spread, add_up)
     return extents, sum(totals, Counter())
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.inspection import count_repeats, inspect
 from synthouse.jobs.passes.relational.generated import generated_parents, published_dataset
@@ -17,6 +16,7 @@ from synthouse.pipeline.runs.founder import founder_of
 from synthouse.pipeline.runs.provenance import Provenance
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.targets import target_schema
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flat_names
 from synthouse.synth.audit.comparison import Comparison, RealRows
 from synthouse.synth.audit.metrics.behaviour import children_for_each_parent
@@ -45,7 +45,7 @@ def measure_copy(run: Run) -> Measurements:
     return Measurements(rows={"synthetic": staged.rows}, checked=_size_figures(run, staged))
 
 
-def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measurements:
+def measure_generated(workers: Workers, run: Run, card: ModelCard) -> Measurements:
     """Measure a model's batch. Without a source, as in `synthouse generate`, only its validity can be measured."""
     profile = _checkable_profile(card, run)
     try:
@@ -53,9 +53,9 @@ def measure_generated(spark: SparkSession, run: Run, card: ModelCard) -> Measure
         if not staged.rows:
             return Measurements(rows={"synthetic": 0}, checked=_size_figures(run, staged) + _shortfalls(run, profile))
         with scratch_folder(run.folder.private) as scratch:
-            join_figures, fan_outs, joined = _join_with_parents(spark, run, profile, staged, scratch)
-            found = inspect(spark, joined, profile, scratch, run.spec.date)
-        found = replace(found, repeats=found.repeats | _other_key_repeats(spark, run, profile, staged))
+            join_figures, fan_outs, joined = _join_with_parents(workers, run, profile, staged, scratch)
+            found = inspect(workers, joined, profile, scratch, run.spec.date)
+        found = replace(found, repeats=found.repeats | _other_key_repeats(workers, run, profile, staged))
     except InputError as error:
         return _unreadable(error)
     figures = _size_figures(run, staged) + _shortfalls(run, profile) + join_figures
@@ -102,15 +102,15 @@ def _shortfalls(run: Run, profile: Profile) -> list[Figure]:
 
 
 def _join_with_parents(
-    spark: SparkSession, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
+    workers: Workers, run: Run, profile: Profile, staged: Dataset, scratch: StoragePath
 ) -> tuple[list[Figure], list[Picture], Dataset]:
     """Return the figures and pictures of the join with the generated parents, and the batch with their columns."""
-    if not (parents := generated_parents(spark, run, profile.links, scratch)):
+    if not (parents := generated_parents(workers, run, profile.links, scratch)):
         return [], [], staged
-    links, joined = [link for link, _ in parents], LinkJoin.of(spark, staged, parents, NO_PROTECTION, scratch)
+    links, joined = [link for link, _ in parents], LinkJoin.of(workers, staged, parents, NO_PROTECTION, scratch)
     in_loops = [forest.in_loops if forest else 0 for forest in joined.forests]
     figures = relation_figures(links, joined.stats, in_loops, staged.rows, run.spec.follows_parent)
-    figures += agreement_figures(links, joined.count_agreements(spark, links))
+    figures += agreement_figures(links, joined.count_agreements(workers, links))
     pictures = list(children_for_each_parent(links, joined.stats, profile.policy))
     return (
         figures,
@@ -119,7 +119,7 @@ def _join_with_parents(
     )
 
 
-def _other_key_repeats(spark: SparkSession, run: Run, profile: Profile, staged: Dataset) -> dict[str, int]:
+def _other_key_repeats(workers: Workers, run: Run, profile: Profile, staged: Dataset) -> dict[str, int]:
     """Count the repeats that `inspect` cannot see: in keys without a fresh column, and against published rows."""
     keys, datasets = [key for key in run.settings.unique_keys if set(key).isdisjoint(unique_keys(profile))], [staged]
     if run.spec.published_rows:
@@ -128,7 +128,7 @@ def _other_key_repeats(spark: SparkSession, run: Run, profile: Profile, staged: 
         return {}
     if run.spec.published_rows:
         datasets.append(published_dataset(run))
-    return dict(zip(map(" with ".join, keys), count_repeats(spark, datasets, keys), strict=True))
+    return dict(zip(map(" with ".join, keys), count_repeats(workers, datasets, keys), strict=True))
 
 
 def _inherited_privacy(model: StoragePath) -> list[Figure]:

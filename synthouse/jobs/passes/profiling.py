@@ -1,14 +1,13 @@
-"""Profiles a dataset on Spark, alone or as the source of a related table."""
+"""Profiles a dataset, alone or as the source of a related table."""
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.linking import LinkFitter
 from synthouse.jobs.passes.relational.reading import ColumnReader
-from synthouse.jobs.passes.scanning import SparkScan
+from synthouse.jobs.passes.scanning import DatasetScan
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.tasks import gather
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import plain_schema
 from synthouse.synth.errors import NothingCommon
 from synthouse.synth.privacy.capping import RowCaps
@@ -27,18 +26,18 @@ from synthouse.synth.settings import TableSettings
 from synthouse.synth.window.discovery import find_timeline
 
 
-def profile_source(spark: SparkSession, source: Dataset, settings: TableSettings) -> Profile:
+def profile_source(workers: Workers, source: Dataset, settings: TableSettings) -> Profile:
     """Survey the table, summarise each column and verify the rules. A windowed table also gets its timeline."""
-    stored, timeline = SparkScan.of(spark, source, settings), None
+    stored, timeline = DatasetScan.of(workers, source, settings), None
     conversions, policy = Survey(stored.selection, source.rows, settings).run(stored)
-    scan = SparkScan.of(spark, source, settings, conversions)
+    scan = DatasetScan.of(workers, source, settings, conversions)
     flat = scan.selection.flat
     if source.look_back:
         date_column = source.look_back.date_column
         if spelling := conversions.spellings.get(date_column.column):  # text with offsets has the dates of its zone
             date_column = date_column.replace(zone=getattr(spelling.field.type, "tz", None))
         timeline = find_timeline(scan, flat, source.rows, date_column, settings)
-        scan = SparkScan.of(spark, source, settings, conversions, timeline)
+        scan = DatasetScan.of(workers, source, settings, conversions, timeline)
         policy = find_policy(scan, flat, source.rows, settings)  # moving the rows changes which columns repeat
     capped = RowCaps.find(scan, flat, source.rows, policy).over(scan)
     return Profiler.of(scan.selection, source.rows, settings, policy).profile(capped).replace(timeline=timeline)
@@ -55,7 +54,7 @@ def profile_related(fitter: LinkFitter) -> Profile:
 
     def with_assigned(lookups: list[Reference]) -> Profile:
         links, source = fitter.fit(lookups)
-        profile = profile_source(fitter.spark, source, with_links(settings, links))
+        profile = profile_source(fitter.workers, source, with_links(settings, links))
         return with_links_and_keys(profile, links, settings.unique_keys)
 
     has_role = {*settings.keeps_real_values, *(name for names in settings.combinations for name in names)}
@@ -75,9 +74,9 @@ def profile_stand_ins(fitter: LinkFitter) -> tuple[Profile, Strata, pa.Table]:
     run, source = fitter.run, fitter.run.dataset()
     links, _ = fitter.fit(is_made_up=True)
     names = [name for name in plain_schema(source.fields).names if run.settings.column(name).public]
-    public = _first_rows(fitter.spark, source, names) if source.rows else {}
+    public = _first_rows(fitter.workers, source, names) if source.rows else {}
     for reference in (link.reference for link in links if link.reference.role == "lookup"):
-        keys = _first_rows(fitter.spark, run.dataset(reference.table), reference.key)
+        keys = _first_rows(fitter.workers, run.dataset(reference.table), reference.key)
         public |= {own: keys[theirs] for own, theirs in reference.sets.items()}
     joined = [field for link in links for field in link.joined_columns]
     date_column = source.look_back.date_column if source.look_back else None
@@ -87,7 +86,7 @@ def profile_stand_ins(fitter: LinkFitter) -> tuple[Profile, Strata, pa.Table]:
     ).profile()
 
 
-def _first_rows(spark: SparkSession, table: Dataset, names: list[str]) -> Columns:
+def _first_rows(workers: Workers, table: Dataset, names: list[str]) -> Columns:
     if not names:
         return {}
     columns = ColumnReader.of(table, names)
@@ -96,5 +95,5 @@ def _first_rows(spark: SparkSession, table: Dataset, names: list[str]) -> Column
         rows = columns.whole(split).batch
         return [rows.take(np.arange(min(len(rows), MAX_PUBLIC_ROWS)))]
 
-    [rows] = gather(spark, table.splits()[:1], read) or [columns.whole(None).batch]
+    [rows] = workers.gather(table.splits()[:1], read) or [columns.whole(None).batch]
     return {name: rows[name] for name in names}

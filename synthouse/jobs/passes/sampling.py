@@ -1,13 +1,12 @@
-"""Draws the stratified sample and the holdout on Spark."""
+"""Draws the stratified sample and the holdout."""
 
 import uuid
 
 import numpy as np
 import pyarrow as pa
 
-from synthouse.jobs.passes.scanning import SparkScan, read_parts
+from synthouse.jobs.passes.scanning import DatasetScan, read_parts
 from synthouse.pipeline.parquet.dataset import Split
-from synthouse.pipeline.spark.tasks import gather
 from synthouse.synth.privacy.capping import RowCaps
 from synthouse.synth.profiling.profile import Profile
 from synthouse.synth.profiling.profiler import Profiler
@@ -17,7 +16,7 @@ from synthouse.synth.storage.paths import StoragePath, read_parquet, remove_tree
 
 
 def draw_sample(
-    scan: SparkScan, profile: Profile, settings: TableSettings, seed: int, scratch: StoragePath
+    scan: DatasetScan, profile: Profile, settings: TableSettings, seed: int, scratch: StoragePath
 ) -> tuple[Strata, pa.Table, pa.Table]:
     """Return the strata, the sample and the holdout. One narrow pass counts the strata, and one full pass draws."""
     source, read, schema = scan.source, scan.read, profile.flat_schema
@@ -36,7 +35,7 @@ def draw_sample(
         write_parquet(pa.table({"priority": np.concatenate(priorities)}), part / "priorities.parquet")
         return [part]
 
-    drawn = gather(scan.spark, source.splits(), draw)
+    drawn = scan.workers.gather(source.splits(), draw)
     candidates, held = (
         read_parts([part / f"{name}.parquet" for part in drawn], profile.sample_schema)
         for name in ("candidates", "holdout")

@@ -1,4 +1,4 @@
-"""Implements `Scan`, the statistics' contract for a pass over a table, with Spark tasks."""
+"""Implements `Scan`, the statistics' contract for a pass over a table, with a task for each split."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -6,10 +6,9 @@ from functools import reduce
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
-from synthouse.pipeline.spark.tasks import map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.conversion.conversions import Conversions
@@ -54,23 +53,23 @@ def read_parts(paths: list[StoragePath], schema: pa.Schema) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class SparkScan:
-    """A `Scan` in which a task summarises each split, and the summaries are merged in Spark too."""
+class DatasetScan:
+    """A `Scan` in which a task summarises each split, and the summaries are merged in tasks too."""
 
-    spark: SparkSession
+    workers: Workers
     source: Dataset
     read: FlatReader
 
     @staticmethod
     def of(
-        spark: SparkSession,
+        workers: Workers,
         source: Dataset,
         settings: TableSettings,
         conversions: Conversions = NO_CONVERSIONS,
         timeline: Timeline | None = None,
-    ) -> "SparkScan":
+    ) -> "DatasetScan":
         selection = ColumnSelection.of(source.arrow_schema, settings, conversions)
-        return SparkScan(spark, source, FlatReader(selection, source.look_back, timeline))
+        return DatasetScan(workers, source, FlatReader(selection, source.look_back, timeline))
 
     @property
     def selection(self) -> ColumnSelection:
@@ -84,8 +83,7 @@ class SparkScan:
         def summarise_split(split: Split) -> list[Any]:
             return reduce(lambda one, other: list(map(_merge, one, other)), map(summarise, read(split, schema)))
 
-        return map_reduce(
-            self.spark,
+        return self.workers.map_reduce(
             self.source.splits(),
             summarise_split,
             lambda index, parts: finalise(index, reduce(_merge, parts)),

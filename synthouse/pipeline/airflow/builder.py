@@ -99,6 +99,7 @@ class _GraphRenderer:
         config, (name, step) = self.config, node
         group_runs: Any = self.operators.get(self.graph.begin_group)
         run: Any = self.operators.get(Task(name, "begin"))
+        rule = "all_done" if node in self.graph.tolerant else "none_failed"
         match step:
             case "extract":
                 date = task(task_id="date")(tasks.date_resolver(config, name))()
@@ -110,10 +111,10 @@ class _GraphRenderer:
                 request = self.guards[node] = task(task_id="needs_filter", trigger_rule="none_failed")(requester)()
                 return self._spark_operator(step, [request])
             case "complete":
-                runs = self.guards[node] = task(trigger_rule="none_failed")(tasks.needs_completion)(group_runs)
+                runs = self.guards[node] = task(trigger_rule=rule)(tasks.needs_completion)(group_runs)
                 return self._spark_operator(step, runs)
             case "sql":
-                needs_sql = task(trigger_rule="none_failed")(tasks.sql_requester(list(self.graph.plans)))
+                needs_sql = task(trigger_rule="none_failed")(tasks.sql_requester(config, list(self.graph.plans)))
                 request = self.guards[node] = needs_sql(group_runs)
                 sql = self._spark_operator(step, [request])
                 # Airflow judges a run by its last tasks, and `publish` is skipped if its table is up to date.
@@ -123,7 +124,7 @@ class _GraphRenderer:
                 return task(task_id="begin")(tasks.table_starter(config, name))()
             case "begin_family":
                 starter = tasks.group_starter(config, list(self.graph.plans))
-                return task(task_id=step, trigger_rule="none_failed")(starter)()
+                return task(task_id=step, trigger_rule=rule)(starter)()
             case "begin":
                 return group_runs if self.is_single_table else task(task_id=step)(tasks.run_picker(name))(group_runs)
             case "train":
@@ -140,7 +141,7 @@ class _GraphRenderer:
             case "parents_generated" | "family_completed" | "parents_audited":
                 return task(task_id=step, trigger_rule="none_failed")(tasks.table_barrier)(run)
             case "family_audited":
-                return task(task_id=step, trigger_rule="none_failed")(tasks.group_barrier)()
+                return task(task_id=step, trigger_rule=rule)(tasks.group_barrier)()
             case "publish":
                 asset = _asset_of(config.tables[name])
                 publish = task(outlets=[asset], **self._options(step))(tasks.publisher(asset))
@@ -166,6 +167,7 @@ class _GraphRenderer:
             return task(**options)(tasks.connect_runner(config, stage))(arguments)
         conf = {"spark.pyspark.python": sys.executable, **config.spark.for_stage(stage).conf}
         return SparkStageOperator(
+            min_values=config.spark.min_values,
             name=f"{config.name}-{stage}",
             conn_id=config.airflow.spark_connection,
             application=script_of(stage),

@@ -6,29 +6,39 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from synthouse.pipeline.config.sections import SparkConfig
+from synthouse.pipeline.config.sections import WITHOUT_SPARK, SparkConfig
 from synthouse.pipeline.runs.failures import FAILURE_FILE, Failure
+from synthouse.pipeline.runs.filtering import FilterRequest
 from synthouse.pipeline.runs.folder import RunFolder
+from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.sizing import needs_spark
 from synthouse.pipeline.sources.extracted import parse_extract_arguments
 from synthouse.synth.errors import InputError, Skipped, SynthouseError
 from synthouse.synth.storage.paths import StoragePath, parse_path
 
 
 class SparkStageOperator(SparkSubmitOperator):
-    """Submits a stage's script. If it fails, the task fails with the stage's own message and not with an exit code."""
+    """Submits a stage's script, unless its tables are small. It fails with the stage's own message."""
 
     custom_operator_name = "SparkSubmitOperator"
 
+    def __init__(self, *, min_values: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.min_values = min_values
+
     def execute(self, context: Context) -> None:
-        assert self.application_args is not None
-        with _reporting_failure(self.task_id.rpartition(".")[2], self.application_args):
-            self._fit_to_connection()
-            super().execute(context)
+        stage, arguments = self.task_id.rpartition(".")[2], self.application_args
+        assert arguments is not None
+        if not run_if_small(stage, arguments, self.min_values):
+            with _reporting_failure(stage, arguments):
+                self._fit_to_connection()
+                super().execute(context)
 
     def _fit_to_connection(self) -> None:
         """Complete the settings that depend on the master and the deploy mode, which only the connection knows."""
@@ -47,6 +57,20 @@ class SparkStageOperator(SparkSubmitOperator):
 def script_of(stage: str) -> str:
     """Return the path of a stage's script. It is not imported, so that parsing a DAG needs neither Spark nor torch."""
     return str(files("synthouse") / "jobs" / f"{stage}_stage.py")
+
+
+def run_if_small(stage: str, arguments: list[str], min_values: int) -> bool:
+    """Run a Spark stage's script without Spark if its tables are small enough, and return whether they were."""
+    if stage in ("extract", "sql"):  # these use Spark's own readers and its SQL
+        return False
+    with as_airflow_errors():
+        if stage == "filter":
+            is_large = FilterRequest.read(parse_path(arguments[0])).needs_spark(min_values)
+        else:
+            is_large = any(needs_spark(Run(parse_path(folder)), stage, min_values) for folder in arguments)
+    if not is_large:
+        run_script(stage, arguments, **{WITHOUT_SPARK: "1"})
+    return not is_large
 
 
 def run_script(stage: str, arguments: list[str], **variables: str) -> None:

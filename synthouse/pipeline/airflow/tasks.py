@@ -9,15 +9,15 @@ import os
 from collections.abc import Callable
 
 from airflow.sdk import Asset, Connection, Context, get_current_context
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from synthouse.pipeline.airflow.scripts import as_airflow_errors, run_script
+from synthouse.pipeline.airflow.scripts import as_airflow_errors, run_if_small, run_script
 from synthouse.pipeline.config.sections import CONNECT_SETTINGS
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs import completion
 from synthouse.pipeline.runs.filtering import request_filter
 from synthouse.pipeline.runs.run import Run
-from synthouse.pipeline.runs.starting import RunOptions, begin_group
+from synthouse.pipeline.runs.starting import RunOptions, begin_parts
 from synthouse.pipeline.runs.statements import request_path
 from synthouse.pipeline.sources.window import missing_marker
 from synthouse.pipeline.tables.plans import plan_table
@@ -76,8 +76,9 @@ def group_starter(config: Config, names: list[str]) -> Callable[[], GroupXCom]:
         params = get_current_context()["params"]
         dates = {name: _date_of_run(config, name) for name in names}
         with as_airflow_errors():
-            group = begin_group(config, dates, RunOptions(rows=params["rows"], rebalance=params["rebalance"]))
-        return {"runs": {name: str(run.folder) for name, run in group.runs.items()}, "skipped": group.skipped}
+            group = begin_parts(config, dates, RunOptions(rows=params["rows"], rebalance=params["rebalance"]))
+        folders = {name: str(run.folder) for name, run in group.runs.items()}
+        return {"runs": folders, "skipped": group.skipped, "failed": group.failed}
 
     return begin_family
 
@@ -85,6 +86,8 @@ def group_starter(config: Config, names: list[str]) -> Callable[[], GroupXCom]:
 def run_picker(name: str) -> Callable[[GroupXCom], str]:
     def begin(group: GroupXCom) -> str:
         """Return the folder of this table's run, or skip the table if it has nothing to do."""
+        if name in group.get("failed", ()):
+            raise AirflowFailException(group["failed"][name])
         if name in group["skipped"]:
             raise AirflowSkipException(group["skipped"][name])
         run = Run(parse_path(group["runs"][name]))
@@ -117,19 +120,19 @@ def needs_training(run: str) -> None:
 
 def needs_completion(group: GroupXCom | None) -> list[str]:
     """Return the folders of a group's runs, or skip the complete stage if it has nothing to fill in."""
-    folders = list(group["runs"].values()) if group else []
     with as_airflow_errors():
-        if not any(completion.needs_completion(Run(parse_path(folder))) for folder in folders):
+        runs = completion.completable(_runs_of(group))
+        if not any(map(completion.needs_completion, runs)):
             raise AirflowSkipException("No table has an aggregate or a deferred foreign key to fill in.")
-    return folders
+    return [str(run.folder) for run in runs]
 
 
-def sql_requester(names: list[str]) -> Callable[[GroupXCom | None], str]:
+def sql_requester(config: Config, names: list[str]) -> Callable[[GroupXCom | None], str]:
     def needs_sql(group: GroupXCom | None) -> str:
         """Return the path of the sql stage's request, or skip that stage if all tables of the group are skipped."""
-        if not (group and group["runs"]):
+        if not (runs := _runs_of(group)):
             raise AirflowSkipException("No table has a run.")
-        return str(request_path(names, {name: Run(parse_path(folder)) for name, folder in group["runs"].items()}))
+        return str(request_path(config.workdir, names, (run.spec for run in runs.values())))
 
     return needs_sql
 
@@ -153,7 +156,8 @@ def train(run: str) -> None:
 def connect_runner(config: Config, stage: str) -> Callable[[list[str]], None]:
     def run_through_connect(arguments: list[str]) -> None:
         """Run a Spark stage as a Spark Connect client, in place of spark-submit."""
-        run_script(stage, arguments, **{CONNECT_SETTINGS: config.spark.for_stage(stage).model_dump_json()})
+        if not run_if_small(stage, arguments, config.spark.min_values):
+            run_script(stage, arguments, **{CONNECT_SETTINGS: config.spark.for_stage(stage).model_dump_json()})
 
     return run_through_connect
 
@@ -186,6 +190,10 @@ def credentials_setter(config: Config) -> Callable[[Context], None]:
 
 def log_failure(context: Context) -> None:
     log.error("%s failed for good: %s", context["task"].task_id, context.get("exception"))
+
+
+def _runs_of(group: GroupXCom | None) -> dict[str, Run]:
+    return {name: Run(parse_path(folder)) for name, folder in group["runs"].items()} if group else {}
 
 
 def _date_of_run(config: Config, name: str) -> datetime.date:

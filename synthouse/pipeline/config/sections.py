@@ -4,17 +4,21 @@ import datetime
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from synthouse.pipeline.stages import SparkStage, Stage
 from synthouse.synth.settings import ConfigSection, Sql
 
 CONNECT_SETTINGS = "SYNTHOUSE_SPARK"  # the environment variable in which a DAG passes a SparkConfig to a stage
-OWN_GPU = "SYNTHOUSE_GPU"  # the environment variable that gives the tasks of a local master their GPU
+WITHOUT_SPARK = "SYNTHOUSE_WITHOUT_SPARK"  # and the one by which it tells a stage that its tables are small
 # Tasks exchange large summaries. At Spark's default batch size, those of a big table take 300 MB outside the heap.
 STAGE_DEFAULTS = {"spark.sql.execution.arrow.maxBytesPerBatch": "4m"}
 YEAR_OF_MINUTES = 525_600
 Minutes = Annotated[float, Field(gt=0, le=YEAR_OF_MINUTES)]
+
+
+def is_local_master(master: str) -> bool:
+    return bool(re.fullmatch(r"local(\[.*\])?", master))
 
 
 class SparkConfig(ConfigSection):
@@ -22,6 +26,7 @@ class SparkConfig(ConfigSection):
     remote: Annotated[str, Field(pattern="^sc://")] | None = None
     conf: dict[str, str] = Field(default_factory=dict)
     stages: dict[SparkStage, dict[str, str]] = Field(default_factory=dict)
+    min_values: NonNegativeInt = 4_000_000  # tables with fewer rows times columns are worked on without Spark
 
     @field_validator("remote")
     @classmethod
@@ -36,17 +41,9 @@ class SparkConfig(ConfigSection):
         return self.model_copy(update={"conf": STAGE_DEFAULTS | self.conf | own, "stages": {}})
 
     def conf_under(self, master: str) -> dict[str, str]:
-        """Return `conf` for this master.
-
-        A local master has no GPU to hand out, and its tasks would wait for one for ever. They are told to take the
-        machine's first GPU instead.
-        """
-        asks = [key for key in self.conf if re.fullmatch(r"spark\.(executor|task)\.resource\.gpu\..*", key)]
-        if not (asks and re.fullmatch(r"local(\[.*\])?", master)):
-            return dict(self.conf)
-        return {key: value for key, value in self.conf.items() if key not in asks} | {
-            f"spark.executorEnv.{OWN_GPU}": "0"
-        }
+        """Return `conf` for this master. A local one has no GPU to hand out, and its tasks would wait for ever."""
+        asks_for_gpu = re.compile(r"spark\.(executor|task)\.resource\.gpu\.").match
+        return {key: value for key, value in self.conf.items() if not (asks_for_gpu(key) and is_local_master(master))}
 
 
 class AirflowConfig(ConfigSection):

@@ -1,7 +1,7 @@
 """A whole config: its tables, and the settings that they share."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -98,6 +98,15 @@ class Config(ConfigSection):
         own = {key for key, statement in self.statements.items() if statement.tables[0] in group}
         assertions = {name: text for name, text in self.assertions.items() if f"assertions.{name}" in own}
         return assertions, {name: query for name, query in self.queries.items() if f"queries.{name}" in own}
+
+    def named_by_statements(self, group: Collection[str]) -> set[str]:
+        """Return those of these tables that an assertion or a query names."""
+        return {name for statement in self.statements.values() for name in statement.tables}.intersection(group)
+
+    def units_of(self, group: Sequence[str]) -> list[TableGroup]:
+        """Return the parts that a group falls into without its copies. Each can fail on its own."""
+        generated = [name for name in group if not self.tables[name].is_copied]
+        return self.graph.units(generated, tie=list(self.named_by_statements(group)))
 
     @cached_property
     def referenced_by_dates(self) -> set[str]:

@@ -37,7 +37,7 @@ from synthouse.synth.storage.paths import (
 from synthouse.synth.window.date_column import DateColumn
 
 ROWS_PER_SPLIT = 1_000_000
-MAX_SPLITS = 512
+MAX_SPLITS = 8192  # a larger table gets larger splits, because each split sends a part to each reducer
 VALUES_PER_BATCH = 4_000_000
 
 Partition = dict[str, str | None]  # the value of each column as text
@@ -190,6 +190,10 @@ class Dataset(Document):
     @property
     def rows(self) -> int:
         return sum(sum(file.rows_in_window or file.row_groups) for file in self.files)
+
+    @property
+    def values(self) -> int:
+        return self.rows * len(self.fields)
 
     def select_fields(self, fields: list[pa.Field]) -> "Dataset":
         """Return the dataset with only the columns that have these names."""

@@ -1,8 +1,10 @@
 """Finds the columns of a staged batch that can only be filled in once other tables have their rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.ties import waiting_for
 from synthouse.pipeline.tables.related_sql import children_named
 from synthouse.synth.history.sisters import Sister
 from synthouse.synth.relational.aggregates import Aggregate
@@ -60,10 +62,18 @@ def needs_completion(run: Run) -> bool:
     return bool(completion.columns) and not is_current
 
 
+def completable(runs: Mapping[str, Run]) -> list[Run]:
+    """Return the runs of a group that do not wait for a table whose rows could not be generated."""
+    failed = [name for name, run in runs.items() if not (run.stages.is_finished("generate") or run.is_published)]
+    waiting = waiting_for(failed, runs)
+    return [run for name, run in runs.items() if name not in waiting]
+
+
 def _links_of_children(run: Run) -> dict[str, list[Link]]:
     """Return the links that lead to this table from each child that was generated with it, a main link first."""
     name, links = run.spec.table, {}
-    for child in (each for each in run.relatives.values() if name in each.spec.parents):
+    relatives = filter(None, map(run.find_relative, run.spec.relatives))
+    for child in (each for each in relatives if name in each.spec.parents):
         if type(child.plan) is type(run.plan) and child.stages.is_finished("generate") and not child.is_published:
             links[child.spec.table] = [
                 link for link in child.model.card().profile.links if link.reference.table == name

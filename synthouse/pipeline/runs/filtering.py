@@ -48,6 +48,9 @@ class FilterRequest(Document):
 
     tables: dict[str, TableFilter]
 
+    def needs_spark(self, min_values: int) -> bool:
+        return any(each.source.values >= min_values for each in self.tables.values())
+
 
 class FilteredRows(Document):
     """The filter stage's result for one table."""

@@ -1,7 +1,6 @@
 """`Run` is a stage's view of its run: the spec, the folder, the state of the stages, the target and its relatives."""
 
 from contextlib import suppress
-from functools import cached_property
 
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.runs.filtering import filtered_folder
@@ -34,26 +33,26 @@ class Run:
         self.lock = RunLock(self.folder, self.spec.table)
         self.model = (GivenModel if self.spec.model else RunModel)(self.spec, self.stages)
         self.producer: Producer = SourceCopy(self.spec, self.stages) if self.settings.is_copied else self.model
+        self._relatives: dict[str, Run | None] = {}  # they are read on demand, as a lookup may have hundreds
 
     @staticmethod
     def of(workdir: StoragePath, spec: RunSpec) -> "Run":
         return Run(RunFolder.of(workdir, spec.table, spec.id).path, spec)
 
-    @cached_property
-    def relatives(self) -> dict[str, "Run"]:
-        """The runs of the tables that this one refers to, and of its children. Those that expired are left out."""
-        ids = self.spec.parents | self.spec.relatives
-        folders = {name: RunFolder.of(self.folder.workdir, name, run_id) for name, run_id in ids.items()}
-        return {name: Run(folder.path) for name, folder in folders.items() if folder.spec.exists()}
+    def find_relative(self, table: str) -> "Run | None":
+        """Return the run of a table that this one refers to, or of a child, unless that run has expired."""
+        if table not in self._relatives:
+            run_id = self.spec.parents.get(table) or self.spec.relatives.get(table)
+            folder = RunFolder.of(self.folder.workdir, table, run_id) if run_id else None
+            self._relatives[table] = Run(folder.path) if folder and folder.spec.exists() else None
+        return self._relatives[table]
 
     def relative(self, table: str) -> "Run":
-        if table == self.spec.table:
-            return self
-        if table not in self.relatives:
+        if (found := self if table == self.spec.table else self.find_relative(table)) is None:
             raise SynthouseError(
                 f"The run of {table}, which {self.spec.table} needs, has expired. Run again from the first task."
             )
-        return self.relatives[table]
+        return found
 
     @property
     def is_published(self) -> bool:
@@ -67,14 +66,16 @@ class Run:
             manifest = run.target.manifest()
             if manifest is None or not run.target.holds_run(run.spec.id):
                 return False
-            completed_from = run.spec.relatives.keys() & manifest.builds_on.keys() & run.relatives.keys()
-            completed_from = {name for name in completed_from if not run.relatives[name].spec.append_only}
-            for name in run.relatives.keys() & {*run.spec.tied_parents, *completed_from}:
-                if run.relatives[name].target.batch() != manifest.builds_on.get(name):
+            completed_from = run.spec.relatives.keys() & manifest.builds_on.keys()
+            for other in filter(None, map(run.find_relative, {*run.spec.tied_parents, *completed_from})):
+                name = other.spec.table
+                if other.spec.append_only and name not in run.spec.tied_parents:
+                    continue
+                if other.target.batch() != manifest.builds_on.get(name):
                     return False
                 if name not in seen:
                     seen.add(name)
-                    pending.append(run.relatives[name])
+                    pending.append(other)
         return True
 
     def builds_on(self) -> dict[str, str | None]:

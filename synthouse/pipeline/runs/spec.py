@@ -36,6 +36,9 @@ class RunSpec(Document):
     # The ids of the runs of its children, and of the tables that it refers to without depending on their batches.
     relatives: dict[str, str] = {}  # noqa: RUF012
     sisters: list[str] = []  # the relatives on whose rows its rows may fall (see `history.sisters`)  # noqa: RUF012
+    failed_children: list[str] = []  # those of a copy's children whose runs could not begin  # noqa: RUF012
+    referred_keys: list[list[str]] = []  # the columns by which its children refer to a copy  # noqa: RUF012
+    statements: PathField | None = None  # the sql stage's request, if an assertion or a query names the table
     aggregates: list[Aggregate] = []  # the declared ones, in the order of evaluation  # noqa: RUF012
     may_be_made_up: bool = False  # if the table is too small to learn from
     left_out: str | None = None  # a salted hash of the rows that a `where` left out, unless its table is windowed

@@ -1,11 +1,13 @@
 """Begins runs: pins each table's source, checks it against the config and the target, and writes the run's spec."""
 
 import datetime
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
+from synthouse.pipeline.config.keys import referred_columns
 from synthouse.pipeline.config.table import TableConfig
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs.filtering import RESULT, FilteredRows, filtered_folder, where_digest
@@ -15,7 +17,7 @@ from synthouse.pipeline.runs.resuming import create, create_or_resume
 from synthouse.pipeline.runs.retention import delete_expired
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.runs.spec import RunSpec
-from synthouse.pipeline.runs.statements import request_sql
+from synthouse.pipeline.runs.statements import request_path, request_sql
 from synthouse.pipeline.runs.upgrade_warnings import older_model_warning, upgrade_warnings
 from synthouse.pipeline.schema.changes import differences
 from synthouse.pipeline.sources import source_of
@@ -49,13 +51,44 @@ class GroupRuns:
 
     runs: dict[str, Run]
     skipped: dict[str, str]  # why each of the other tables has no run
+    failed: dict[str, str] = field(default_factory=dict)  # the same, for an error (see `begin_parts`)
 
 
-def begin_group(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
+def begin_parts(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
+    """Begin a group as `begin_group` does, but leave out its faulty parts if there are others (see `units_of`)."""
+    try:
+        return begin_group(config, dates, options)
+    except InputError:
+        units, failed = config.units_of(list(dates)), dict[str, str]()
+        for unit in units if len(units) > 1 else ():
+            needed = config.graph.referred_by(unit).union(unit)
+            try:
+                _GroupStarter(config, {name: dates[name] for name in dates if name in needed}, options).specs()
+            except InputError as error:
+                failed |= dict.fromkeys(unit, str(error))
+        if len(failed) in (0, sum(map(len, units))):
+            raise
+    return replace(begin_group(config, dates, options, without=failed), failed=failed)
+
+
+def begin_group(
+    config: Config, dates: dict[str, datetime.date], options: RunOptions, without: Collection[str] = ()
+) -> GroupRuns:
     """Create or resume a run for each table of a group. `dates` lists the tables, parents first."""
+    names, dates = list(dates), {name: date for name, date in dates.items() if name not in without}
     starter = _GroupStarter(config, dates, options)
-    group = starter.begin()
-    queries_need_sources = request_sql(config, list(dates), group.runs, starter.bound)
+    specs, graph = starter.specs(), config.graph
+    request, named = request_path(config.workdir, names, specs.values()), config.named_by_statements(names)
+    for name, spec in specs.items():
+        failed_children = [child for child in graph.children[name] if child in without]
+        specs[name] = spec.replace(statements=request if name in named else None, failed_children=failed_children)
+        create(config.workdir, specs[name])  # whether a run is published can depend on the runs after it
+    runs = {}
+    for name, spec in specs.items():
+        datasets = {each: starter.bound[each].dataset for each in (name, *graph.referred_by([name]), *spec.sisters)}
+        runs[name] = create_or_resume(config.workdir, spec, datasets)
+    group = GroupRuns(runs, starter.skipped)
+    queries_need_sources = request_sql(config, names, group.runs, starter.bound)
     if not queries_need_sources and all(run.is_published for run in group.runs.values()):
         for name, date in dates.items():
             source_of(config.tables[name]).release(date)
@@ -67,14 +100,16 @@ class _GroupStarter:
     def __init__(self, config: Config, dates: dict[str, datetime.date], options: RunOptions) -> None:
         self.config, self.dates, self.options = config, dates, options
         self.bound: dict[str, BoundTable] = {}
+        self.skipped: dict[str, str] = {}
         self._plans: dict[str, TablePlan] = {}
         self._inputs: dict[str, PinnedInput] = {}
         self._targets: dict[str, Target] = {}
         self._filtered: dict[str, FilteredRows] = {}
         self._specs: dict[str, RunSpec] = {}
 
-    def begin(self) -> GroupRuns:
-        config, graph, skipped = self.config, self.config.graph, dict[str, str]()
+    def specs(self) -> dict[str, RunSpec]:
+        """Pin and check each table, and return the specs of those that are not skipped."""
+        config, graph, skipped = self.config, self.config.graph, self.skipped
         for name in self.dates:
             delete_expired(config, name)
             try:
@@ -90,14 +125,7 @@ class _GroupStarter:
         bound = self.bound = bind_tables(config, {name: self._plans[name].table for name in names}, self._inputs)
         for name in names:
             self._specs[name] = self._spec(name, bound[name])
-        specs = {name: self._with_relatives(spec) for name, spec in self._specs.items()}
-        for spec in specs.values():  # whether a run is published can depend on the runs after it
-            create(config.workdir, spec)
-        runs = {}
-        for name, spec in specs.items():
-            datasets = {each: bound[each].dataset for each in (name, *graph.referred_by([name]), *spec.sisters)}
-            runs[name] = create_or_resume(config.workdir, spec, datasets)
-        return GroupRuns(runs, skipped)
+        return {name: self._with_relatives(spec) for name, spec in self._specs.items()}
 
     def _pin(self, name: str) -> None:
         config, date = self.config, self.dates[name]
@@ -139,6 +167,7 @@ class _GroupStarter:
             references=bound.references,
             parents={other: parent.id for other, parent in parents.items()},
             tied_parents=[other for other in parents if plan.is_tied_to(self._plans[other])],
+            referred_keys=self._referred_keys(name) if plan.table.is_copied else [],
             aggregates=bound.aggregates,
             may_be_made_up=self.config.allows_small_tables,
             left_out=self._left_out(name),
@@ -161,6 +190,11 @@ class _GroupStarter:
             *upgrade_warnings(plan, target, spec),
         ]
         return spec.replace(warnings=warnings)
+
+    def _referred_keys(self, name: str) -> list[list[str]]:
+        tables = self.config.tables
+        keys = (key for child in self.config.graph.children[name] for key in tables[child].references)
+        return list(map(list, sorted({tuple(referred_columns(key, tables)) for key in keys if key.table == name})))
 
     def _left_out(self, name: str) -> str | None:
         """A windowed table's `where` leaves out other rows every day, so it would not show a withdrawn consent."""

@@ -11,6 +11,7 @@ from synthouse.pipeline.config.sections import QueryConfig
 from synthouse.pipeline.config.warehouse import Config
 from synthouse.pipeline.runs.failures import writing_to
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.runs.spec import RunSpec
 from synthouse.pipeline.sql.results import SqlResults
 from synthouse.pipeline.tables.bound_table import BoundTable
 from synthouse.synth.errors import InputError
@@ -25,6 +26,7 @@ class SqlTable(Record):
     run: PathField
     fields: list[ArrowField]  # the twin's columns
     is_lookup: bool  # it has no subjects (see `subject_tables`)
+    is_named: bool = True  # by a statement
 
 
 class SqlRequest(Document):
@@ -33,10 +35,13 @@ class SqlRequest(Document):
     assertions: dict[str, str]
     queries: dict[str, QueryConfig]
 
+    def names(self, run: Run) -> bool:
+        return run.spec.table in self.tables and self.tables[run.spec.table].is_named
+
     def inputs(self, runs: Iterable[Run]) -> str:
         """Return a digest of all that the results depend on."""
         statements = self.model_dump_json(include={"assertions", "queries"})
-        return digest(statements, *(run.batch_name() or "" for run in runs))
+        return digest(statements, *(run.batch_name() or "" for run in runs if self.names(run)))
 
 
 def sql_folder(workdir: StoragePath, group: Iterable[str]) -> StoragePath:
@@ -44,9 +49,9 @@ def sql_folder(workdir: StoragePath, group: Iterable[str]) -> StoragePath:
     return workdir / next(iter(group)) / "sql"
 
 
-def request_path(group: Iterable[str], runs: Mapping[str, Run]) -> StoragePath:
-    workdir = next(iter(runs.values())).folder.workdir
-    return sql_folder(workdir, group) / digest(*(runs[name].spec.id for name in sorted(runs))) / REQUEST
+def request_path(workdir: StoragePath, group: Iterable[str], specs: Iterable[RunSpec]) -> StoragePath:
+    ids = (spec.id for spec in sorted(specs, key=lambda spec: spec.table))
+    return sql_folder(workdir, group) / digest(*ids) / REQUEST
 
 
 def current_results(path: StoragePath, request: SqlRequest, runs: Mapping[str, Run]) -> SqlResults | None:
@@ -57,17 +62,28 @@ def current_results(path: StoragePath, request: SqlRequest, runs: Mapping[str, R
     return None
 
 
+def passed_statements(path: StoragePath, runs: Mapping[str, Run]) -> bool:
+    """Return whether the statements of a request have run on these runs' batches, and none has refused them."""
+    results = current_results(path, SqlRequest.read(path), runs)
+    return results is not None and not results.refusals
+
+
 def request_sql(config: Config, group: list[str], runs: Mapping[str, Run], bound: Mapping[str, BoundTable]) -> bool:
     """Write the request for a group that has statements. Return whether the stage will have to read the sources."""
     assertions, queries = config.statements_of(group)
     if not (runs and (assertions or queries)):
         return False
     tables = {
-        name: SqlTable(run=run.folder.path, fields=list(bound[name].output), is_lookup=not bound[name].subject_table)
+        name: SqlTable(
+            run=run.folder.path,
+            fields=list(bound[name].output),
+            is_lookup=not bound[name].subject_table,
+            is_named=run.spec.statements is not None,
+        )
         for name, run in runs.items()
     }
     request = SqlRequest(group=group, tables=tables, assertions=assertions, queries=queries)
-    path = request_path(group, runs)
+    path = request_path(config.workdir, group, (run.spec for run in runs.values()))
     reads_sources = bool(queries) and not current_results(path, request, runs)
     with writing_to(config.workdir):
         path.parent.mkdir(parents=True, exist_ok=True)

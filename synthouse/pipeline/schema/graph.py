@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-# Tables that foreign keys or statements connect, parents first. A group is run, audited and published together.
+# Tables that foreign keys or statements connect, parents first. A group is chosen and begun together.
 TableGroup = tuple[str, ...]
 
 
@@ -46,6 +47,13 @@ class SchemaGraph:
             stack += new
         return reached
 
+    def units(self, names: Sequence[str], tie: Sequence[str] = ()) -> list[TableGroup]:
+        """Return the groups that these tables would form if there were no others, and if those in `tie` were tied."""
+        chosen = set(names)
+        parents = {name: [each for each in self.parents[name] if each in chosen] for name in names}
+        ties = [[name, *chosen.intersection(self.deferred[name])] for name in names]
+        return SchemaGraph(parents, ties=[*ties, [name for name in tie if name in chosen]]).groups
+
     def _parents_first(self, names: Sequence[str]) -> list[str]:
         """Order these tables and their ancestors depth first, which keeps the config's order wherever it can.
 
@@ -63,8 +71,9 @@ class SchemaGraph:
     def _connected_groups(self, ties: Sequence[Sequence[str]]) -> list[TableGroup]:
         tied: dict[str, list[str]] = defaultdict(list)
         for tables in ties:
-            for name in tables:
-                tied[name] += tables
+            for one, other in pairwise(tables):
+                tied[one].append(other)
+                tied[other].append(one)
         first_of: dict[str, str] = {}  # for each table, the first table of its group
         groups: dict[str, list[str]] = defaultdict(list)
         for name in self.order:

@@ -182,6 +182,14 @@ def _profile_to_8(profile: Json) -> Json:
     )
 
 
+def _dataset_to_8(dataset: Json) -> Json:
+    """There were at most 512 splits, and joined columns belong to the splits that they were made for."""
+    if not dataset.get("joined"):
+        return dataset
+    rows = sum(sum(file.get("rows_in_window") or file["row_groups"]) for file in dataset["files"])
+    return dataset | {"split_rows": max(dataset.get("split_rows") or 1_000_000, rows // 512)}
+
+
 # By the format that each step produces, and then by `Document.kind`.
 MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
     4: {"model": _model_to_4},
@@ -196,5 +204,5 @@ MIGRATIONS: dict[int, dict[str, Callable[[Json], Json]]] = {
         "run": _run_to_5,
     },
     6: {"profile": _profile_to_6, "run": _run_to_6},
-    8: {"profile": _profile_to_8},
+    8: {"dataset": _dataset_to_8, "profile": _profile_to_8},
 }

@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.link_joins import LinkedTables
 from synthouse.jobs.passes.relational.reading import KeyedReader
 from synthouse.pipeline.parquet.dataset import Split
-from synthouse.pipeline.spark.tasks import gather
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrays import Ints
 from synthouse.synth.relational.keys import HASH, key_hashes
 from synthouse.synth.relational.link import Link
@@ -58,7 +57,7 @@ class ChildAllocation:
     _last_read: dict[tuple[str, ...], tuple[int, Any]] = field(default_factory=dict)
 
     @staticmethod
-    def of(spark: SparkSession, links: LinkedTables, rows: int, exact: bool, seed: int, day: int) -> "ChildAllocation":
+    def of(workers: Workers, links: LinkedTables, rows: int, exact: bool, seed: int, day: int) -> "ChildAllocation":
         """Allocate child rows to parents. With exact=False the total follows from the parents' sampled child counts."""
         parents = [
             ParentSplits(link, parent.splits(), parent.reader(link.reference.key, link.parent_columns))
@@ -68,9 +67,9 @@ class ChildAllocation:
         main = next((each for each in parents if each.link.reference.role == "main"), None)
         others = {each.link.reference.identity: each for each in parents if each is not main}
         allocation = ChildAllocation(rows, seed, day, others, main)
-        return allocation._under(spark, main, exact) if main and rows else allocation
+        return allocation._under(workers, main, exact) if main and rows else allocation
 
-    def _under(self, spark: SparkSession, main: ParentSplits, exact: bool) -> "ChildAllocation":
+    def _under(self, workers: Workers, main: ParentSplits, exact: bool) -> "ChildAllocation":
         """Return the allocation with its size and its edges."""
         link, rows = main.link, self.rows
 
@@ -78,7 +77,7 @@ class ChildAllocation:
             parents = main.read(index)
             return [(int(link.draw_child_counts(parents, self._seed_of(link), self.day).sum()), len(parents))]
 
-        children, parents = np.array(gather(spark, range(len(main.splits)), count) or [(0, 0)]).T
+        children, parents = np.array(workers.gather(range(len(main.splits)), count) or [(0, 0)]).T
         with_parent = 1 - link.null_share * link.reference.may_be_null
         if link.null_share < 1 and not exact:
             rows = max(1, round(children.sum() / with_parent))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.joining import Join, run_joins
 from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
 from synthouse.synth.relational.keys import HASH, positions_in
 from synthouse.synth.relational.reference import Reference
@@ -22,7 +22,7 @@ from synthouse.synth.storage.paths import StoragePath
 class Ancestry:
     """Joins columns down from the ancestors, either among the sources or among the generated tables."""
 
-    spark: SparkSession
+    workers: Workers
     folder: StoragePath  # for the joined columns
     datasets_of: Callable[[Run], list[Dataset]]
     # Finds the subject in a table that has none from its main parent. Without it, subjects are not traced.
@@ -37,12 +37,12 @@ class Ancestry:
         for reference in (each for each in run.spec.references if each.is_to_earlier_table):
             wanted, with_subject = reference.in_parent(missing), inherits_subject and reference is main
             if wanted or with_subject:
-                above = self if with_subject else Ancestry(self.spark, self.folder, self.datasets_of)
+                above = self if with_subject else Ancestry(self.workers, self.folder, self.datasets_of)
                 joins.append(
                     _fetch(reference, above.table(run.relative(reference.table), wanted), wanted, with_subject)
                 )
         if joins:
-            datasets = [run_joins(self.spark, dataset, joins, self.folder).dataset for dataset in datasets]
+            datasets = [run_joins(self.workers, dataset, joins, self.folder).dataset for dataset in datasets]
         if inherits_subject:
             return OtherTable(datasets, Subject(columns=[SUBJECT]))
         return OtherTable(datasets, self.own_subject(run) if self.own_subject else None)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.generated import dataset_of, generated_datasets
 from synthouse.jobs.passes.relational.joining import MAX_BUCKETS, Join, run_joins
@@ -14,6 +13,7 @@ from synthouse.jobs.passes.relational.sisters import alignment
 from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.pipeline.runs.completion import Completion
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flatten, nest, plain_field, plain_schema
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.relational.aggregates import AggregateCall, AggregateFormula
@@ -28,7 +28,7 @@ CHOSEN = "[chosen] "  # starts the name of the joined column with a part of a de
 MIN_PARENTS_PER_BUCKET = 1000  # for a deferred foreign key, so that every bucket has parents to choose from
 
 
-def complete_rows(spark: SparkSession, completion: Completion, scratch: StoragePath) -> list[DataFile]:
+def complete_rows(workers: Workers, completion: Completion, scratch: StoragePath) -> list[DataFile]:
     """Write the completed rows next to the staged files, and return the new files."""
     run = completion.run
     schema, encoders = run.producer.schema(), run.model.card().profile.encoders
@@ -39,7 +39,7 @@ def complete_rows(spark: SparkSession, completion: Completion, scratch: StorageP
     joins += [_aggregation(run.relative(child), link, calls) for child, link in completion.children.items()]
     joins += [alignment(run, completion.sister, CHOSEN)] if completion.sister else []
     staged = dataset_of(run, run.stages.staged_batch(), run.batch().files, schema)
-    joined = run_joins(spark, staged, joins, scratch).dataset
+    joined = run_joins(workers, staged, joins, scratch).dataset
 
     deferred = [name for link in completion.deferred for name in link.reference.sets]
     aligned = completion.sister.columns if completion.sister else []
@@ -62,7 +62,7 @@ def complete_rows(spark: SparkSession, completion: Completion, scratch: StorageP
             rows = rows.set_column(rows.schema.get_field_index(field.name), field, array)
         return rows
 
-    return rewrite(spark, run, joined, flat.names, change)
+    return rewrite(workers, run, joined, flat.names, change)
 
 
 def _choice_of_parents(run: Run, link: Link) -> Join:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.joining import Join, run_joins
 from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.relational.forest import MAX_DEPTH
@@ -31,7 +31,7 @@ class Forest(NamedTuple):
     in_loops: int  # the rows that are in or under a loop, or deeper than MAX_DEPTH
 
 
-def measure_forest(spark: SparkSession, table: Dataset, link: Link, folder: StoragePath) -> Forest:
+def measure_forest(workers: Workers, table: Dataset, link: Link, folder: StoragePath) -> Forest:
     key, foreign_key, depth = link.reference.key, link.reference.columns, link.cell_column
 
     def spread(rows: RowBatch, pointers: pa.Array) -> Columns:
@@ -64,10 +64,10 @@ def measure_forest(spark: SparkSession, table: Dataset, link: Link, folder: Stor
 
     own = OtherTable([table])
     start = Join(key + foreign_key, first_pointers, own, own.reader(key), find_parents)
-    [counts], table = run_joins(spark, table, [start], folder)
+    [counts], table = run_joins(workers, table, [start], folder)
     (open_rows, own_parents), distance = np.sum(counts, axis=0).tolist(), 1
     while open_rows and distance < MAX_DEPTH:
         distance *= 2
-        [counts], table = run_joins(spark, table, [jump(is_last=distance == MAX_DEPTH)], folder)
+        [counts], table = run_joins(workers, table, [jump(is_last=distance == MAX_DEPTH)], folder)
         open_rows = sum(counts)
     return Forest(table, own_parents, open_rows)

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.reading import ColumnReader, OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.tasks import map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.relational.fitting import LinkContext, fit_link
@@ -40,7 +39,7 @@ class _Children(NamedTuple):
     days: Ints
 
 
-def fit_links(spark: SparkSession, child: Dataset, own_columns: list[str], links: Sequence[LinkToFit]) -> list[Link]:
+def fit_links(workers: Workers, child: Dataset, own_columns: list[str], links: Sequence[LinkToFit]) -> list[Link]:
     """Fit these links. `own_columns` are the child's columns that may depend on its parents."""
     if not links:
         return []
@@ -86,7 +85,7 @@ def fit_links(spark: SparkSession, child: Dataset, own_columns: list[str], links
         sample = ParentChildSample.of(references[index], parents, counted, children, np.concatenate(days))
         return fit_link(references[index], sample, contexts[index])
 
-    return map_reduce(spark, items, draw, fit)
+    return workers.map_reduce(items, draw, fit)
 
 
 def _priorities(hashes: Ints) -> Floats:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.ancestry import Ancestry
 from synthouse.jobs.passes.relational.link_joins import LinkedTables
@@ -12,6 +11,7 @@ from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import read_footers
 from synthouse.pipeline.parquet.writer import DataFile
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.privacy.subjects import Subject
 from synthouse.synth.relational.link import Link
@@ -20,12 +20,12 @@ from synthouse.synth.storage.paths import StoragePath
 MAIN_PARENT_SPLIT_ROWS = 250_000
 
 
-def generated_parents(spark: SparkSession, run: Run, links: list[Link], folder: StoragePath) -> LinkedTables:
+def generated_parents(workers: Workers, run: Run, links: list[Link], folder: StoragePath) -> LinkedTables:
     """Pair each link with its generated parent. The columns of that parent's ancestors are joined to it in `folder`.
 
     Rows that are appended go under the main parent's new rows, if it has any.
     """
-    ancestry, pairs = Ancestry(spark, folder, generated_datasets), list[tuple[Link, OtherTable | None]]()
+    ancestry, pairs = Ancestry(workers, folder, generated_datasets), list[tuple[Link, OtherTable | None]]()
     for link in links:
         if link.reference.role == "self":
             pairs.append((link, None))

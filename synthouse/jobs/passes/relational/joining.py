@@ -13,19 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyarrow import feather
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.reading import ColumnReader, KeyedReader, OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.pipeline.parquet.joined_columns import JoinedColumns
-from synthouse.pipeline.spark.tasks import gather, map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.relational.keys import HASH, hashed_keys
 from synthouse.synth.rules.base import Columns
 from synthouse.synth.storage.paths import StoragePath, open_input, open_output, scratch_folder
 
 OTHER_ROWS_PER_BUCKET, OWN_ROWS_PER_BUCKET = 1_000_000, 2_000_000
-MAX_BUCKETS = 256
+MAX_BUCKETS = 4096
 POSITION = "[position]"  # of a row in its split
 
 Combine = Callable[[pa.RecordBatch, pa.RecordBatch], tuple[Any, Columns]]
@@ -56,7 +55,7 @@ class Joined(NamedTuple):
 
 
 def run_joins(
-    spark: SparkSession, table: Dataset, joins: Sequence[Join], folder: StoragePath, filled: Sequence[str] = ()
+    workers: Workers, table: Dataset, joins: Sequence[Join], folder: StoragePath, filled: Sequence[str] = ()
 ) -> Joined:
     """Run the joins, and return the table with their columns added. Those are stored in `folder`.
 
@@ -65,7 +64,7 @@ def run_joins(
     """
     folder.mkdir(parents=True, exist_ok=True)
     with scratch_folder(folder) as scratch:
-        buckets = _shuffle(spark, table, joins, scratch)
+        buckets = _shuffle(workers, table, joins, scratch)
         earlier = table.joined[0] if table.joined else JoinedColumns(path=folder, added=[], masked=[])
         stored = set(table.arrow_schema.names) - set(earlier.added)
         new = {field.name: field for own in buckets for field in own[0].schema if field.name != POSITION}
@@ -84,7 +83,7 @@ def run_joins(
                 feather.write_feather(pa.table(columns), file)
             return [JoinedColumns(path=path, added=added, masked=masked, filled=all_filled)]
 
-        joined = gather(spark, list(enumerate(table.splits())), compact) if new else table.joined
+        joined = workers.gather(list(enumerate(table.splits())), compact) if new else table.joined
     fields = {field.name: field for field in table.fields} | {name: new[name] for name in added if name in new}
     results = [[each.result for each in own] for own in buckets]
     return Joined(results, table.replace(fields=list(fields.values()), joined=joined))
@@ -102,7 +101,7 @@ class _OwnRows(NamedTuple):
     batch: pa.RecordBatch
 
 
-def _shuffle(spark: SparkSession, table: Dataset, joins: Sequence[Join], scratch: StoragePath) -> list[list[_Bucket]]:
+def _shuffle(workers: Workers, table: Dataset, joins: Sequence[Join], scratch: StoragePath) -> list[list[_Bucket]]:
     counts = [_bucket_count(table, join) for join in joins]
     join_of_bucket = [index for index, count in enumerate(counts) for _ in range(count)]
     own_columns = ColumnReader.of(table, [name for join in joins for name in join.columns])
@@ -140,7 +139,7 @@ def _shuffle(spark: SparkSession, table: Dataset, joins: Sequence[Join], scratch
                 rows = rows[len(part) :]
         return _Bucket(result, rows.schema, path)
 
-    buckets = map_reduce(spark, items, spread, join_bucket)
+    buckets = workers.map_reduce(items, spread, join_bucket)
     return [buckets[join_of_bucket.index(index) :][:count] for index, count in enumerate(counts)]
 
 

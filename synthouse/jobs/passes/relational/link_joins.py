@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import reduce
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.depths import Forest, measure_forest
 from synthouse.jobs.passes.relational.joining import Join, run_joins
 from synthouse.jobs.passes.relational.reading import ColumnReader, OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, Split
-from synthouse.pipeline.spark.tasks import map_reduce
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow import values
 from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.privacy.policy import Policy
@@ -35,21 +34,21 @@ class LinkJoin:
     forests: list[Forest | None]  # for a self-reference
 
     @staticmethod
-    def of(spark: SparkSession, table: Dataset, links: LinkedTables, policy: Policy, folder: StoragePath) -> "LinkJoin":
+    def of(workers: Workers, table: Dataset, links: LinkedTables, policy: Policy, folder: StoragePath) -> "LinkJoin":
         forests: list[Forest | None] = []
         for link, parent in links:
-            forests.append(None if parent else measure_forest(spark, table, link, folder))
+            forests.append(None if parent else measure_forest(workers, table, link, folder))
             table = forest.dataset if (forest := forests[-1]) else table
         joins = [_join(link, parent or OtherTable([table]), dates_of(table, link), policy) for link, parent in links]
         filled = [name for link, _ in links if not link.reference.may_be_null for name in link.reference.sets]
-        results, dataset = run_joins(spark, table, joins, folder, filled)
+        results, dataset = run_joins(workers, table, joins, folder, filled)
         return LinkJoin(dataset, [reduce(JoinStats.merge, own) for own in results], forests)
 
     def with_only(self, fields: list[pa.Field]) -> Dataset:
         """Return the joined table with these of its columns."""
         return self.dataset.replace(fields=fields)
 
-    def count_agreements(self, spark: SparkSession, links: list[Link]) -> list[list[AgreementCounts]]:
+    def count_agreements(self, workers: Workers, links: list[Link]) -> list[list[AgreementCounts]]:
         """Count in how many rows each agreement of each link holds."""
         names = [name for link in links for agreement in link.agreements for name in agreement.own]
         names += [link.agreement_column(index) for link in links for index in range(len(link.agreements))]
@@ -64,7 +63,7 @@ class LinkJoin:
         def add_up(_: int, parts: Iterator[list[AgreementCounts]]) -> list[AgreementCounts]:
             return [reduce(AgreementCounts.merge, each) for each in zip(*parts, strict=True)]
 
-        return map_reduce(spark, self.dataset.splits(), count, add_up)
+        return workers.map_reduce(self.dataset.splits(), count, add_up)
 
 
 def dates_of(table: Dataset, link: Link) -> int:

@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.ancestry import Ancestry
 from synthouse.jobs.passes.relational.families import LinkToFit, fit_links
 from synthouse.jobs.passes.relational.link_joins import LinkJoin, dates_of
 from synthouse.jobs.passes.relational.reading import OtherTable
-from synthouse.jobs.passes.scanning import FlatReader, SparkScan
+from synthouse.jobs.passes.scanning import DatasetScan, FlatReader
 from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.tables.bound_table import BoundTable, joined_fields
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flat_names, plain_schema
 from synthouse.synth.privacy.discovery import find_policy
 from synthouse.synth.privacy.policy import Policy
@@ -33,7 +33,7 @@ MAX_COLUMNS = 50  # of the child, that are compared with its parents' columns
 
 @dataclass(frozen=True)
 class LinkFitter:
-    spark: SparkSession
+    workers: Workers
     run: Run
     _parents: dict[tuple[str, ...], OtherTable] = field(default_factory=dict)  # by table and columns
     _subjects: dict[str, Subject | None] = field(default_factory=dict)
@@ -54,13 +54,13 @@ class LinkFitter:
             for each in references
             if each.role in ("main", "other") and (parent := parents[each.identity]) and parent.rows and not is_made_up
         ]
-        found = fit_links(self.spark, source, self._own_columns(source), to_fit)
+        found = fit_links(self.workers, source, self._own_columns(source), to_fit)
         fitted = {link.reference.identity: link for link in found}
         links = [fitted.get(each.identity) or Link(reference=each, attributes=each.sql_fields) for each in references]
         links = with_one_source_each(links)
         trial = with_carried_keys([link.replace(matches=link.reference.possible_matches) for link in links])
         joined = self._join([(link, parents[link.reference.identity]) for link in trial])
-        counted = joined.count_agreements(self.spark, trial)
+        counted = joined.count_agreements(self.workers, trial)
         for index, link in enumerate(links):
             stats, forest, reference = joined.stats[index], joined.forests[index], link.reference
             measured = list(zip(reference.possible_matches, counted[index], strict=False))  # the repeats come last
@@ -90,7 +90,7 @@ class LinkFitter:
         return self.run.folder.private / "joined"
 
     def _join(self, links: list[tuple[Link, OtherTable | None]]) -> LinkJoin:
-        return LinkJoin.of(self.spark, self.run.dataset(), links, Policy.of(self.run.settings), self._folder)
+        return LinkJoin.of(self.workers, self.run.dataset(), links, Policy.of(self.run.settings), self._folder)
 
     def _record(self, links: list[Link]) -> StoragePath:
         """Return the file that lists a join's result, named after all that the result depends on."""
@@ -104,7 +104,7 @@ class LinkFitter:
             return None
         key = (reference.table, *sorted(columns))
         if key not in self._parents:
-            ancestry = Ancestry(self.spark, self._folder, self._source_of, self._own_subject)
+            ancestry = Ancestry(self.workers, self._folder, self._source_of, self._own_subject)
             self._parents[key] = ancestry.table(self.run.relative(reference.table), key[1:])
         return self._parents[key]
 
@@ -132,7 +132,7 @@ class LinkFitter:
             selection = BoundTable(spec.settings, dataset, spec.references).selection
             settings = with_links(spec.settings, [Link(reference=each) for each in spec.references])
             own = pa.schema(column for column in selection.flat if column.name in flat_names(dataset.fields))
-            scan = SparkScan(self.spark, dataset, FlatReader(selection, dataset.look_back, None))
+            scan = DatasetScan(self.workers, dataset, FlatReader(selection, dataset.look_back, None))
             self._subjects[spec.table] = find_policy(scan, own, dataset.rows, settings).main_subject
         return self._subjects[spec.table]
 

@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.generated import published_dataset
 from synthouse.jobs.passes.relational.joining import Join, run_joins
@@ -14,8 +13,8 @@ from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.parquet.dataset import Dataset, Split
 from synthouse.pipeline.parquet.writer import DataFile, cast_to, write_chunk
 from synthouse.pipeline.runs.run import Run
-from synthouse.pipeline.spark.tasks import gather
 from synthouse.pipeline.targets import target_schema
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.relational.keys import HASH
 from synthouse.synth.relational.spreading import is_first
 from synthouse.synth.rules.base import Columns
@@ -23,7 +22,7 @@ from synthouse.synth.storage.paths import StoragePath
 
 
 def rewrite(
-    spark: SparkSession, run: Run, staged: Dataset, extra: list[str], change: Callable[[pa.RecordBatch], pa.RecordBatch]
+    workers: Workers, run: Run, staged: Dataset, extra: list[str], change: Callable[[pa.RecordBatch], pa.RecordBatch]
 ) -> list[DataFile]:
     """Write changed rows next to the staged files, and return the new files. The caller deletes the old ones.
 
@@ -45,11 +44,11 @@ def rewrite(
             ]
         return files
 
-    return gather(spark, list(enumerate(staged.splits())), write)
+    return workers.gather(list(enumerate(staged.splits())), write)
 
 
 def without_repeats(
-    spark: SparkSession, run: Run, staged: Dataset, keys: list[list[str]], scratch: StoragePath
+    workers: Workers, run: Run, staged: Dataset, keys: list[list[str]], scratch: StoragePath
 ) -> list[DataFile] | None:
     """Drop the rows that repeat a key of another chunk's row, or of a published one. Return None if there are none."""
     earlier = OtherTable([published_dataset(run) if run.spec.published_rows else staged.replace(files=[])])
@@ -66,5 +65,5 @@ def without_repeats(
     def change(rows: pa.RecordBatch) -> pa.RecordBatch:
         return rows.filter(~np.any([rows[flag].fill_null(False).to_numpy(zero_copy_only=False) for flag in flags], 0))
 
-    counts, flagged = run_joins(spark, staged, list(map(search, keys, flags)), scratch)
-    return rewrite(spark, run, flagged, flags, change) if any(map(any, counts)) else None
+    counts, flagged = run_joins(workers, staged, list(map(search, keys, flags)), scratch)
+    return rewrite(workers, run, flagged, flags, change) if any(map(any, counts)) else None

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from synthouse.jobs.passes.relational.generated import generated_datasets
 from synthouse.jobs.passes.relational.joining import Combine, Join, run_joins
 from synthouse.jobs.passes.relational.reading import OtherTable
 from synthouse.pipeline.runs.run import Run
+from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrays import Ints
 from synthouse.synth.arrow.nesting import plain_schema
 from synthouse.synth.arrow.scan import RowBatch
@@ -25,7 +25,7 @@ from synthouse.synth.storage.paths import scratch_folder
 MAX_COLUMNS = 12
 
 
-def with_sister(spark: SparkSession, run: Run, profile: Profile) -> Profile:
+def with_sister(workers: Workers, run: Run, profile: Profile) -> Profile:
     """Return the profile with the sister on whose rows most of the table's fall, if there is one."""
     if not (profile.history and (candidates := list(_candidates(run, profile)))):
         return profile
@@ -37,7 +37,7 @@ def with_sister(spark: SparkSession, run: Run, profile: Profile) -> Profile:
         return _join(run, sister, OtherTable([run.dataset(sister.table)]), [], combine)
 
     with scratch_folder(run.folder.private) as scratch:
-        counts = run_joins(spark, run.dataset(), list(map(counting, candidates)), scratch).results
+        counts = run_joins(workers, run.dataset(), list(map(counting, candidates)), scratch).results
     fitted = (each.fitted(np.sum(own, axis=0)) for each, own in zip(candidates, counts, strict=True))
     # A foreign key or a declared combination must be taken whole, or not at all.
     groups = [*(set(each.columns) for each in run.spec.references), *map(set, run.settings.combinations)]
