@@ -16,6 +16,7 @@ from synthouse.synth.settings import TableSettings
 from synthouse.synth.summaries.column_summary import ColumnSummary
 
 QUICK = {"epochs": 1, "batch_size": 200}  # enough for all that does not depend on what the networks learn
+ON_SPARK = {"min_values": 0}  # under `spark`, so that a small table takes the way of a large one
 
 
 def customers(rows=4000, seed=0):

@@ -48,7 +48,7 @@ def from_git(tmp_path):
     return install(tmp_path / "git", f"git+{repository.as_uri()}")
 
 
-def test_both_installs_run_quietly_and_give_the_same_rows_on_one_core_and_two(
+def test_both_installs_run_quietly_and_give_the_same_rows_on_one_core_and_on_spark(
     from_wheel, from_git, shop, tmp_path, java
 ):
     broken = tmp_path / "broken"
@@ -60,7 +60,7 @@ def test_both_installs_run_quietly_and_give_the_same_rows_on_one_core_and_two(
     tables = []
     for cores, command, environment in (1, from_wheel, os.environ), (2, from_git, without_java):
         keys = {"label": "churned", "partition_by": ["region"], "rows_per_file": 1000, "target": f"out{cores}"}
-        config = shop(top={"spark": {"master": f"local[{cores}]"}}, **keys)
+        config = shop(top={"spark": {"master": f"local[{cores}]", "min_values": 0 if cores == 2 else 10**6}}, **keys)
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])) if sys.platform == "linux" else None
         pinned = ["taskset", "--cpu-list", cpus] if cpus else []
         environment = {key: environment[key] for key in environment.keys() - {"PYSPARK_PYTHON", "OMP_NUM_THREADS"}}

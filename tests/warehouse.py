@@ -84,6 +84,19 @@ def write_warehouse(folder, tables, keys, **top):
     return folder / "shop.yaml"
 
 
+def write_branches(folder, names="abc", codes=("de", "fr", "it"), keys=None, **top):
+    """Tables of people that only a copied lookup connects. Returns the config's path."""
+    tables = {name: people(600, seed) for seed, name in enumerate(names)}
+    tables = {name: table.filter(np.isin(table["country"], codes)) for name, table in tables.items()}
+    refers = {"columns": {"country": {"references": "countries.code"}}}
+    own = {"countries": {"copy": True}} | {name: refers | (keys or {}).get(name, {}) for name in names}
+    return write_warehouse(folder, {"countries": pa.table({"code": codes}), **tables}, own, **top)
+
+
+# No table as small as those of `write_branches` passes this.
+REFUSED = {"audit": {"strict": True}}
+
+
 def payments(date, customers, rows=300):
     rng = np.random.default_rng(date.toordinal())
     owners = rng.integers(0, len(customers), rows)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from synthouse.jobs.cli import executor
 from synthouse.jobs.cli.runner import STAGE_FUNCTIONS
 from synthouse.pipeline.config.warehouse import load_config
 from synthouse.pipeline.runs.starting import RunOptions, begin_group
@@ -28,7 +29,8 @@ def contents(root):
 
 
 def with_stage(monkeypatch, name, before):
-    """Calls `before` ahead of a stage."""
+    """Calls `before` ahead of a stage, which then stays in this process."""
+    monkeypatch.setattr(executor, "cpu_count", lambda: 1)
     original = STAGE_FUNCTIONS[name]
 
     def stage(attempt):

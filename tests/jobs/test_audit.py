@@ -1,4 +1,4 @@
-"""The gate in a run and as a command, on real Spark."""
+"""The gate in a run and as a command."""
 
 import json
 
@@ -11,7 +11,7 @@ from synthouse.jobs.passes import inspection
 from synthouse.pipeline.parquet import dataset
 from tests.cheats import shuffled
 from tests.jobs.published import contents, manifest, report_of, with_stage
-from tests.tables import customers
+from tests.tables import ON_SPARK, customers
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -74,7 +74,9 @@ def test_one_bad_row_in_any_task_is_found_and_not_quoted(synthouse, shop, tmp_pa
 
     with_stage(monkeypatch, "audit", rewrite(spoil))
     table = customers().append_column("id", pa.array(range(4000)))
-    refusal = synthouse("run", shop(table, rows_per_file=1000, constraints=["hours > 0"]), code=3).stderr
+    refusal = synthouse(
+        "run", shop(table, {"spark": ON_SPARK}, rows_per_file=1000, constraints=["hours > 0"]), code=3
+    ).stderr
     [report] = tmp_path.glob("work/customers/*/report.json")
     found = {name: check["figure"] for name, check in checks_of(report).items()}
     assert [found[name]["value"] * 4000 for name in ("ranges", "protected_values", "rules", "keys")] == [4, 4, 4, 3]

@@ -1,4 +1,4 @@
-"""Spellings, collections and formulas through Spark: in related tables, in a window, and in the audit command."""
+"""Spellings, collections and formulas in related tables, in a window, and in the audit command."""
 
 import datetime
 import json
@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from tests.tables import QUICK, days
+from synthouse.pipeline.parquet.dataset import Dataset
+from tests.tables import ON_SPARK, QUICK, days
 
 US = "%-m/%-d/%Y"
 
@@ -86,13 +87,19 @@ def test_spelled_dates_move_with_a_window(spark, synthouse, shop, tmp_path):
         rows["shipped"] = [(date + datetime.timedelta(int(each) % 6)).strftime(US) for each in rows["quantity"]]
         (tmp_path / f"lake/day={date}").mkdir(parents=True)
         rows.to_parquet(tmp_path / f"lake/day={date}/0.parquet")
-    synthouse("run", shop(source="lake", window={"column": "day", "lookback_days": 5}), "--date", "2026-03-14")
+    synthouse(
+        "run",
+        shop(top={"spark": ON_SPARK}, source="lake", window={"column": "day", "lookback_days": 5}),
+        "--date",
+        "2026-03-14",
+    )
     twin = pd.read_parquet(tmp_path / "out/customers/day=2026-03-14")
     assert set(twin["shipped"]) == {f"3/{day}/2026" for day in range(14, 20)}
     assert dollars(twin["total"]).to_numpy() == pytest.approx(twin["price"] * twin["quantity"])
 
 
-def test_the_audit_command_finds_misspelled_text_and_broken_arithmetic(spark, synthouse, tmp_path):
+def test_the_audit_command_finds_misspelled_text_and_broken_arithmetic(spark, synthouse, tmp_path, monkeypatch):
+    monkeypatch.setattr(Dataset, "values", 10**9)  # so that it takes Spark
     sales().to_parquet(tmp_path / "real.parquet")
     sales(1).to_parquet(tmp_path / "honest.parquet")
     synthouse("audit", "real.parquet", "honest.parquet")

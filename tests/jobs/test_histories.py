@@ -1,4 +1,4 @@
-"""Histories through the command line, on real Spark: under a main parent, in a flat table, and night after night."""
+"""Histories through the command line: under a main parent, in a flat table, and night after night."""
 
 import datetime
 
@@ -10,6 +10,7 @@ import pytest
 
 from tests.histories import SIGNED, invoice_lines, ledger, most_values, running_balance
 from tests.jobs.published import manifest, published, report_of
+from tests.tables import ON_SPARK
 from tests.warehouse import database, orphans, write_warehouse
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -39,7 +40,9 @@ def test_no_history_is_cut_between_chunks_and_a_customer_goes_back_to_their_shop
         },
     }
     result = synthouse(
-        "run", "--verbose", write_warehouse(tmp_path, {name: arrow(each) for name, each in tables.items()}, keys)
+        "run",
+        "--verbose",
+        write_warehouse(tmp_path, {name: arrow(each) for name, each in tables.items()}, keys, spark=ON_SPARK),
     )
     assert "balance is the running total of CASE WHEN kind IN ('salary') THEN amount ELSE -amount END" in result.stdout
     listed = manifest(tmp_path / "out/entries")
@@ -53,7 +56,14 @@ def test_no_history_is_cut_between_chunks_and_a_customer_goes_back_to_their_shop
 
 def test_a_flat_table_stays_one_table_with_exact_partitions_in_any_number_of_chunks(synthouse, shop, tmp_path):
     real = invoice_lines()
-    config = shop(arrow(real), partition_by=["month"], scale=2, rows_per_file=2500, unique=[["invoice_no", "line"]])
+    config = shop(
+        arrow(real),
+        {"spark": ON_SPARK},
+        partition_by=["month"],
+        scale=2,
+        rows_per_file=2500,
+        unique=[["invoice_no", "line"]],
+    )
     assert "each invoice_no keeps one sold_at, month" in synthouse("run", "--verbose", config).stdout
     synthouse("generate", manifest(tmp_path / "out/customers")["model"], "--target", "again", "--rows", 500)
     fake, again = (published(tmp_path / name).to_pandas() for name in ("out/customers", "again"))

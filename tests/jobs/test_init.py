@@ -13,6 +13,7 @@ from synthouse.jobs.passes.key_counts import Key, KeyCounter, Pair
 from synthouse.pipeline.config.defaults import without_unfit_defaults
 from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.parquet.footers import pin_dataset
+from synthouse.pipeline.spark.tasks import SparkWorkers
 from synthouse.synth.profiling.selection import ColumnSelection
 from tests.jobs.proposals import load, references, section, write_tables
 
@@ -182,7 +183,7 @@ def test_keys_are_counted_exactly_over_many_splits_and_buckets(spark, tmp_path, 
     for name, column in ("child", pa.array(child)), ("parent", pa.array(range(500), pa.int16())):
         pq.write_table(pa.table({"id": column}), path := tmp_path / f"{name}.parquet", row_group_size=300)
         sources[name] = pin_dataset(path)
-    counter, pair = KeyCounter(spark, sources), Pair(Key("child", ("id",)), Key("parent", ("id",)))
+    counter, pair = KeyCounter(SparkWorkers(spark), sources), Pair(Key("child", ("id",)), Key("parent", ("id",)))
     counter.count(pairs=[pair])
     counts = counter.of("child", "id")
     assert (counts.rows, counts.present, counts.distinct, counts.equal_pairs) == (1000, 900, 600, 300)

@@ -10,6 +10,7 @@ from synthouse.jobs.cli import app
 from synthouse.jobs.passes.relational import joining
 from synthouse.pipeline.parquet import dataset
 from tests.jobs.published import contents, manifest, report_of
+from tests.tables import ON_SPARK
 from tests.warehouse import START, database, orphans, value, write_warehouse
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -115,7 +116,7 @@ KEYS = {
 def company(tmp_path_factory, spark):
     """The largest tables have several splits and buckets."""
     folder = tmp_path_factory.mktemp("company")
-    config = write_warehouse(folder, company_tables(), KEYS)
+    config = write_warehouse(folder, company_tables(), KEYS, spark=ON_SPARK)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(joining, "OWN_ROWS_PER_BUCKET", 800)
         patch.setattr(dataset, "ROWS_PER_SPLIT", 1200)

@@ -1,4 +1,4 @@
-"""Related tables through the command line, on real Spark."""
+"""Related tables through the command line. The shop runs on Spark."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +12,7 @@ from synthouse.jobs.passes.relational import generated, joining
 from synthouse.pipeline.parquet import dataset
 from synthouse.pipeline.targets.base import Target
 from tests.jobs.published import contents, manifest, report_of, with_stage
+from tests.tables import ON_SPARK
 from tests.warehouse import KEYS, database, orphans, people, shop_tables, value, write_warehouse
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -25,7 +26,7 @@ def shop(tmp_path_factory, spark):
     folder = tmp_path_factory.mktemp("shop")
     keys = KEYS | {name: KEYS[name] | LEARNING for name in ("orders", "lines")}
     keys["lines"] |= {"rows_per_file": 3000, "partition_by": ["wrapped"]}
-    config = write_warehouse(folder, shop_tables(), keys)
+    config = write_warehouse(folder, shop_tables(), keys, spark=ON_SPARK)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(joining, "OWN_ROWS_PER_BUCKET", 3000)
         patch.setattr(dataset, "ROWS_PER_SPLIT", 4500)

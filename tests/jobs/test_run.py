@@ -1,4 +1,4 @@
-"""The whole pipeline through the command line, on real Spark."""
+"""The whole pipeline through the command line."""
 
 import datetime
 import stat
@@ -21,7 +21,7 @@ from synthouse.synth.api import prepare
 from synthouse.synth.model.training_sample import TrainingSample
 from synthouse.synth.storage.migrations import FORMAT
 from tests.jobs.published import begin_run, contents, manifest, published, with_stage
-from tests.tables import customers
+from tests.tables import ON_SPARK, customers
 
 pytestmark = pytest.mark.usefixtures("spark")
 DAY = ("--date", "2026-03-01")
@@ -29,7 +29,9 @@ DAY = ("--date", "2026-03-01")
 
 def test_a_table_is_published_for_spark_pyarrow_and_duckdb(synthouse, shop, spark, tmp_path):
     real, root = customers(), tmp_path / "out/customers"
-    result = synthouse("run", "--verbose", shop(label="churned", partition_by=["region"], scale=3), *DAY)
+    result = synthouse(
+        "run", "--verbose", shop(top={"spark": ON_SPARK}, label="churned", partition_by=["region"], scale=3), *DAY
+    )
     assert "12,000 rows (3 files" in result.stdout
     assert str(root) in result.stdout
     assert "autoregressive on" in result.stdout
@@ -157,7 +159,9 @@ def test_real_rows_are_private_then_deleted_and_no_secret_is_left_anywhere(synth
 
 def test_many_tasks_draw_a_bounded_sample_apart_from_the_holdout(synthouse, shop, monkeypatch, tmp_path):
     table = customers(9000).append_column("id", pa.array(range(9000)))
-    config = shop(label="plan", sample={"rows": 1000, "floor": 150}, columns={"id": {"kind": "key"}})
+    config = shop(
+        top={"spark": ON_SPARK}, label="plan", sample={"rows": 1000, "floor": 150}, columns={"id": {"kind": "key"}}
+    )
     pq.write_table(table, tmp_path / "customers.parquet", row_group_size=3000)
     monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 3000)
     seen = {}

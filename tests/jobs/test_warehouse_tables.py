@@ -1,4 +1,4 @@
-"""Tables as warehouses hold them, through the command line on real Spark, with no settings for their columns."""
+"""Tables as warehouses hold them, through the command line, with no settings for their columns."""
 
 import uuid
 
@@ -13,7 +13,7 @@ from synthouse.pipeline.config.warehouse import load_config
 from synthouse.synth.api import prepare
 from tests.jobs.published import contents, published
 from tests.schemas import tables
-from tests.tables import customers
+from tests.tables import ON_SPARK, customers
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("spark")
 @settings(max_examples=8)
 @given(table=tables(rows=150))
 def test_any_schema_is_published_as_it_was_read(table, synthouse, shop, tmp_path):
-    synthouse("run", shop(table, on_schema_change="evolve", retrain="always"))
+    synthouse("run", shop(table, {"spark": ON_SPARK}, on_schema_change="evolve", retrain="always"))
     rows = published(tmp_path / "out/customers")
     rows.validate(full=True)
     assert (rows.schema, len(rows)) == (pq.read_schema(tmp_path / "customers.parquet"), 150)
@@ -41,7 +41,7 @@ def test_files_of_different_ages_and_the_types_that_spark_refuses(synthouse, sho
     (tmp_path / "lake").mkdir()
     for name, columns in ("2023", old), ("2024", new):
         pq.write_table(pa.table(both | columns), tmp_path / "lake" / name)
-    synthouse("run", shop(source="lake"))
+    synthouse("run", shop(source="lake", top={"spark": ON_SPARK}))
 
     rows = published(tmp_path / "out/customers")
     assert rows.schema == pa.table(both | new).schema

@@ -1,4 +1,4 @@
-"""A windowed table through the command line, on real Spark."""
+"""A windowed table through the command line."""
 
 import datetime
 import shutil

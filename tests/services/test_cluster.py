@@ -11,6 +11,7 @@ import pytest
 
 from tests.jobs.published import begin_run, manifest, published
 from tests.services.processes import addresses, family, finished, free_port, kill, running, wait_for
+from tests.tables import ON_SPARK
 
 DATE = datetime.date(2026, 3, 1)
 TABLE = {"rows": 400_000, "rows_per_file": 10_000, "partition_by": ["region"], "label": "churned"}
@@ -80,7 +81,7 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     root = tmp_path / "out/customers"
     assert written > len(list(root.rglob("*.parquet"))) == len(manifest(root)["files"])
 
-    config = shop(top={"spark": {"remote": connect_server}}, target="by-connect", **TABLE)
+    config = shop(top={"spark": {**ON_SPARK, "remote": connect_server}}, target="by-connect", **TABLE)
     process = synthouse_process("run", config, "--date", DATE, JAVA_HOME="/nowhere")
     output = process.communicate()[0]
     assert process.returncode == 0, output
@@ -95,7 +96,7 @@ def test_the_executors_python_may_lie_elsewhere(cluster, shop, synthouse_process
     python.chmod(0o755)
     conf = {"spark.pyspark.python": str(python), "spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
     conf["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"]
-    config = shop(top={"spark": {"master": cluster[0], "conf": conf}}, copy=True, model=None)
+    config = shop(top={"spark": {**ON_SPARK, "master": cluster[0], "conf": conf}}, copy=True, model=None)
     finished(synthouse_process("run", config))
     assert (tmp_path / "used").exists()
     assert len(published(tmp_path / "out/customers")) == 4000
@@ -103,4 +104,7 @@ def test_the_executors_python_may_lie_elsewhere(cluster, shop, synthouse_process
 
 def test_a_connect_server_that_is_down_is_named_at_once(synthouse, shop):
     remote = f"sc://127.0.0.1:{free_port()}"
-    assert "No Spark Connect server answers" in synthouse("run", shop(top={"spark": {"remote": remote}}), code=1).stderr
+    assert (
+        "No Spark Connect server answers"
+        in synthouse("run", shop(top={"spark": {**ON_SPARK, "remote": remote}}), code=1).stderr
+    )

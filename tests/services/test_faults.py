@@ -15,7 +15,7 @@ import pytest
 from tests.jobs.published import begin_run, contents, manifest, published, with_stage
 from tests.services.killing import die_at
 from tests.services.processes import alive, family, wait_for
-from tests.tables import customers, days, write_orders
+from tests.tables import ON_SPARK, customers, days, write_orders
 
 pytestmark = pytest.mark.usefixtures("spark")
 DATE = datetime.date(2026, 3, 3)
@@ -77,7 +77,8 @@ def test_a_run_is_killed_in_each_stage_in_turn(synthouse, synthouse_process, sho
     keys = {"rows": 200_000, "rows_per_file": 10_000, "model": {"epochs": 8}, "retrain": "always"}
     synthouse("run", shop(target="undisturbed", **keys), "--date", DATE)
     synthouse("run", shop(rows=100), "--date", "2026-03-01")
-    config, root, known = shop(**keys), tmp_path / "out/customers", set(tmp_path.glob("work/customers/*"))
+    config = shop(top={"spark": ON_SPARK}, **keys)
+    root, known = tmp_path / "out/customers", set(tmp_path.glob("work/customers/*"))
     before, [folder] = contents(root), {begin_run(config, "customers", DATE).folder.path} - known
     at_work = {
         "profile": lambda: folder.glob("profile/*"),

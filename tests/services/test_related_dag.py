@@ -8,6 +8,7 @@ import yaml
 
 from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow
+from tests.tables import ON_SPARK
 from tests.warehouse import orphans, value, write_warehouse
 
 STEPS = ["begin", "profile", "sample", "needs_training", "train", "generate", "audit", "publish"]
@@ -28,6 +29,7 @@ def test_a_group_is_filtered_completed_and_published_and_the_next_run_skips_it(t
     for table in config["tables"].values():
         table |= {key: f"../../{table[key]}" for key in ("source", "target")}
     config |= {
+        "spark": ON_SPARK,
         "assertions": {"paid": "FROM sales WHERE cents <= 0"},
         "queries": {"sum": "SELECT sum(cents) FROM sales"},
     }

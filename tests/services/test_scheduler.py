@@ -17,7 +17,7 @@ import yaml
 from synthouse.jobs.cli.demo import read_flights
 from tests.jobs.published import manifest
 from tests.services.processes import addresses, alive, family, free_port, running, wait_for
-from tests.tables import QUICK, days, write_orders
+from tests.tables import ON_SPARK, QUICK, days, write_orders
 
 CHECKOUT = Path(__file__).parents[2]
 DEMO = "synthouse_flights"
@@ -70,7 +70,7 @@ def airflow(tmp_path_factory, connect_server):
     configs = {
         "follower": {"schedule": [target.as_uri()], "tables": {"flights": follower}},
         "nightly": {
-            "spark": {"remote": connect_server},
+            "spark": {**ON_SPARK, "remote": connect_server},
             "airflow": {"retry_minutes": 0},
             "tables": {"orders": nightly | {"audit": {"strict": True}}},
         },

@@ -19,7 +19,7 @@ from synthouse.synth.storage.paths import file_sizes, parse_path, write_parquet
 from tests.pipeline.targets.test_target import stage
 from tests.services.processes import finished, spark_connect
 from tests.services.stores import proxied
-from tests.tables import QUICK, customers
+from tests.tables import ON_SPARK, QUICK, customers
 
 NOT_RETRIED = 400  # the S3 client would repeat a request after most other answers
 
@@ -51,7 +51,9 @@ def test_runs_publish_while_one_request_in_twenty_fails(s3, proxy, synthouse_pro
     }
     draws, faults = random.Random(0), [500, 503, "lost answer"]
     with spark_connect(tmp_path, {}, **proxy.store.variables) as address:
-        config = shop(top={"workdir": "s3://lake/flaky/work", "spark": {"remote": address}, "tables": tables})
+        config = shop(
+            top={"workdir": "s3://lake/flaky/work", "spark": {**ON_SPARK, "remote": address}, "tables": tables}
+        )
         proxy.fail(lambda _: draws.choice(faults) if draws.random() < 0.05 else None)
         for rows in 500, 300:
             write_deltalake("s3://lake/flaky/delta", customers(rows), mode="overwrite", storage_options=s3.variables)

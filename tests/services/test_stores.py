@@ -22,7 +22,7 @@ from tests.jobs.published import contents
 from tests.pipeline.airflow.home import Airflow
 from tests.services.databases import Postgres, postgres
 from tests.services.processes import finished, spark_connect
-from tests.tables import QUICK, customers, days, write_orders
+from tests.tables import ON_SPARK, QUICK, customers, days, write_orders
 from tests.warehouse import KEYS, shop_tables
 
 COLUMNS = {
@@ -56,7 +56,7 @@ def test_postgresql_to_s3_by_command_and_by_airflow(s3, spark_server, synthouse_
         }
         for name in "customers", "orders":
             tables[name]["model"] = QUICK
-        top = {"workdir": "s3://lake/work", "spark": {"remote": spark_server}, "tables": tables}
+        top = {"workdir": "s3://lake/work", "spark": {**ON_SPARK, "remote": spark_server}, "tables": tables}
         airflow = Airflow.with_configs(tmp_path, {"shop": top | {"airflow": {"aws_connection": "store", "retries": 0}}})
         config = tmp_path / "dags/configs/shop.yaml"
 
@@ -113,7 +113,7 @@ def test_a_look_back_in_a_database_is_read_in_ranges_of_its_own_keys(spark_serve
 def test_parquet_to_delta_is_one_transaction_for_each_date(synthouse, spark_server, shop, tmp_path):
     write_orders(tmp_path / "lake", days("2026-03-01", 3))
     keys = {"source": "lake", "window": {"column": "ds"}, "partition_by": ["channel"], "target_format": "delta"}
-    top, root = {"spark": {"remote": spark_server}}, tmp_path / "out/customers"
+    top, root = {"spark": {**ON_SPARK, "remote": spark_server}}, tmp_path / "out/customers"
 
     def state():
         table = DeltaTable(root)
@@ -136,7 +136,9 @@ def test_parquet_on_s3_to_delta_on_s3(s3, spark_server, synthouse_process, shop,
     table = customers(500).append_column("visits", pa.array([200, 3] * 250, pa.uint8()))
     pq.write_to_dataset(table, "lake/customers", ["region"], filesystem=s3.files)
     keys = {"source": "s3://lake/customers", "target": "s3://lake/delta/customers", "target_format": "delta"}
-    finished(synthouse_process("run", shop(top={"spark": {"remote": spark_server}}, **keys), **s3.variables))
+    finished(
+        synthouse_process("run", shop(top={"spark": {**ON_SPARK, "remote": spark_server}}, **keys), **s3.variables)
+    )
     made = DeltaTable("s3://lake/delta/customers", storage_options=s3.variables)
     assert (made.version(), made.metadata().partition_columns) == (0, ["region"])
     rows = made.to_pyarrow_dataset().to_table()
@@ -148,7 +150,11 @@ def test_a_date_of_a_hive_table(synthouse, spark_server, shop, tmp_path):
     create = f"""SparkSession.builder.remote({spark_server!r}).create().read.parquet({str(tmp_path / "lake")!r})"""
     create += """.write.partitionBy("ds").saveAsTable("default.orders")"""
     subprocess.run([sys.executable, "-c", f"from pyspark.sql import SparkSession; {create}"], check=True)
-    keys = {"source": None, "window": {"column": "ds", "lookback_days": 3}, "top": {"spark": {"remote": spark_server}}}
+    keys = {
+        "source": None,
+        "window": {"column": "ds", "lookback_days": 3},
+        "top": {"spark": {**ON_SPARK, "remote": spark_server}},
+    }
     config = shop(table="default.orders", **keys)
     assert "from 900 rows in default.orders" in synthouse("run", config, "--date", "2026-03-02").stderr
     rows = pq.read_table(tmp_path / "out/customers/ds=2026-03-02")

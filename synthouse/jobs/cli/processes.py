@@ -16,13 +16,14 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from queue import Empty, SimpleQueue
 
+from threadpoolctl import threadpool_limits
+
 from synthouse.jobs.stage import Attempt, StageFunction
 from synthouse.pipeline.runs.run import Run
 from synthouse.pipeline.workers import ThisProcess
 from synthouse.synth.errors import SynthouseError
 
-# The processes are forked from a server that has imported these once. Torch's optimisers import the last on first use.
-PRELOADED = ["synthouse.jobs.cli.runner", "torch._dynamo"]
+PRELOADED = ["synthouse.jobs.cli.runner"]  # the processes are forked from a server that has imported every stage once
 
 
 class StageProcesses:
@@ -86,6 +87,7 @@ class StageProcesses:
 def _serve(connection: Connection, environment: dict[str, str]) -> None:
     """Answer each request with the stage's reports of progress, and then with its error or with None."""
     os.environ.update(environment)  # the server's is that of its start
+    threadpool_limits(1)  # each core has a process. Training sets its own number of threads.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:

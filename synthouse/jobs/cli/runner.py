@@ -70,6 +70,8 @@ class StageRunner:
 
     def run(self, stage: str, run: Run, group: Sequence[Run] = (), processes: StageProcesses | None = None) -> None:
         function = processes.remote(STAGE_FUNCTIONS[stage]) if processes else STAGE_FUNCTIONS[stage]
+        if self._needs_spark(stage, run) and run.producer.needs(stage) and not run.stages.is_finished(stage):
+            self._session(stage)  # now, so that Spark's start does not count as the stage's time
         run_stage(function, run, partial(self._workers, stage, run), self._display, group)
 
     def close(self) -> None:

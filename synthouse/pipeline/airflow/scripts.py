@@ -61,7 +61,7 @@ def script_of(stage: str) -> str:
 
 def run_if_small(stage: str, arguments: list[str], min_values: int) -> bool:
     """Run a Spark stage's script without Spark if its tables are small enough, and return whether they were."""
-    if stage in ("extract", "sql"):  # these use Spark's own readers and its SQL
+    if not min_values or stage in ("extract", "sql"):  # these use Spark's own readers and its SQL
         return False
     with as_airflow_errors():
         if stage == "filter":

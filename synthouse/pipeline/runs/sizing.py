@@ -6,14 +6,17 @@ from synthouse.pipeline.stages import SPARK_STAGES
 
 def needs_spark(run: Run, stage: str, min_values: int) -> bool:
     """Whether this stage runs on Spark, because a table that it reads or writes has at least this many values."""
-    return stage in SPARK_STAGES and any(values_of(each) >= min_values for each in _tables_read(run, stage))
+    if stage not in SPARK_STAGES:
+        return False
+    with_twin = stage not in ("profile", "sample")
+    return any(values_of(each, with_twin) >= min_values for each in _tables_read(run, stage))
 
 
-def values_of(run: Run) -> int:
-    """Return the rows times the columns of a run's source or of its twin, whichever is larger."""
+def values_of(run: Run, with_twin: bool = True) -> int:
+    """Return the rows times the columns of a run's source, or of its twin if that is larger."""
     spec = run.spec
-    columns = len(spec.source_fields or run.producer.schema())
-    return columns * max(0 if spec.model else spec.source_rows, spec.expected_rows, spec.published_rows)
+    twin_rows = max(spec.expected_rows, spec.published_rows) if with_twin else 0
+    return len(spec.source_fields or run.producer.schema()) * max(0 if spec.model else spec.source_rows, twin_rows)
 
 
 def _tables_read(run: Run, stage: str) -> list[Run]:

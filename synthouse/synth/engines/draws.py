@@ -7,7 +7,7 @@ from synthouse.synth.engines.calibration import odds_of
 
 # Few enough rows for their activations to stay in the CPU's cache. It is not a power of two, because a sum over the
 # choices would then keep hitting the same cache set.
-CPU_BLOCK_ROWS = 1040
+CPU_BLOCK_ROWS = 2080
 BLOCK_VALUES = 64_000_000
 
 
@@ -32,3 +32,18 @@ def choose(logits: Tensor, uniforms: Tensor) -> Tensor:
     """Draw one choice for each row by inverse transform sampling: logits [T, B], uniforms [B] -> [B]."""
     cumulative = odds_of(logits).cumsum_(0)
     return cumulative[:-1].lt_(uniforms * cumulative[-1]).sum(0).long()
+
+
+def choose_among(cumulative: Tensor, distributions: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw as `choose` does for rows that share their distributions, by a binary search.
+
+    `cumulative` [D, T] has the running sums of each distribution's odds, and `distributions` [B] numbers each row's.
+    """
+    left, sums = cumulative.shape[1], cumulative.flatten()
+    first = distributions * left
+    targets, found = uniforms * sums.index_select(0, first + (left - 1)), first.clone()
+    while left > 1:
+        half = left // 2
+        found.add_(sums[half - 1 :].index_select(0, found) < targets, alpha=half)
+        left -= half
+    return found - first

@@ -50,6 +50,7 @@ VALUES_PER_BATCH = 2_000_000  # in one Arrow record batch
 HISTORY_VALUES_PER_BATCH = 8_000_000  # histories take a step for each position, so more of them are drawn at once
 MAX_TOP_UP_ROWS, MAX_TOP_UP_VALUES = 200_000, 10_000_000  # the most generated rows and values that HTTE learns from
 MIN_TOP_UP_ROWS = 5000
+MIN_SHARED_ROWS = 6000  # a smaller table has smaller batches, and trains on one thread
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Model:
     ) -> "Model":
         """Fit and calibrate the engine that the settings choose. The model that is returned is on the CPU."""
         engine: Engine | Hierarchy
-        with cpu_threads(settings.model.threads):
+        with cpu_threads(settings.model.threads if _pays_to_share(profile, settings) else 1):
             if isinstance(sample, TrainingSample):
                 engine, training = fit_engine(profile, sample, settings, seed, on_progress)
             else:
@@ -267,3 +268,8 @@ class Model:
         conditioning = source_conditioning(strata, rows, seed)
         generated = generate_codes(self.engine, conditioning, seed), conditioning
         return TopUp.fit(self.engine.task.columns, strata_columns, generated, shares, asked, seed)
+
+
+def _pays_to_share(profile: Profile, settings: TableSettings) -> bool:
+    """Whether a training step is large enough for threads to gain more than waking them costs."""
+    return settings.model.chosen_engine == "ctabgan" or profile.rows >= MIN_SHARED_ROWS

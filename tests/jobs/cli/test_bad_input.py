@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from pyspark.sql import SparkSession
 
-from tests.tables import customers
+from tests.tables import ON_SPARK, customers
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_target_with_someone_elses_files(refused, shop, tmp_path):
 
 def test_no_usable_java(refused, shop, monkeypatch, tmp_path):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path / "no-jdk"))
-    assert "No usable Java" in refused("run", shop())
+    assert "No usable Java" in refused("run", shop(rows=10**7))
 
 
 def test_wrong_arguments(refused, shop):
@@ -92,7 +92,14 @@ def test_validate_warns_of_the_clock_and_of_a_huge_size(synthouse, shop):
 
 @pytest.mark.parametrize("moment", ["importing", "profile: started"])
 def test_ctrl_c_prints_no_traceback(java, shop, tmp_path, moment):
-    command = [sys.executable, "-X", "importtime", Path(sys.executable).parent / "synthouse", "run", shop()]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        Path(sys.executable).parent / "synthouse",
+        "run",
+        shop(top={"spark": ON_SPARK}),
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         next(line for line in process.stderr if ("pyarrow" if moment == "importing" else moment) in line)
         time.sleep(0 if moment == "importing" else 1)

@@ -24,6 +24,7 @@ def airflow(tmp_path_factory, java):
         "workdir": "../../work {{ ds }}",
         "schedule": "@daily",
         "spark": {
+            "min_values": 0,
             "conf": {"spark.ui.enabled": "false", "spark.note": "{{ not a template"},
             "stages": {"generate": {"spark.executor.memory": "2g"}},
         },

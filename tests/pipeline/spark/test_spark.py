@@ -1,19 +1,41 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyspark import TaskContext
 
 from synthouse import InputError
+from synthouse.jobs.passes.gpus import assigned_gpus
 from synthouse.pipeline.config.sections import STAGE_DEFAULTS, SparkConfig
 from synthouse.pipeline.spark.session import start_spark
-from synthouse.pipeline.spark.tasks import assigned_gpus, gather, map_reduce
+from synthouse.pipeline.spark.tasks import SparkWorkers
+from synthouse.pipeline.workers import ThisProcess
 
 
-def test_parts_reach_their_reducer_in_the_items_order(spark):
-    wholes = map_reduce(spark, "abcde", lambda letter: [letter, letter.upper()], lambda key, parts: (key, *parts))
+@pytest.fixture(params=["spark", "this process"])
+def workers(request):
+    return SparkWorkers(request.getfixturevalue("spark")) if request.param == "spark" else ThisProcess()
+
+
+def test_parts_reach_their_reducer_in_the_items_order(workers, java):
+    wholes = workers.map_reduce("abcde", lambda letter: [letter, letter.upper()], lambda key, parts: (key, *parts))
     assert wholes == [(0, *"abcde"), (1, *"ABCDE")]
+    assert workers.gather(range(12), lambda item: [item] * (item % 3)) == [1, 2, 2, 4, 5, 5, 7, 8, 8, 10, 11, 11]
+    assert workers.gather([], list) == workers.map_reduce([], list, max) == []
+    assert workers.are_local
+
+
+def test_each_item_has_a_task_of_its_own_which_receives_no_other(spark, tmp_path):
+    class Item:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / str(id(self)), 0o600, False)  # it fails if it is unpickled twice
+
+    items = [Item() for _ in range(9)]
+    assert SparkWorkers(spark).gather(items, lambda _: [TaskContext.get().partitionId()]) == list(range(9))
+    assert len(list(tmp_path.iterdir())) == 9
 
 
 def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spark):
@@ -31,18 +53,18 @@ def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spa
     assert batches_under(SparkConfig()) == [5_000_000] * 6
 
 
-def test_an_input_error_in_a_task_reaches_the_driver_as_itself(spark):
+def test_an_input_error_in_a_task_reaches_the_driver_as_itself(workers, java):
     def mapper(item):
         if item == 1:
             raise InputError("the second file is bad")
         return [item]
 
     with pytest.raises(InputError, match=r"^the second file is bad$"):
-        map_reduce(spark, range(3), mapper, lambda _, parts: sum(parts))
+        workers.map_reduce(range(3), mapper, lambda _, parts: sum(parts))
 
 
 def test_a_task_has_no_gpu_unless_spark_assigns_one(spark):
-    assert gather(spark, range(2), lambda _: assigned_gpus()) == []
+    assert SparkWorkers(spark).gather(range(2), lambda _: assigned_gpus()) == []
 
 
 def test_a_task_learns_which_gpu_spark_assigned(java, tmp_path):
@@ -55,9 +77,10 @@ def test_a_task_learns_which_gpu_spark_assigned(java, tmp_path):
 from pathlib import Path
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.session import start_spark
-from synthouse.pipeline.spark.tasks import assigned_gpus, gather
+from synthouse.jobs.passes.gpus import assigned_gpus
+from synthouse.pipeline.spark.tasks import SparkWorkers
 spark = start_spark(SparkConfig(master="local-cluster[1,1,1024]", conf={conf}), Path("spark.log"))
-print(gather(spark, range(2), lambda _: assigned_gpus()))
+print(SparkWorkers(spark).gather(range(2), lambda _: assigned_gpus()))
 spark.stop()
 """
     assert (
@@ -65,7 +88,7 @@ spark.stop()
     )
 
 
-def test_each_stage_has_its_own_settings_python_and_gpu_on_a_local_master(java, tmp_path):
+def test_each_stage_has_its_own_settings_and_python_and_waits_for_no_gpu_on_a_local_master(java, tmp_path):
     (python := tmp_path / "python").write_text(f'#!/bin/sh\nELSEWHERE=yes exec {sys.executable} "$@"\n')
     python.chmod(0o755)
     own = {f"spark.{who}.resource.gpu.amount": "1" for who in ("executor", "task")}
@@ -75,14 +98,15 @@ import os
 from pathlib import Path
 from synthouse.pipeline.config.sections import SparkConfig
 from synthouse.pipeline.spark.session import SparkSessions
-from synthouse.pipeline.spark.tasks import assigned_gpus, gather
+from synthouse.jobs.passes.gpus import assigned_gpus
+from synthouse.pipeline.spark.tasks import SparkWorkers
 sessions = SparkSessions(SparkConfig(master="local[1]", stages={{"generate": {own}}}), Path("spark.log"))
 for spark in map(sessions.for_stage, ["generate", "audit"]):
-    seen = gather(spark, [0], lambda _: [os.environ.get("ELSEWHERE"), assigned_gpus()])
+    seen = SparkWorkers(spark).gather([0], lambda _: [os.environ.get("ELSEWHERE"), assigned_gpus()])
     print(*seen, spark.conf.get("spark.sql.shuffle.partitions"))
 """
     said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True, timeout=300)
-    assert said == "yes ['0'] 7\nNone [] 200\n"
+    assert said == "yes [] 7\nNone [] 200\n"
 
 
 def test_spark_3_is_refused_before_it_starts(tmp_path, monkeypatch):

@@ -8,7 +8,9 @@ from scipy.spatial import KDTree
 
 from synthouse import InputError, Synthesizer
 from synthouse.synth.columns.base import Codes
+from synthouse.synth.engines.autoregressive import engine
 from synthouse.synth.engines.autoregressive.block import Block
+from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.network import Layers
 from synthouse.synth.engines.autoregressive.optimiser import Optimiser
 from synthouse.synth.engines.autoregressive.recipe import Schedule
@@ -166,3 +168,14 @@ def test_the_weights_of_another_table_are_refused(tmp_path):
     (tmp_path / "other/weights.safetensors").replace(tmp_path / "one/weights.safetensors")
     with pytest.raises(InputError, match="belongs to another model"):
         Synthesizer.load(tmp_path / "one")
+
+
+def test_running_a_network_once_for_each_prefix_changes_no_row(monkeypatch):
+    fitted = Synthesizer.fit(customers(), label="churned", model=QUICK)._model.engine
+    bands, seen, logits = np.arange(20_000)[:, None] % 2, [], Head.logits
+    monkeypatch.setattr(Head, "logits", lambda head, features: seen.append(features.shape[1]) or logits(head, features))
+    shared, rows_when_shared = fitted.generate(bands, 0), sum(seen)
+    monkeypatch.setattr(engine, "MAX_PREFIX_SHARE", 0)
+    alone = fitted.generate(bands, 0)
+    assert (shared.ranks == alone.ranks).all(0).mean() > 0.999  # rounding may tip a draw
+    assert rows_when_shared < 0.8 * (sum(seen) - rows_when_shared)

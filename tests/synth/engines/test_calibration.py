@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from synthouse.synth.engines.calibration import fit_offsets, fit_quantiles, to_ranks
-from synthouse.synth.engines.draws import choose, latin_hypercube
+from synthouse.synth.engines.calibration import fit_offsets, fit_quantiles, odds_of, to_ranks
+from synthouse.synth.engines.draws import choose, choose_among, latin_hypercube
 
 
 @pytest.mark.parametrize("sharpness", [1, 30])
@@ -37,3 +37,12 @@ def test_ranks_are_uniform_in_each_slot_however_the_generator_bunches_its_number
         assert np.quantile(ranks[slots[50_000:] == slot], [0.01, 0.5, 0.99]) == pytest.approx(
             [0.01, 0.5, 0.99], abs=0.01
         )
+
+
+@pytest.mark.parametrize("choices", [1, 2, 7, 64, 75])
+def test_rows_that_share_a_distribution_get_the_choices_that_they_would_get_alone(choices):
+    rng = torch.Generator().manual_seed(0)
+    logits, shared = 4 * torch.randn(choices, 9, generator=rng), torch.randint(9, (5000,), generator=rng)
+    uniforms = torch.rand(5000, generator=rng)
+    alone = choose(logits[:, shared], uniforms)
+    assert torch.equal(choose_among(odds_of(logits).T.cumsum(1), shared, uniforms), alone)

@@ -178,7 +178,7 @@ def test_an_epoch_is_one_pass_however_small_the_table_and_a_cpu_has_a_cap():
 
 
 def test_the_default_backbone_follows_the_device():
-    assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "cnn"]
+    assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "mlp"]
 
 
 def test_diverged_training_is_an_error():

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.audit.metrics.encoded_table import EncodedTable, moments, standardised
@@ -12,6 +11,9 @@ from synthouse.synth.audit.metrics.encoded_table import EncodedTable, moments, s
 MAX_CATEGORY_DIMENSIONS = 16  # the most dimensions that one categorical column takes
 MAX_DIMENSIONS = 128
 ROWS_AT_ONCE = 8192
+QUERIES_AT_ONCE = 128
+# From this share of a point's length on, rounding to single precision changes a distance by less than a percent.
+RESOLUTION = 0.01
 
 
 class Space:
@@ -86,18 +88,40 @@ class Neighbourhood:
     def __init__(self, points: Floats) -> None:
         self.groups = DuplicateGroups(pd.util.hash_pandas_object(pd.DataFrame(points), index=False).to_numpy())
         self._points = points[self.groups.first]
-        self._search = NearestNeighbors(algorithm="brute").fit(self._points)
 
     def nearest(self, queries: Floats, count: int) -> tuple[Floats, Ints]:
         """Return the distances [queries, count] to the nearest points, and the group of each query's nearest.
 
         Every duplicate counts as a neighbour of its own.
         """
-        found = self._search.kneighbors(queries, min(count, len(self._points)), return_distance=False)
-        # The distances are computed again, because the search's faster formula leaves equal rows a little apart.
-        distances = np.linalg.norm(self._points[found].astype(float) - queries[:, None], axis=2)
+        centre, wanted = self._points.mean(0), min(count, len(self._points))
+        found = _search(self._points - centre, queries - centre, wanted)
+        # Single precision is twice as fast, but cannot rank neighbours that are very close for their distance from 0.
+        farthest, sizes = self._distances(queries, found).max(1), np.linalg.norm(queries - centre, axis=1)
+        doubtful = (farthest > 0) & (farthest < RESOLUTION * sizes)
+        found[doubtful] = _search(self._points.astype(float), queries[doubtful].astype(float), wanted)
+        distances = self._distances(queries, found)
         order = np.argsort(distances, axis=1, kind="stable")
         found, distances = (np.take_along_axis(each, order, 1) for each in (found, distances))
         # For each neighbour, which of the groups that were found it is in.
         group_index = (self.groups.sizes[found].cumsum(1)[:, :, None] <= np.arange(count)).sum(1)
         return np.take_along_axis(distances, group_index.clip(max=found.shape[1] - 1), 1), found[:, 0]
+
+    def _distances(self, queries: Floats, found: Ints) -> Floats:
+        """The search's own formula would leave equal rows a little apart."""
+        return np.linalg.norm(self._points[found].astype(float) - queries[:, None], axis=2)
+
+
+def _search(points: Floats, queries: Floats, count: int) -> Ints:
+    """Return the positions [queries, count] of the nearest points, computed in the precision of the arguments."""
+    # One product gives half of each squared distance, less a term that is the same for all points.
+    points = np.c_[-points, np.einsum("ij,ij->i", points, points) / 2]
+    queries = np.c_[queries, np.ones(len(queries), queries.dtype)]
+    found = np.empty((len(queries), count), np.int64)
+    for start in range(0, len(queries), QUERIES_AT_ONCE):
+        block = queries[start : start + QUERIES_AT_ONCE]
+        scores, rows = block @ points.T, np.arange(len(block))
+        for rank in range(count):
+            found[start + rows, rank] = nearest = scores.argmin(1)
+            scores[rows, nearest] = np.inf
+    return found

@@ -1,5 +1,6 @@
 """The autoregressive engine. Shapes are named as in `network`, and F is the number of features of all columns."""
 
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +16,15 @@ from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import MAX_SINGLE_PIECES, Tokens, band_features
 from synthouse.synth.engines.autoregressive.training import build_blocks, train
 from synthouse.synth.engines.base import Budget, Engine, EngineTask, OnProgress, seeded
-from synthouse.synth.engines.calibration import fit_offsets
-from synthouse.synth.engines.draws import block_rows, choose, latin_hypercube
+from synthouse.synth.engines.calibration import fit_offsets, odds_of
+from synthouse.synth.engines.draws import BLOCK_VALUES, block_rows, choose, choose_among, latin_hypercube
 from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.settings import ModelSettings
 
-CALIBRATION_ROWS = 50_000
+MIN_CALIBRATION_ROWS, CALIBRATION_ROWS = 10_000, 50_000
+ROWS_PER_VALIDATION_ROW = 50  # which is about five for each row of the sample
 CALIBRATION_VALUES = 50_000_000
+MAX_PREFIX_SHARE = 0.7  # with more distinct prefixes for each row than this, finding them costs more than it saves
 STIFFNESS = 0.02  # keeps calibration from breaking a strict relation to correct a share by a percent
 
 
@@ -97,10 +100,12 @@ class Autoregressive(Engine):
 
     def calibrate(self, conditioning: Ints, seed: int) -> None:
         """Calibrate the columns in drawing order, each on rows drawn from the calibrated columns before it."""
-        rows = min(CALIBRATION_ROWS, CALIBRATION_VALUES // self.widest)
+        # A small table's own shares are so noisy that many more rows than it has would add nothing.
+        enough = max(MIN_CALIBRATION_ROWS, ROWS_PER_VALIDATION_ROW * self.recipe.schedule.validation_rows)
+        rows = min(enough, CALIBRATION_ROWS, CALIBRATION_VALUES // self.widest)
         bands = torch.from_numpy(conditioning[:rows]).to(self.device)
         rng = torch.Generator(self.device).manual_seed(seed)
-        features, known = self._start_features(bands)
+        features, known = self._features_of(bands.T)
         for head, position in zip(self.heads, self.positions, strict=True):
             logits = torch.cat([head.logits(block) for block in features.split(self.block_rows, dim=1)], dim=1)
             shares = torch.from_numpy(self.task.columns[position].slot_shares).to(head.widths)[head.slots] * head.widths
@@ -114,8 +119,11 @@ class Autoregressive(Engine):
         rng = torch.Generator(self.device).manual_seed(seed)
         bands = torch.from_numpy(conditioning).to(self.device)
         uniforms = latin_hypercube(len(self.heads), len(bands), rng)
-        blocks = zip(bands.split(self.block_rows), uniforms.split(self.block_rows, dim=1), strict=True)
-        tokens = torch.cat([self._draw(*block) for block in blocks], dim=1)
+        values = torch.cat([bands.T, torch.empty_like(uniforms, dtype=torch.int64)])
+        shared, size = self._draw_shared(values, uniforms), self.block_rows
+        for block in zip(values.split(size, dim=1), uniforms.split(size, dim=1), strict=True):
+            self._draw_rest(*block, shared)
+        tokens = values[len(self.conditioning) :]
 
         # A token fixes the slot and an interval of ranks. The rank is uniform within that interval.
         ranks = torch.rand(len(self.task.columns), len(bands), generator=rng, dtype=torch.float64, device=self.device)
@@ -130,25 +138,47 @@ class Autoregressive(Engine):
         parsed = Recipe.model_validate(recipe)
         return cls(task, parsed, [Head(shape) for shape in parsed.heads])
 
-    def _start_features(self, bands: Tensor) -> tuple[Tensor, int]:
-        """Allocate the features [F, B], and fill in those of the bands [B, conditioning columns].
+    def _features_of(self, values: Tensor) -> tuple[Tensor, int]:
+        """Allocate the features [F, B], and fill in those of the first columns' bands and tokens [any, B].
 
         Also return how many features are filled in.
         """
-        features, known = torch.empty(self.feature_count, len(bands), device=self.device), 1
+        features, known = torch.empty(self.feature_count, values.shape[1], device=self.device), 1
         features[0] = 1
-        for table, column in zip(self.conditioning, bands.T, strict=True):
+        for table, column in zip(
+            chain(self.conditioning, (head.features for head in self.heads)), values, strict=False
+        ):
             known = _append(features, known, table, column)
         return features, known
 
-    def _draw(self, bands: Tensor, uniforms: Tensor) -> Tensor:
-        """Draw a block of rows: bands [B, conditioning columns], uniforms [N, B] -> tokens [N, B]."""
-        features, known = self._start_features(bands)
-        tokens = torch.empty_like(uniforms, dtype=torch.int64)
+    def _draw_shared(self, values: Tensor, uniforms: Tensor) -> int:
+        """Draw the first columns, and return how many. `values` [any, B] has the bands, and room for the tokens.
+
+        At first, many rows agree in all that they have so far. A network then runs once for each such prefix.
+        """
+        rows, given = torch.arange(values.shape[1], device=self.device), len(self.conditioning)
+        prefixes = torch.zeros_like(rows)  # each row's, numbered without gaps
+        for column, bands in zip(values, self.task.conditioning.values(), strict=False):
+            prefixes = (prefixes * bands + column).unique(return_inverse=True)[1]
         for index, head in enumerate(self.heads):
-            tokens[index] = choose(head.logits(features), uniforms[index])
-            known = _append(features, known, head.features, tokens[index])
-        return tokens
+            count = int(prefixes.max()) + 1 if len(rows) else 0
+            if count >= MAX_PREFIX_SHARE * len(rows) or count * head.shape.tokens > BLOCK_VALUES:
+                return index
+            examples = values[: given + index, rows.new_empty(count).index_put_((prefixes,), rows)]
+            cumulative, size = uniforms.new_empty(count, head.shape.tokens), self.block_rows
+            for block, sums in zip(examples.split(size, dim=1), cumulative.split(size), strict=True):
+                torch.cumsum(odds_of(head.logits(self._features_of(block)[0])).T, 1, out=sums)
+            values[given + index] = tokens = choose_among(cumulative, prefixes, uniforms[index])
+            prefixes = (prefixes * head.shape.tokens + tokens).unique(return_inverse=True)[1]
+        return len(self.heads)
+
+    def _draw_rest(self, values: Tensor, uniforms: Tensor, drawn: int) -> None:
+        """Draw the tokens of a block of rows into `values`, but for the first `drawn` columns. `uniforms` is [N, B]."""
+        given = len(self.conditioning)
+        features, known = self._features_of(values[: given + drawn])
+        for index, head in enumerate(self.heads[drawn:], drawn):
+            values[given + index] = tokens = choose(head.logits(features), uniforms[index])
+            known = _append(features, known, head.features, tokens)
 
 
 def _training_order(rows: int, subjects: Ints | None, validation_rows: int) -> Tensor:

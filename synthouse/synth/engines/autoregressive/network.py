@@ -38,4 +38,8 @@ def _gated(sums: Tensor) -> Tensor:
     Products help because one column often sets the slope or the spread of another.
     """
     values, gates = sums.chunk(2, dim=1)
+    if not sums.requires_grad:  # the same, without a copy
+        hardswish(values, inplace=True).mul_(gates)
+        hardswish(gates, inplace=True)
+        return sums
     return torch.cat([hardswish(values) * gates, hardswish(gates)], dim=1)

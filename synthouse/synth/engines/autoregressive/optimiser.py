@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 MOMENTUM = 0.95
 MATRIX_RATE = 7.0  # the size of a hidden layer's step in each direction, in learning rates
@@ -20,26 +21,34 @@ class Optimiser:
         self.momenta = [torch.zeros_like(matrix) for matrix in matrices]
         self.first_rate = learning_rate
         self.rate = torch.tensor(learning_rate, device=others[0].device)
-        self.adam = torch.optim.Adam(
-            [weight.requires_grad_() for weight in others],
-            lr=self.rate,
-            betas=(0.9, 0.99),
-            fused=True,
-            capturable=self.rate.is_cuda,
-        )
+        self.others = [weight.requires_grad_() for weight in others]
+        self.means, self.squares = ([torch.zeros_like(weight) for weight in others] for _ in range(2))
+        self.steps = [torch.zeros_like(self.rate) for _ in others]
 
     def step(self, loss: Tensor, pace: Tensor) -> None:
         """Move the weights against the gradient of the loss, at `pace` times the first learning rate."""
-        self.adam.zero_grad()
-        for matrix in self.matrices:
-            matrix.grad = None
-        loss.backward()
+        gradients = list(torch.autograd.grad(loss, [*self.matrices, *self.others]))
         self.rate.copy_(pace * self.first_rate)
-        self.adam.step()
-        for matrix, momentum in zip(self.matrices, self.momenta, strict=True):
-            assert matrix.grad is not None
-            momentum.lerp_(matrix.grad, 1 - MOMENTUM)
-            matrix.detach().addcmul_(_evened(matrix.grad.lerp_(momentum, MOMENTUM)), self.rate, value=-MATRIX_RATE)
+        # The class torch.optim.Adam would import torch's compiler, which takes as long as a small table's training.
+        state = [each.contiguous() for each in gradients[len(self.matrices) :]], self.means, self.squares, []
+        with torch.no_grad():
+            adam(
+                self.others,
+                *state,
+                self.steps,
+                fused=True,
+                capturable=self.rate.is_cuda,
+                lr=self.rate,
+                beta1=0.9,
+                beta2=0.99,
+                eps=1e-8,
+                weight_decay=0,
+                amsgrad=False,
+                maximize=False,
+            )
+            for matrix, gradient, momentum in zip(self.matrices, gradients, self.momenta, strict=False):
+                momentum.lerp_(gradient, 1 - MOMENTUM)
+                matrix.addcmul_(_evened(gradient.lerp(momentum, MOMENTUM)), self.rate, value=-MATRIX_RATE)
 
 
 def _evened(matrices: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from synthouse.synth.storage.documents import Record
 
 PAPER_EPOCHS = 150
 PAPER_BATCH = 500
-MAX_CPU_STEPS = 2000
+MAX_STEPS = 2000  # unless model.epochs is set, or the CNN has a GPU
 
 
 class Recipe(Record):
@@ -29,14 +29,14 @@ class Recipe(Record):
     @staticmethod
     def resolve(settings: ModelSettings, sample_rows: int, device: torch.device) -> "Recipe":
         """Choose the hyperparameters for this sample and device. Those that the config sets are kept."""
-        on_gpu = device.type == "cuda"
-        backbone = settings.backbone or ("cnn" if on_gpu or settings.paper else "mlp")
+        # Not the CNN on a GPU either: the executors that generate seldom have one, and on a CPU it is very slow.
+        backbone = settings.backbone or ("cnn" if settings.paper else "mlp")
         as_published = settings.paper or backbone == "cnn"
         batch_size = settings.batch_size or PAPER_BATCH
         # A small table gets few steps on purpose: with more, the generator moves towards its real rows.
         steps = math.ceil((settings.epochs or PAPER_EPOCHS) * sample_rows / batch_size)
-        if not (settings.epochs or settings.paper or on_gpu):
-            steps = min(steps, MAX_CPU_STEPS)
+        if not (settings.epochs or settings.paper or (device.type == "cuda" and backbone == "cnn")):
+            steps = min(steps, MAX_STEPS)
         return Recipe(
             backbone=backbone,
             steps=steps,
