@@ -1,4 +1,4 @@
-"""Both engines on a GPU, on Adult: the fit, a training step, and rows a second into Arrow. Needs no Spark."""
+"""Both engines on Adult, and histories on the flights: the fit, a step, and rows a second. Needs no Spark."""
 
 import time
 from pathlib import Path
@@ -13,9 +13,11 @@ from synthouse.synth.api import prepare
 from synthouse.synth.model.model import Model
 from synthouse.synth.settings import TableSettings
 
+MAX_MINUTES = 2  # of each fit, so that the whole command takes under ten
 
-def measure(table: pa.Table, keys: dict[str, Any], rows: int) -> list[str]:
-    settings = TableSettings.parse({"label": "income", "model": keys}, "")
+
+def measure(table: pa.Table, keys: dict[str, Any], rows: int, label: str | None = "income") -> list[str]:
+    settings = TableSettings.parse({"label": label, "model": keys | {"max_minutes": MAX_MINUTES}}, "")
     profile, sample = prepare(table, settings, seed=0)
     # Each report reads the losses, and so waits for the GPU. The first two cover the warm-up.
     reports: list[tuple[int, float]] = []
@@ -32,7 +34,7 @@ def measure(table: pa.Table, keys: dict[str, Any], rows: int) -> list[str]:
 
 
 def main(data: Path, device: str = "cuda", backbone: str = "cnn", epochs: int = 150, rows: int = 10_000_000) -> None:
-    """DATA holds adult.parquet. The backbone and the epochs are CTAB-GAN's."""
+    """DATA holds adult.parquet and flights.parquet. The backbone and the epochs are CTAB-GAN's."""
     table = pq.read_table(data / "adult.parquet")
     # Starting CUDA and importing torch's optimisers take seconds, once in a process.
     measure(table, {"device": device, "epochs": 1}, rows=1000)
@@ -40,6 +42,8 @@ def main(data: Path, device: str = "cuda", backbone: str = "cnn", epochs: int = 
     harness.print_row("autoregressive", *measure(table, {"device": device}, rows))
     ctabgan = {"device": device, "backbone": backbone, "epochs": epochs, "batch_size": 500}
     harness.print_row(f"ctabgan, {backbone}", *measure(table, ctabgan, rows))
+    flights = pq.read_table(data / "flights.parquet")
+    harness.print_row("histories", *measure(flights, {"device": device}, rows // 10, label=None))
 
 
 if __name__ == "__main__":

@@ -57,3 +57,19 @@ def test_related_tables_learn_side_by_side_generate_parents_first_and_publish_to
     assert ("customers", "audit") in waits_for(graph, "payments", "audit")
     assert {(name, "audit") for name in group} < waits_for(graph, "countries", "publish")
     assert Task("countries", "profile") not in tasks
+
+
+def test_only_parts_that_a_copy_alone_connects_go_on_after_each_others_failures(tmp_path):
+    refers = {"columns": {"country": {"references": "countries.code"}}}
+    tables = {"countries": {"copy": True}, "a": refers, "b": refers, "c": refers}
+    tables["sales"] = {"columns": {"buyer": {"references": "a.id"}}}
+    tables = {name: keys | {"source": name, "target": f"out/{name}"} for name, keys in tables.items()}
+
+    def graph(**top):
+        return TaskGraph(Config.of({"name": "shop", "tables": tables, **top}, tmp_path), list(tables))
+
+    assert graph().units == [("a", "sales"), ("b",), ("c",)]
+    assert {task.step for task in graph().tolerant} == {"begin_family", "complete", "family_audited"}
+    tied = graph(assertions={"one": "FROM sales, b"})
+    assert [task.table for task in tied.upstream["countries", "sql"]] == ["a", "b", "sales"]
+    assert graph(assertions={"one": "FROM sales, b", "other": "FROM c"}).tolerant == set()

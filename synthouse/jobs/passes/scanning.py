@@ -10,7 +10,7 @@ import pyarrow as pa
 from synthouse.pipeline.parquet.dataset import Dataset, LookBack, Split
 from synthouse.pipeline.workers import Workers
 from synthouse.synth.arrow.nesting import flatten
-from synthouse.synth.arrow.scan import RowBatch
+from synthouse.synth.arrow.scan import RowBatch, coalesced
 from synthouse.synth.conversion.conversions import Conversions
 from synthouse.synth.profiling.selection import NO_CONVERSIONS, ColumnSelection
 from synthouse.synth.settings import TableSettings
@@ -27,9 +27,9 @@ class FlatReader:
     timeline: Timeline | None  # if given, rows are moved to its reference date
 
     def __call__(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
-        if self.look_back:
-            yield from self._in_window(split, schema)
-            return
+        return coalesced(self._in_window(split, schema) if self.look_back else self._all(split, schema))
+
+    def _all(self, split: Split, schema: pa.Schema) -> Iterator[RowBatch]:
         for rows in split.read(self.selection.source_fields(schema.names)):
             yield replace(rows, batch=self.selection.conversions.read(rows.batch, schema))
 

@@ -20,6 +20,12 @@ POKE_SECONDS = 60
 REPORT_TASK = "warehouse.report"  # no table has a step of this name, so the id is free even beside one named warehouse
 
 
+class _Dag(DAG):
+    def __hash__(self) -> int:
+        """Airflow hashes a DAG for each new edge. Its own hash lists all tasks, which makes building quadratic."""
+        return hash(self.dag_id)
+
+
 def build_dag(config: Config, on_failure: Callback | None) -> DAG:
     tables, airflow = list(config.tables), config.airflow
     params = {
@@ -34,10 +40,9 @@ def build_dag(config: Config, on_failure: Callback | None) -> DAG:
         "rebalance": Param(None, 'Instead of the config\'s: {"column": ..., "shares": ...}.', type=["null", "object"]),
     }
     start = airflow.catch_up_from
-    with DAG(
+    with _Dag(
         config.name,
         schedule=_schedule(config.schedule),
-        params=params,
         start_date=datetime.datetime.combine(start, datetime.time(), datetime.UTC) if start else None,
         catchup=start is not None,
         max_active_runs=1,
@@ -56,6 +61,7 @@ def build_dag(config: Config, on_failure: Callback | None) -> DAG:
         # As a teardown it runs after failures too, and its success does not make a failed run look successful.
         last_tasks = dag.leaves
         last_tasks >> task(task_id=REPORT_TASK)(tasks.reporter(config))().as_teardown()
+    dag.params.update(params)  # only now, or each task would get and store a copy of the list of tables
     dag.validate()
     return dag
 

@@ -181,6 +181,7 @@ class Dataset(Document):
     partition: Partition = {}  # if the root is a partition folder, its values  # noqa: RUF012
     joined: list[JoinedColumns] = []  # after a join with its parents, one for each split  # noqa: RUF012
     split_rows: int | None = None  # in place of ROWS_PER_SPLIT; it must not change once there are joined columns
+    file_cost: int = 1000  # opening a file takes about as long as reading this many rows; it must not change either
     mapping: list[MappedColumn] | None = None  # for a lake's table, how its files name its columns
 
     @property
@@ -205,7 +206,7 @@ class Dataset(Document):
 
     def splits(self) -> list[Split]:
         """Cut the dataset into splits. They depend only on the files, so results are the same on any cluster."""
-        size = max(self.split_rows or ROWS_PER_SPLIT, self.rows // MAX_SPLITS)
+        size = max(self.split_rows or ROWS_PER_SPLIT, (self.rows + self.file_cost * len(self.files)) // MAX_SPLITS)
         splits: list[Split] = []
         rows_left = 0
         for file in self.files:
@@ -219,7 +220,7 @@ class Dataset(Document):
                     if not parts or parts[-1][0] is not file or parts[-1][1][-1] != group - 1:
                         parts.append((file, []))
                     parts[-1][1].append(group)
-                    rows_left -= rows
+                    rows_left -= rows + (self.file_cost if group == 0 else 0)
         return splits
 
 

@@ -1,6 +1,6 @@
 """Batches of a source's rows, and the interface of a pass over all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -10,6 +10,8 @@ import pyarrow as pa
 from synthouse.synth.arrays import Flags, Ints
 from synthouse.synth.arrow.nesting import flatten
 from synthouse.synth.seeds import derive
+
+MIN_BATCH_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -21,20 +23,47 @@ class RowBatch:
     first: int = 0  # the position in the file at which the batch starts
     positions: Ints | None = None  # each row's position counted from `first`; None if no rows were left out
     days: Ints | None = None  # in a windowed table, each row's original date in days since 1970
+    # For rows from several files, their identities. `file`, `first` and `positions` then mean nothing.
+    joined_identities: Ints | None = None
 
     @property
     def identities(self) -> Ints:
         """A number for each row that is the same in every pass, however the source is split into tasks."""
+        if self.joined_identities is not None:
+            return self.joined_identities.copy()
         return (self.first + self._positions).astype(np.uint64) + np.uint64(derive(self.file))
 
     def filter(self, kept: Flags) -> "RowBatch":
         """Return the rows for which `kept` is true. They keep their identities."""
-        days = None if self.days is None else self.days[kept]
-        return replace(self, batch=self.batch.filter(kept), positions=self._positions[kept], days=days)
+        days, identities = (None if each is None else each[kept] for each in (self.days, self.joined_identities))
+        return RowBatch(self.batch.filter(kept), self.file, self.first, self._positions[kept], days, identities)
 
     @property
     def _positions(self) -> Ints:
         return np.arange(len(self.batch)) if self.positions is None else self.positions
+
+
+def coalesced(batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
+    """Join small batches, such as those of small files, because summarising a batch has a high fixed cost."""
+    parts, size = list[RowBatch](), 0
+    for rows in batches:
+        parts.append(rows)
+        if (size := size + rows.batch.get_total_buffer_size() + 8 * len(rows.batch)) >= MIN_BATCH_BYTES:
+            yield _joined(parts)
+            parts, size = [], 0
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[RowBatch]) -> RowBatch:
+    if len(parts) == 1:
+        return parts[0]
+    days = [each.days for each in parts if each.days is not None]
+    return RowBatch(
+        pa.concat_batches([each.batch for each in parts]),
+        days=np.concatenate(days) if days else None,
+        joined_identities=np.concatenate([each.identities for each in parts]),
+    )
 
 
 class Scan(Protocol):

@@ -183,11 +183,11 @@ def _profile_to_8(profile: Json) -> Json:
 
 
 def _dataset_to_8(dataset: Json) -> Json:
-    """There were at most 512 splits, and joined columns belong to the splits that they were made for."""
+    """Splits were cut by their rows alone, into at most 512. Joined columns fit only the splits of their time."""
     if not dataset.get("joined"):
         return dataset
     rows = sum(sum(file.get("rows_in_window") or file["row_groups"]) for file in dataset["files"])
-    return dataset | {"split_rows": max(dataset.get("split_rows") or 1_000_000, rows // 512)}
+    return dataset | {"split_rows": max(dataset.get("split_rows") or 1_000_000, rows // 512), "file_cost": 0}
 
 
 # By the format that each step produces, and then by `Document.kind`.

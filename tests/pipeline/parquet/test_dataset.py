@@ -1,5 +1,6 @@
 import datetime
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,8 +8,10 @@ import pytest
 
 from synthouse import InputError
 from synthouse.pipeline.parquet import dataset
+from synthouse.pipeline.parquet.dataset import Dataset
 from synthouse.pipeline.parquet.footers import pin_dataset
 from synthouse.pipeline.schema.changes import differences
+from synthouse.synth.arrow.scan import coalesced
 
 
 def write(root, files, **options):
@@ -71,10 +74,34 @@ def test_a_pandas_index_without_a_name_is_no_column(tmp_path):
 def test_splits_cover_each_row_once_and_know_its_number(tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "ROWS_PER_SPLIT", 25)
     source = pin_dataset(write(tmp_path, {name: {"x": range(65)} for name in "ab"}, row_group_size=10))
+    source = source.replace(file_cost=0)
     seen = [rows for split in source.splits() for rows in split.read(source.arrow_schema)]
     assert len(source.splits()) == 5
     assert all(rows.batch["x"][0].as_py() == rows.first for rows in seen)
     assert read(source)["x"].to_pylist() == [*range(65)] * 2
+
+
+def test_many_small_files_are_shared_among_tasks_and_an_older_join_keeps_its_splits(tmp_path):
+    one = pin_dataset(write(tmp_path, {"a": {"x": range(10)}}))
+    source = one.replace(files=[one.files[0].replace(path=str(number)) for number in range(5000)])
+    assert [len(split.parts) for split in source.splits()] == [991] * 5 + [45]
+    huge = one.replace(files=[one.files[0].replace(row_groups=[10**6] * 2048)])
+    assert len(huge.splits()) == 2048
+
+    joined = [{"path": str(tmp_path), "added": [], "masked": []}] * 512
+    older = (Dataset.model_validate(x.model_dump() | {"format": 7, "joined": joined}) for x in (source, huge))
+    assert [len(each.splits()) for each in older] == [1, 512]
+
+
+def test_rows_of_small_files_are_summarised_together_and_keep_their_identities(tmp_path):
+    source = pin_dataset(write(tmp_path, {name: {"x": range(40)} for name in "abc"}, row_group_size=10))
+    [split] = source.splits()
+    apart = [rows.filter(rows.batch["x"].to_numpy() % 3 > 0) for rows in split.read(source.arrow_schema)]
+    [together] = coalesced(apart)
+    identities = [number for rows in apart for number in rows.identities]
+    assert together.identities.tolist() == identities
+    assert together.filter(np.arange(len(identities)) % 2 == 0).identities.tolist() == identities[::2]
+    assert together.batch["x"].to_pylist() == [x for x in range(40) if x % 3] * 3
 
 
 @pytest.mark.parametrize(
