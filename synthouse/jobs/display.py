@@ -70,9 +70,9 @@ class Display:
             yield lambda done, total, note: self._bars.update(bar, completed=done, total=total, note=note.split(";")[0])
         finally:
             with self._lock:
-                self._bars.remove_task(bar)
-                if not self._bars.task_ids:
+                if self._bars.task_ids == [bar]:
                     self._bars.stop()
+                self._bars.remove_task(bar)
 
     @contextmanager
     def _lines(self, title: str) -> Iterator[ProgressCallback]:

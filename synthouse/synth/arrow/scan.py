@@ -49,21 +49,20 @@ def coalesced(batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
     for rows in batches:
         parts.append(rows)
         if (size := size + rows.batch.get_total_buffer_size() + 8 * len(rows.batch)) >= MIN_BATCH_BYTES:
-            yield _joined(parts)
+            yield from _joined(parts)
             parts, size = [], 0
-    if parts:
-        yield _joined(parts)
+    yield from _joined(parts)
 
 
-def _joined(parts: list[RowBatch]) -> RowBatch:
-    if len(parts) == 1:
-        return parts[0]
-    days = [each.days for each in parts if each.days is not None]
-    return RowBatch(
-        pa.concat_batches([each.batch for each in parts]),
-        days=np.concatenate(days) if days else None,
-        joined_identities=np.concatenate([each.identities for each in parts]),
-    )
+def _joined(parts: list[RowBatch]) -> list[RowBatch]:
+    if len(parts) < 2:
+        return parts
+    try:
+        batch = pa.concat_batches([each.batch for each in parts])
+    except pa.ArrowInvalid:  # the dictionaries of a column together have more values than its index can count
+        return parts
+    days, identities = [each.days for each in parts if each.days is not None], [each.identities for each in parts]
+    return [RowBatch(batch, days=np.concatenate(days) if days else None, joined_identities=np.concatenate(identities))]
 
 
 class Scan(Protocol):

@@ -134,8 +134,10 @@ def test_a_statement_ties_the_families_of_its_tables_into_one_publish(tmp_path):
     config = Config.of({"name": "shop", "tables": tables, **statements}, tmp_path)
     assert config.groups() == [("a", "b", "d"), ("c",), ("e",)]
     tied, plain, single = (TaskGraph(config, group).upstream for group in config.groups())
-    assert all(Task("a", "sql") in tied[Task(name, "publish")] for name in "abd")
-    assert (tied[Task("a", "sql")], single[Task("e", "sql")]) == ([Task("a", "family_audited")], [Task("e", "audit")])
+    assert all(Task("a", "family_audited") in tied[Task(name, "publish")] for name in "abd")
+    assert Task("a", "sql") in tied[Task("a", "family_audited")]
+    assert tied[Task("a", "sql")] == [Task(name, "audit") for name in "abd"]
+    assert single[Task("e", "sql")] == [Task("e", "audit")]
     assert Task("c", "sql") not in plain
 
 
