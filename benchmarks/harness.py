@@ -45,9 +45,11 @@ def timed(command: list[str | Path], log: Path, **variables: str) -> float:
 def run(config: Path, cores: int | None = None, checkout: Path | None = None) -> float:
     """Time `synthouse run`, of this checkout or of another."""
     pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
-    command = [sys.executable, "-P", "-c", "from synthouse.jobs.cli import app; app()"] if checkout else ["synthouse"]
-    variables = {"PYTHONPATH": str(checkout.resolve())} if checkout else {}
-    return timed([*pinned, *command, "run", config, "--date", DATE], config.with_suffix(".log"), **variables)
+    command: list[str | Path] = ["synthouse"]
+    if checkout:  # Spark's workers import from the current folder first
+        other = ["env", "--chdir", checkout, f"PYTHONPATH={checkout.resolve()}", sys.executable]
+        command = [*other, "-c", "from synthouse.jobs.cli import app; app()"]
+    return timed([*pinned, *command, "run", config.resolve(), "--date", DATE], config.with_suffix(".log"))
 
 
 def gigabytes_of_children() -> float:

@@ -39,7 +39,7 @@ class TaskGraph:
         self.upstream: dict[Task, list[Task]] = {}  # every task, in an order in which they can run one by one
 
         first, parents, is_related = group[0], config.graph.parents, len(group) > 1
-        self.units = config.units_of(group)
+        self.parts = config.parts_of(group)
         self.prepared = {
             name: self._add(name, plan.preparation) for name, plan in self.plans.items() if plan.preparation
         }
@@ -48,16 +48,16 @@ class TaskGraph:
         self.begin_group = self._add(first, "begin_family", *(filtered or self.prepared.values()))
         generated = [self._add_until_generate(plan, parents[name]) for name, plan in self.plans.items()]
         completed = [self._add(first, "complete", *generated)] if is_related else []
-        unit_of = {name: unit for unit in self.units for name in unit} if self.has_parts else {}
+        part_of = {name: part for part in self.parts for name in part} if self.has_parts else {}
         for name, generate in zip(group, generated, strict=True):
             before = [Task(name, "begin"), *completed, *(Task(parent, "audit") for parent in parents[name])]
-            if not any(parent in unit_of for parent in parents[name]):  # otherwise that parent has waited for them
-                before += [Task(other, "generate") for other in unit_of.get(name, ())]
+            if not any(parent in part_of for parent in parents[name]):  # otherwise that parent has waited for them
+                before += [Task(other, "generate") for other in part_of.get(name, ())]
             step: Step = "parents_audited" if parents[name] else "family_completed"
             self._add(name, "audit", generate, *([self._add(name, step, *before)] if is_related else []))
         barrier = []
         if named := config.named_by_statements(group):
-            tied = named.union(*(unit for unit in self.units if not named.isdisjoint(unit)))
+            tied = named.union(*(part for part in self.parts if not named.isdisjoint(part)))
             barrier = [self._add(first, "sql", *(Task(name, "audit") for name in group if name in tied))]
         if is_related:
             barrier = [self._add(first, "family_audited", *(Task(name, "audit") for name in group), *barrier)]
@@ -70,7 +70,7 @@ class TaskGraph:
     @property
     def has_parts(self) -> bool:
         """Whether some of the group's tables can be published although others have failed."""
-        return len(self.units) > 1
+        return len(self.parts) > 1
 
     def _add_until_generate(self, plan: TablePlan, parents: Sequence[str]) -> Task:
         own = [self.prepared[plan.name]] if self.has_parts and plan.preparation else []

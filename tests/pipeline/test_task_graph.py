@@ -68,7 +68,7 @@ def test_only_parts_that_a_copy_alone_connects_go_on_after_each_others_failures(
     def graph(**top):
         return TaskGraph(Config.of({"name": "shop", "tables": tables, **top}, tmp_path), list(tables))
 
-    assert graph().units == [("a", "sales"), ("b",), ("c",)]
+    assert graph().parts == [("a", "sales"), ("b",), ("c",)]
     assert {task.step for task in graph().tolerant} == {"begin_family", "complete", "family_audited"}
     tied = graph(assertions={"one": "FROM sales, b"})
     assert [task.table for task in tied.upstream["countries", "sql"]] == ["a", "b", "sales"]

@@ -103,10 +103,10 @@ class Config(ConfigSection):
         """Return those of these tables that an assertion or a query names."""
         return {name for statement in self.statements.values() for name in statement.tables}.intersection(group)
 
-    def units_of(self, group: Sequence[str]) -> list[TableGroup]:
+    def parts_of(self, group: Sequence[str]) -> list[TableGroup]:
         """Return the parts that a group falls into without its copies. Each can fail on its own."""
         generated = [name for name in group if not self.tables[name].is_copied]
-        return self.graph.units(generated, tie=list(self.named_by_statements(group)))
+        return self.graph.parts(generated, tie=list(self.named_by_statements(group)))
 
     @cached_property
     def referenced_by_dates(self) -> set[str]:

@@ -55,18 +55,18 @@ class GroupRuns:
 
 
 def begin_parts(config: Config, dates: dict[str, datetime.date], options: RunOptions) -> GroupRuns:
-    """Begin a group as `begin_group` does, but leave out its faulty parts if there are others (see `units_of`)."""
+    """Begin a group as `begin_group` does, but leave out its faulty parts if there are others (see `parts_of`)."""
     try:
         return begin_group(config, dates, options)
     except InputError:
-        units, failed = config.units_of(list(dates)), dict[str, str]()
-        for unit in units if len(units) > 1 else ():
-            needed = config.graph.referred_by(unit).union(unit)
+        parts, failed = config.parts_of(list(dates)), dict[str, str]()
+        for part in parts if len(parts) > 1 else ():
+            needed = config.graph.referred_by(part).union(part)
             try:
                 _GroupStarter(config, {name: dates[name] for name in dates if name in needed}, options).specs()
             except InputError as error:
-                failed |= dict.fromkeys(unit, str(error))
-        if len(failed) in (0, sum(map(len, units))):
+                failed |= dict.fromkeys(part, str(error))
+        if len(failed) in (0, sum(map(len, parts))):
             raise
     return replace(begin_group(config, dates, options, without=failed), failed=failed)
 

@@ -47,7 +47,7 @@ class SchemaGraph:
             stack += new
         return reached
 
-    def units(self, names: Sequence[str], tie: Sequence[str] = ()) -> list[TableGroup]:
+    def parts(self, names: Sequence[str], tie: Sequence[str] = ()) -> list[TableGroup]:
         """Return the groups that these tables would form if there were no others, and if those in `tie` were tied."""
         chosen = set(names)
         parents = {name: [each for each in self.parents[name] if each in chosen] for name in names}

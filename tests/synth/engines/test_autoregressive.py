@@ -8,9 +8,8 @@ from scipy.spatial import KDTree
 
 from synthouse import InputError, Synthesizer
 from synthouse.synth.columns.base import Codes
-from synthouse.synth.engines.autoregressive import engine
+from synthouse.synth.engines.autoregressive import engine, predictors
 from synthouse.synth.engines.autoregressive.block import Block
-from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.network import Layers
 from synthouse.synth.engines.autoregressive.optimiser import Optimiser
 from synthouse.synth.engines.autoregressive.recipe import Schedule
@@ -170,12 +169,18 @@ def test_the_weights_of_another_table_are_refused(tmp_path):
         Synthesizer.load(tmp_path / "one")
 
 
-def test_running_a_network_once_for_each_prefix_changes_no_row(monkeypatch):
+def test_shared_prefixes_and_lookups_change_no_row(monkeypatch):
     fitted = Synthesizer.fit(customers(), label="churned", model=QUICK)._model.engine
-    bands, seen, logits = np.arange(20_000)[:, None] % 2, [], Head.logits
-    monkeypatch.setattr(Head, "logits", lambda head, features: seen.append(features.shape[1]) or logits(head, features))
-    shared, rows_when_shared = fitted.generate(bands, 0), sum(seen)
+    bands, seen, run = np.arange(20_000)[:, None] % 2, [], Layers.after_first
+    monkeypatch.setattr(
+        Layers, "after_first", lambda own, sums, *more: seen.append(sums.shape[2]) or run(own, sums, *more)
+    )
+    monkeypatch.setattr(engine, "cheapest_predictor", lambda features, heads, _: predictors.by_lookups(features, heads))
+    quick, rows_when_shared = fitted.generate(bands, 0), sum(seen)
+    monkeypatch.setattr(
+        engine, "cheapest_predictor", lambda features, heads, _: predictors.by_features(features, heads)
+    )
     monkeypatch.setattr(engine, "MAX_PREFIX_SHARE", 0)
-    alone = fitted.generate(bands, 0)
-    assert (shared.ranks == alone.ranks).all(0).mean() > 0.999  # rounding may tip a draw
+    plain = fitted.generate(bands, 0)
+    assert (quick.ranks == plain.ranks).all(0).mean() > 0.999  # rounding may tip a draw
     assert rows_when_shared < 0.8 * (sum(seen) - rows_when_shared)

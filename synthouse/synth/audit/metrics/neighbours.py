@@ -102,7 +102,7 @@ class Neighbourhood:
         found[doubtful] = _search(self._points.astype(float), queries[doubtful].astype(float), wanted)
         distances = self._distances(queries, found)
         order = np.argsort(distances, axis=1, kind="stable")
-        found, distances = (np.take_along_axis(each, order, 1) for each in (found, distances))
+        found, distances = np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
         # For each neighbour, which of the groups that were found it is in.
         group_index = (self.groups.sizes[found].cumsum(1)[:, :, None] <= np.arange(count)).sum(1)
         return np.take_along_axis(distances, group_index.clip(max=found.shape[1] - 1), 1), found[:, 0]

@@ -1,6 +1,5 @@
-"""The autoregressive engine. Shapes are named as in `network`, and F is the number of features of all columns."""
+"""The autoregressive engine. Shapes are named as in `network`."""
 
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.columns.base import Codes
 from synthouse.synth.engines.autoregressive.head import Head
 from synthouse.synth.engines.autoregressive.order import drawing_order
+from synthouse.synth.engines.autoregressive.predictors import Predictor, cheapest_predictor
 from synthouse.synth.engines.autoregressive.recipe import Recipe, Schedule
 from synthouse.synth.engines.autoregressive.sample import TokenSample
 from synthouse.synth.engines.autoregressive.tokens import MAX_SINGLE_PIECES, Tokens, band_features
@@ -46,8 +46,8 @@ class Autoregressive(Engine):
         self.columns = nn.ModuleList(self.heads)  # registers the heads, so that their tensors are stored
         positions = {column.name: index for index, column in enumerate(task.columns)}
         self.positions = [positions[head.column] for head in recipe.heads]  # each head's column in `task.columns`
-        self.feature_count = 1 + sum(recipe.conditioning_features) + sum(head.features for head in recipe.heads)
-        self.widest = max([self.feature_count, *(head.tokens for head in recipe.heads)])
+        feature_count = 1 + sum(recipe.conditioning_features) + sum(head.features for head in recipe.heads)
+        self.widest = max([feature_count, *(head.tokens for head in recipe.heads)])
 
     @property
     def block_rows(self) -> int:
@@ -105,25 +105,27 @@ class Autoregressive(Engine):
         rows = min(enough, CALIBRATION_ROWS, CALIBRATION_VALUES // self.widest)
         bands = torch.from_numpy(conditioning[:rows]).to(self.device)
         rng = torch.Generator(self.device).manual_seed(seed)
-        features, known = self._features_of(bands.T)
-        for head, position in zip(self.heads, self.positions, strict=True):
-            logits = torch.cat([head.logits(block) for block in features.split(self.block_rows, dim=1)], dim=1)
+        values, predictor = self._blank_values(bands), self._predictor(len(bands))
+        blocks = list(map(predictor, values.split(self.block_rows)))
+        for index, (head, position) in enumerate(zip(self.heads, self.positions, strict=True)):
+            logits = torch.cat([block(index) for block in blocks], dim=1)
             shares = torch.from_numpy(self.task.columns[position].slot_shares).to(head.widths)[head.slots] * head.widths
             offsets = fit_offsets(logits, shares.float(), STIFFNESS)[:, None]
             head.last_bias += offsets
-            tokens = choose(logits + offsets, latin_hypercube(1, len(bands), rng)[0])
-            known = _append(features, known, head.features, tokens)
+            values[:, self._given + index] = choose(logits + offsets, latin_hypercube(1, len(bands), rng)[0])
 
     @torch.inference_mode()
     def generate(self, conditioning: Ints, seed: int) -> Codes:
         rng = torch.Generator(self.device).manual_seed(seed)
         bands = torch.from_numpy(conditioning).to(self.device)
         uniforms = latin_hypercube(len(self.heads), len(bands), rng)
-        values = torch.cat([bands.T, torch.empty_like(uniforms, dtype=torch.int64)])
-        shared, size = self._draw_shared(values, uniforms), self.block_rows
-        for block in zip(values.split(size, dim=1), uniforms.split(size, dim=1), strict=True):
-            self._draw_rest(*block, shared)
-        tokens = values[len(self.conditioning) :]
+        values, predictor, size = self._blank_values(bands), self._predictor(len(bands)), self.block_rows
+        shared = self._draw_shared(values, uniforms, predictor)
+        for block, own in zip(values.split(size), uniforms.split(size, dim=1), strict=True):
+            logits = predictor(block)
+            for index in range(shared, len(self.heads)):
+                block[:, self._given + index] = choose(logits(index), own[index])
+        tokens = values[:, self._given :].T.contiguous()
 
         # A token fixes the slot and an interval of ranks. The rank is uniform within that interval.
         ranks = torch.rand(len(self.task.columns), len(bands), generator=rng, dtype=torch.float64, device=self.device)
@@ -138,47 +140,39 @@ class Autoregressive(Engine):
         parsed = Recipe.model_validate(recipe)
         return cls(task, parsed, [Head(shape) for shape in parsed.heads])
 
-    def _features_of(self, values: Tensor) -> tuple[Tensor, int]:
-        """Allocate the features [F, B], and fill in those of the first columns' bands and tokens [any, B].
+    @property
+    def _given(self) -> int:
+        """The number of columns that are not drawn: the constant, and the conditioning columns."""
+        return 1 + len(self.conditioning)
 
-        Also return how many features are filled in.
-        """
-        features, known = torch.empty(self.feature_count, values.shape[1], device=self.device), 1
-        features[0] = 1
-        for table, column in zip(
-            chain(self.conditioning, (head.features for head in self.heads)), values, strict=False
-        ):
-            known = _append(features, known, table, column)
-        return features, known
+    def _blank_values(self, bands: Tensor) -> Tensor:
+        """Return the values of rows with these bands [B, conditioning columns], as `predictors` describes them."""
+        return nn.functional.pad(bands.long(), (1, len(self.heads)))
 
-    def _draw_shared(self, values: Tensor, uniforms: Tensor) -> int:
-        """Draw the first columns, and return how many. `values` [any, B] has the bands, and room for the tokens.
+    def _predictor(self, rows: int) -> Predictor:
+        features = [torch.ones(1, 1, device=self.device), *self.conditioning, *(head.features for head in self.heads)]
+        return cheapest_predictor(features, self.heads, rows)
+
+    def _draw_shared(self, values: Tensor, uniforms: Tensor, predictor: Predictor) -> int:
+        """Draw the first columns into `values`, and return how many. `uniforms` is [N, B].
 
         At first, many rows agree in all that they have so far. A network then runs once for each such prefix.
         """
-        rows, given = torch.arange(values.shape[1], device=self.device), len(self.conditioning)
+        rows, size = torch.arange(len(values), device=self.device), self.block_rows
         prefixes = torch.zeros_like(rows)  # each row's, numbered without gaps
-        for column, bands in zip(values, self.task.conditioning.values(), strict=False):
-            prefixes = (prefixes * bands + column).unique(return_inverse=True)[1]
+        for column, bands in enumerate(self.task.conditioning.values(), 1):
+            prefixes = (prefixes * bands + values[:, column]).unique(return_inverse=True)[1]
         for index, head in enumerate(self.heads):
             count = int(prefixes.max()) + 1 if len(rows) else 0
             if count >= MAX_PREFIX_SHARE * len(rows) or count * head.shape.tokens > BLOCK_VALUES:
                 return index
-            examples = values[: given + index, rows.new_empty(count).index_put_((prefixes,), rows)]
-            cumulative, size = uniforms.new_empty(count, head.shape.tokens), self.block_rows
-            for block, sums in zip(examples.split(size, dim=1), cumulative.split(size), strict=True):
-                torch.cumsum(odds_of(head.logits(self._features_of(block)[0])).T, 1, out=sums)
-            values[given + index] = tokens = choose_among(cumulative, prefixes, uniforms[index])
+            examples = values.index_select(0, rows.new_empty(count).index_put_((prefixes,), rows))
+            cumulative = uniforms.new_empty(count, head.shape.tokens)
+            for block, sums in zip(examples.split(size), cumulative.split(size), strict=True):
+                torch.cumsum(odds_of(predictor(block)(index)).T, 1, out=sums)
+            values[:, self._given + index] = tokens = choose_among(cumulative, prefixes, uniforms[index])
             prefixes = (prefixes * head.shape.tokens + tokens).unique(return_inverse=True)[1]
         return len(self.heads)
-
-    def _draw_rest(self, values: Tensor, uniforms: Tensor, drawn: int) -> None:
-        """Draw the tokens of a block of rows into `values`, but for the first `drawn` columns. `uniforms` is [N, B]."""
-        given = len(self.conditioning)
-        features, known = self._features_of(values[: given + drawn])
-        for index, head in enumerate(self.heads[drawn:], drawn):
-            values[given + index] = tokens = choose(head.logits(features), uniforms[index])
-            known = _append(features, known, head.features, tokens)
 
 
 def _training_order(rows: int, subjects: Ints | None, validation_rows: int) -> Tensor:
@@ -192,10 +186,3 @@ def _training_order(rows: int, subjects: Ints | None, validation_rows: int) -> T
     subject_order = torch.randperm(int(subjects.max()) + 1)[torch.from_numpy(subjects)]
     by_subject = subject_order[order].argsort(stable=True)
     return order[torch.cat([by_subject[:validation_rows], by_subject[validation_rows:].sort().values])]
-
-
-def _append(features: Tensor, known: int, table: Tensor, tokens: Tensor) -> int:
-    """Write these tokens' features from `table` after the `known` ones, and return how many are known now."""
-    stop = known + len(table)
-    torch.gather(table, 1, tokens.expand(len(table), -1), out=features[known:stop])
-    return stop

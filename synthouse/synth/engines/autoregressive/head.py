@@ -58,4 +58,8 @@ class Head(nn.Module):
     def logits(self, features: Tensor) -> Tensor:
         """Return the tokens' logits [T, B] from the features of all columns [any, B]."""
         read = features[: self.shape.inputs] if self.shape.reads_all else features.index_select(0, self.inputs)
-        return Layers(*(getattr(self, name) for name in Layers._fields)).logits(read, self.shape.bounded)[0]
+        return self.layers.logits(read, self.shape.bounded)[0]
+
+    @property
+    def layers(self) -> Layers:
+        return Layers(*(getattr(self, name) for name in Layers._fields))

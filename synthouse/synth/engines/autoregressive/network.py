@@ -25,7 +25,11 @@ class Layers(NamedTuple):
         Rows come last, so that a softmax over a few tokens still runs on long vectors. `bounded` is false only
         for a stored model that was trained without the bound.
         """
-        hidden = _gated((self.first.flatten(0, 1) @ features).unflatten(0, self.first.shape[:2]))
+        return self.after_first((self.first.flatten(0, 1) @ features).unflatten(0, self.first.shape[:2]), bounded)
+
+    def after_first(self, sums: Tensor, bounded: bool) -> Tensor:
+        """Run the rest of the networks on the first layer's sums [N, H, B], which may be overwritten."""
+        hidden = _gated(sums)
         if bounded:  # the products would otherwise give a row in the tails huge logits
             hidden = hidden * (1 + (hidden * hidden).mean(1, keepdim=True)).rsqrt()
         hidden = hidden + _gated(torch.baddbmm(self.second_bias, self.second, hidden))

@@ -30,11 +30,14 @@ class Optimiser:
         gradients = list(torch.autograd.grad(loss, [*self.matrices, *self.others]))
         self.rate.copy_(pace * self.first_rate)
         # The class torch.optim.Adam would import torch's compiler, which takes as long as a small table's training.
-        state = [each.contiguous() for each in gradients[len(self.matrices) :]], self.means, self.squares, []
+        for_adam = [each.contiguous() for each in gradients[len(self.matrices) :]]
         with torch.no_grad():
             adam(
                 self.others,
-                *state,
+                for_adam,
+                self.means,
+                self.squares,
+                [],
                 self.steps,
                 fused=True,
                 capturable=self.rate.is_cuda,
