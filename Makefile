@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --quiet
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 --keep-going
 QUICK_FIRST_HALF := tests/synth/engines tests/synth/sampling tests/synth/rules tests/synth/privacy tests/synth/test_api.py
-FIRST_HALF := tests/docs tests/pipeline/airflow tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py tests/jobs/test_related_refresh.py tests/jobs/test_sign_off.py tests/jobs/test_sql_translation.py tests/pipeline/report tests/synth/history
+FIRST_HALF := tests/docs tests/pipeline/airflow tests/test_installed.py tests/jobs/test_refresh.py tests/jobs/test_windows.py tests/jobs/test_audit.py tests/jobs/test_related_refresh.py tests/jobs/test_sign_off.py tests/jobs/test_sql_translation.py tests/pipeline/report tests/synth/history tests/jobs/test_many_tables.py tests/pipeline/spark
 FIRST_SERVICES := $(patsubst %,tests/services/test_%.py,scheduler drift_rates backfill related_dag)
 PORT ?= 8080
 

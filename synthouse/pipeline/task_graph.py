@@ -37,49 +37,69 @@ class TaskGraph:
         """`group` has the tables of one group, parents first."""
         self.plans = {name: plan_table(config, name) for name in group}
         self.upstream: dict[Task, list[Task]] = {}  # every task, in an order in which they can run one by one
-
-        first, parents, is_related = group[0], config.graph.parents, len(group) > 1
         self.parts = config.parts_of(group)
-        self.prepared = {
-            name: self._add(name, plan.preparation) for name, plan in self.plans.items() if plan.preparation
-        }
-        is_filtered = any(plan.table.where for plan in self.plans.values())
-        filtered = [self._add(first, "filter", *self.prepared.values())] if is_filtered else []
-        self.begin_group = self._add(first, "begin_family", *(filtered or self.prepared.values()))
-        generated = [self._add_until_generate(plan, parents[name]) for name, plan in self.plans.items()]
-        completed = [self._add(first, "complete", *generated)] if is_related else []
-        part_of = {name: part for part in self.parts for name in part} if self.has_parts else {}
-        for name, generate in zip(group, generated, strict=True):
-            before = [Task(name, "begin"), *completed, *(Task(parent, "audit") for parent in parents[name])]
-            if not any(parent in part_of for parent in parents[name]):  # otherwise that parent has waited for them
-                before += [Task(other, "generate") for other in part_of.get(name, ())]
-            step: Step = "parents_audited" if parents[name] else "family_completed"
-            self._add(name, "audit", generate, *([self._add(name, step, *before)] if is_related else []))
-        barrier = []
-        if named := config.named_by_statements(group):
-            tied = named.union(*(part for part in self.parts if not named.isdisjoint(part)))
-            barrier = [self._add(first, "sql", *(Task(name, "audit") for name in group if name in tied))]
-        if is_related:
-            barrier = [self._add(first, "family_audited", *(Task(name, "audit") for name in group), *barrier)]
-        for name in group:
-            self._add(name, "publish", Task(name, "audit"), *barrier)
-        # Without its filter, a group could begin with rows that an earlier filter has left.
-        self.tolerant = {Task(first, "complete"), Task(first, "family_audited")} if self.has_parts else set()
-        self.tolerant |= {self.begin_group} if self.has_parts and not is_filtered else set()
+        self.tolerant: set[Task] = set()  # the tasks that run even if one before them has failed
+        self._first, self._parents = group[0], config.graph.parents
+
+        self._add_until_begin()
+        for plan in self.plans.values():
+            self._add_until_generate(plan)
+        if len(group) > 1:
+            self._add_audits()
+        else:
+            self._add(self._first, "audit", Task(self._first, "generate"))
+        self._add_publishing(config.named_by_statements(group))
 
     @property
     def has_parts(self) -> bool:
         """Whether some of the group's tables can be published although others have failed."""
         return len(self.parts) > 1
 
-    def _add_until_generate(self, plan: TablePlan, parents: Sequence[str]) -> Task:
-        own = [self.prepared[plan.name]] if self.has_parts and plan.preparation else []
-        begin = last = self._add(plan.name, "begin", self.begin_group, *own)
+    def _add_until_begin(self) -> None:
+        prepared = [self._add(name, plan.preparation) for name, plan in self.plans.items() if plan.preparation]
+        if any(plan.table.where for plan in self.plans.values()):
+            # A failure is not tolerated here, or the group could begin with the rows that an earlier filter kept.
+            self.begin_group = self._add(self._first, "begin_family", self._add(self._first, "filter", *prepared))
+        else:
+            self.begin_group = self._add_for_group("begin_family", *prepared)
+
+    def _add_until_generate(self, plan: TablePlan) -> None:
+        prepared = [Task(plan.name, plan.preparation)] if self.has_parts and plan.preparation else []
+        begin = last = self._add(plan.name, "begin", self.begin_group, *prepared)
         for stage in plan.stages[: plan.stages.index("generate")]:
             last = self._add(plan.name, stage, last)
-        generated = [Task(parent, "generate") for parent in parents]
-        barrier = [self._add(plan.name, "parents_generated", begin, *generated)] if parents else []
-        return self._add(plan.name, "generate", last, *barrier)
+        generated = [Task(parent, "generate") for parent in self._parents[plan.name]]
+        barrier = [self._add(plan.name, "parents_generated", begin, *generated)] if generated else []
+        self._add(plan.name, "generate", last, *barrier)
+
+    def _add_audits(self) -> None:
+        completed = self._add_for_group("complete", *(Task(name, "generate") for name in self.plans))
+        part_of = {name: part for part in self.parts for name in part} if self.has_parts else {}
+        for name in self.plans:
+            parents = self._parents[name]
+            before = [Task(name, "begin"), completed, *(Task(parent, "audit") for parent in parents)]
+            # `complete` passes over a part that has failed. The first tables of that part must then stop the others.
+            if not any(parent in part_of for parent in parents):
+                before += [Task(other, "generate") for other in part_of.get(name, ())]
+            barrier = self._add(name, "parents_audited" if parents else "family_completed", *before)
+            self._add(name, "audit", Task(name, "generate"), barrier)
+
+    def _add_publishing(self, named: set[str]) -> None:
+        """`named` has the tables that assertions and queries name."""
+        audits, barrier = {name: Task(name, "audit") for name in self.plans}, []
+        if named:
+            tied = named.union(*(part for part in self.parts if not named.isdisjoint(part)))
+            barrier = [self._add(self._first, "sql", *(audit for name, audit in audits.items() if name in tied))]
+        if len(audits) > 1:
+            barrier = [self._add_for_group("family_audited", *audits.values(), *barrier)]
+        for name, audit in audits.items():
+            self._add(name, "publish", audit, *barrier)
+
+    def _add_for_group(self, step: Step, *upstream: Task) -> Task:
+        task = self._add(self._first, step, *upstream)
+        if self.has_parts:
+            self.tolerant.add(task)
+        return task
 
     def _add(self, table: str, step: Step, *upstream: Task) -> Task:
         task = Task(table, step)
