@@ -96,36 +96,19 @@ class Executor:
 
         A failure stops only the tables that are tied to the failed one, and is raised once the others have ended.
         """
-        runs = {name: run for group in groups for name, run in group.runs.items()}
-        pending = {name: run for name, run in runs.items() if not run.is_published}
+        pending = {name: run for group in groups for name, run in group.runs.items() if not run.is_published}
         threads = min(self._process_count, sum(not run.settings.is_copied for run in pending.values()))
         processes = self._processes if threads > 1 else None  # first, so that its imports overlap with the runner's
         for run in pending.values():
             self._runner.check(run)
         for group in groups:
             self._note(group, pending)
-        group_of = {
-            name: (graph, group.runs) for graph, group in zip(graphs, groups, strict=True) for name in graph.plans
-        }
-        tasks = [task for graph in graphs for task in graph.upstream] if processes else []
-        own_stages = {
-            task for task in tasks if task.step in STAGES and task.step != "complete" and task.table in pending
-        }
-        # The tasks that do no work go aside too, so that they do not wait for a Spark job of another table.
-        aside = {task for task in tasks if task not in own_stages and task.step not in ("complete", "sql")}
-        aside |= {task for task in own_stages if self._runner.can_move(task.step, pending[task.table])}
+        group_of = {name: (graph, group) for graph, group in zip(graphs, groups, strict=True) for name in graph.plans}
+        aside = {task for graph in graphs for task in graph.upstream if processes and self._goes_aside(task, pending)}
 
         def execute(task: Task) -> None:
-            (table, step), (graph, group) = task, group_of[task.table]
-            if step == "begin" and table in runs:
-                self._announce(runs[table], is_pending=table in pending)
-            elif step == "complete" and pending.keys() & group.keys():
-                for run in filter(needs_completion, reversed(completable(group))):
-                    self._runner.run(step, run)
-            elif step == "sql" and group:
-                self._runner.sql(request_path(self._config.workdir, graph.plans, (x.spec for x in group.values())))
-            elif step in STAGES and table in pending:
-                self._runner.run(step, pending[table], list(group.values()), processes if task in aside else None)
+            graph, group = group_of[task.table]
+            self._execute(task, graph, group.runs, pending, processes if task in aside else None)
 
         errors = Scheduler(graphs, aside, execute).run(threads if processes else 0, cancel=self.close)
         for run in (each for each in pending.values() if each.stages.is_finished("publish")):
@@ -145,6 +128,33 @@ class Executor:
     @cached_property
     def _processes(self) -> StageProcesses:
         return self._cleanup.enter_context(closing(StageProcesses()))
+
+    def _goes_aside(self, task: Task, pending: dict[str, Run]) -> bool:
+        """Whether a task can run while this process is busy with another, as one that has no work always can."""
+        if task.step in ("complete", "sql"):
+            return False
+        has_work = task.step in STAGES and task.table in pending
+        return not has_work or self._runner.can_move(task.step, pending[task.table])
+
+    def _execute(
+        self,
+        task: Task,
+        graph: TaskGraph,
+        runs: dict[str, Run],
+        pending: Collection[str],
+        processes: StageProcesses | None,
+    ) -> None:
+        """`runs` are those of the task's group, and `pending` names the tables that are not published."""
+        table, step = task
+        if step == "begin" and table in runs:
+            self._announce(runs[table], is_pending=table in pending)
+        elif step == "complete":
+            for run in filter(needs_completion, reversed(completable(runs))):
+                self._runner.run(step, run)
+        elif step == "sql" and runs:
+            self._runner.sql(request_path(self._config.workdir, graph.plans, (run.spec for run in runs.values())))
+        elif step in STAGES and table in pending:
+            self._runner.run(step, runs[table], list(runs.values()), processes)
 
     def _note(self, group: GroupRuns, pending: Collection[str]) -> None:
         """Say which tables of a group have nothing to do, and keep that for the closing lines."""

@@ -172,9 +172,9 @@ def test_the_papers_preset_is_uncalibrated_unprotected_and_has_no_conditioning_c
     assert min(rows["mortgage"].to_pylist()) == 0
 
 
-def test_an_epoch_is_one_pass_however_small_the_table_and_a_cpu_has_a_cap():
+def test_an_epoch_is_one_pass_however_small_the_table_and_only_the_cnn_on_a_gpu_has_no_cap():
     assert [Recipe.resolve(ModelSettings(), rows, CPU).steps for rows in (30, 5000, 200_000)] == [9, 1500, 2000]
-    assert Recipe.resolve(ModelSettings(), 200_000, GPU).steps == 60_000
+    assert [Recipe.resolve(ModelSettings(backbone=x), 200_000, GPU).steps for x in ("mlp", "cnn")] == [2000, 60_000]
 
 
 def test_the_default_backbone_follows_the_device():
