@@ -7,11 +7,9 @@ from synthouse.synth.errors import InputError
 
 __all__ = ["InputError", "Synthesizer"]
 
-# By default torch's idle threads spin for long, and training crawls as soon as another job shares the cores. A short
-# spin bridges the gaps within a step. OpenMP reads these once, when torch is imported.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+# By default torch's idle threads spin, and training crawls as soon as another job shares the cores.
+# OpenMP reads this once, when torch is imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 if TYPE_CHECKING:
     from synthouse.synth.api import Synthesizer

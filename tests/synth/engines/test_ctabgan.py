@@ -177,7 +177,7 @@ def test_an_epoch_is_one_pass_however_small_the_table_and_only_the_cnn_on_a_gpu_
     assert [Recipe.resolve(ModelSettings(backbone=x), 200_000, GPU).steps for x in ("mlp", "cnn")] == [2000, 60_000]
 
 
-def test_the_default_backbone_follows_the_device():
+def test_the_default_backbone_is_the_one_that_any_executor_generates_quickly_from():
     assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "mlp"]
 
 
