@@ -50,7 +50,7 @@ class StageRunner:
 
     def filter(self, name: str, request: StoragePath) -> None:
         is_large = FilterRequest.read(request).needs_spark(self._config.spark.min_values)
-        workers = SparkWorkers(self._session("filter")) if is_large else ThisProcess()
+        workers = self._workers("filter", is_large)
         with self._display.step(f"{name}: filter"):
             filter_group(workers, request)
 
@@ -70,9 +70,10 @@ class StageRunner:
 
     def run(self, stage: str, run: Run, group: Sequence[Run] = (), processes: StageProcesses | None = None) -> None:
         function = processes.remote(STAGE_FUNCTIONS[stage]) if processes else STAGE_FUNCTIONS[stage]
-        if self._needs_spark(stage, run) and run.producer.needs(stage) and not run.stages.is_finished(stage):
+        is_large = self._needs_spark(stage, run)
+        if is_large and run.producer.needs(stage) and not run.stages.is_finished(stage):
             self._session(stage)  # now, so that Spark's start does not count as the stage's time
-        run_stage(function, run, partial(self._workers, stage, run), self._display, group)
+        run_stage(function, run, partial(self._workers, stage, is_large), self._display, group)
 
     def close(self) -> None:
         self._sessions.close()
@@ -80,8 +81,8 @@ class StageRunner:
     def _needs_spark(self, stage: str, run: Run) -> bool:
         return needs_spark(run, stage, self._config.spark.min_values)
 
-    def _workers(self, stage: str, run: Run) -> Workers:
-        return SparkWorkers(self._session(stage)) if self._needs_spark(stage, run) else ThisProcess()
+    def _workers(self, stage: str, is_large: bool) -> Workers:
+        return SparkWorkers(self._session(stage)) if is_large else ThisProcess()
 
     def _session(self, stage: str) -> SparkSession:
         self._require_java()

@@ -75,7 +75,7 @@ class _Inventory:
         for link in self.profile.links:
             repeated = {each.own[0]: each.theirs[0] for each in link.repeats if each.is_certain}
             table, theirs = link.reference.table, (repeated | link.reference.sets).get(name)
-            parent = self.run if table == self.run.spec.table else self.run.find_relative(table)
+            parent = self.run.find_relative(table)
             if theirs is None or parent is None:
                 continue
             above = _Inventory(parent)

@@ -40,7 +40,9 @@ class Run:
         return Run(RunFolder.of(workdir, spec.table, spec.id).path, spec)
 
     def find_relative(self, table: str) -> "Run | None":
-        """Return the run of a table that this one refers to, or of a child, unless that run has expired."""
+        """Return the run of this table, of one that it refers to or of a child, unless that run has expired."""
+        if table == self.spec.table:
+            return self
         if table not in self._relatives:
             run_id = self.spec.parents.get(table) or self.spec.relatives.get(table)
             folder = RunFolder.of(self.folder.workdir, table, run_id) if run_id else None
@@ -48,7 +50,7 @@ class Run:
         return self._relatives[table]
 
     def relative(self, table: str) -> "Run":
-        if (found := self if table == self.spec.table else self.find_relative(table)) is None:
+        if (found := self.find_relative(table)) is None:
             raise SynthouseError(
                 f"The run of {table}, which {self.spec.table} needs, has expired. Run again from the first task."
             )

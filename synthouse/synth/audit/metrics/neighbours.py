@@ -97,10 +97,12 @@ class Neighbourhood:
         centre, wanted = self._points.mean(0), min(count, len(self._points))
         found = _search(self._points - centre, queries - centre, wanted)
         # Single precision is twice as fast, but cannot rank neighbours that are very close for their distance from 0.
-        farthest, sizes = self._distances(queries, found).max(1), np.linalg.norm(queries - centre, axis=1)
-        doubtful = (farthest > 0) & (farthest < RESOLUTION * sizes)
-        found[doubtful] = _search(self._points.astype(float), queries[doubtful].astype(float), wanted)
         distances = self._distances(queries, found)
+        farthest, sizes = distances.max(1), np.linalg.norm(queries - centre, axis=1)
+        doubtful = (farthest > 0) & (farthest < RESOLUTION * sizes)
+        if doubtful.any():
+            found[doubtful] = _search(self._points.astype(float), queries[doubtful].astype(float), wanted)
+            distances[doubtful] = self._distances(queries[doubtful], found[doubtful])
         order = np.argsort(distances, axis=1, kind="stable")
         found, distances = np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
         # For each neighbour, which of the groups that were found it is in.
