@@ -7,11 +7,11 @@ import pandas as pd
 
 from synthouse.synth.arrays import Floats, Ints
 from synthouse.synth.audit.metrics.encoded_table import EncodedTable, moments, standardised
+from synthouse.synth.audit.metrics.tree import Tree
 
 MAX_CATEGORY_DIMENSIONS = 16  # the most dimensions that one categorical column takes
 MAX_DIMENSIONS = 128
 ROWS_AT_ONCE = 8192
-QUERIES_AT_ONCE = 128
 # From this share of a point's length on, rounding to single precision changes a distance by less than a percent.
 RESOLUTION = 0.01
 
@@ -88,20 +88,22 @@ class Neighbourhood:
     def __init__(self, points: Floats) -> None:
         self.groups = DuplicateGroups(pd.util.hash_pandas_object(pd.DataFrame(points), index=False).to_numpy())
         self._points = points[self.groups.first]
+        self._centre = self._points.mean(0)
+        self._tree = Tree(self._points - self._centre)
 
     def nearest(self, queries: Floats, count: int) -> tuple[Floats, Ints]:
         """Return the distances [queries, count] to the nearest points, and the group of each query's nearest.
 
         Every duplicate counts as a neighbour of its own.
         """
-        centre, wanted = self._points.mean(0), min(count, len(self._points))
-        found = _search(self._points - centre, queries - centre, wanted)
+        centred, wanted = queries - self._centre, min(count, len(self._points))
+        found = self._tree.nearest(centred, wanted)
         # Single precision is twice as fast, but cannot rank neighbours that are very close for their distance from 0.
         distances = self._distances(queries, found)
-        farthest, sizes = distances.max(1), np.linalg.norm(queries - centre, axis=1)
+        farthest, sizes = distances.max(1), np.linalg.norm(centred, axis=1)
         doubtful = (farthest > 0) & (farthest < RESOLUTION * sizes)
         if doubtful.any():
-            found[doubtful] = _search(self._points.astype(float), queries[doubtful].astype(float), wanted)
+            found[doubtful] = self._precise_tree.nearest(queries[doubtful].astype(float), wanted)
             distances[doubtful] = self._distances(queries[doubtful], found[doubtful])
         order = np.argsort(distances, axis=1, kind="stable")
         found, distances = np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
@@ -109,21 +111,10 @@ class Neighbourhood:
         group_index = (self.groups.sizes[found].cumsum(1)[:, :, None] <= np.arange(count)).sum(1)
         return np.take_along_axis(distances, group_index.clip(max=found.shape[1] - 1), 1), found[:, 0]
 
+    @cached_property
+    def _precise_tree(self) -> Tree:
+        return Tree(self._points.astype(float))
+
     def _distances(self, queries: Floats, found: Ints) -> Floats:
         """The search's own formula would leave equal rows a little apart."""
         return np.linalg.norm(self._points[found].astype(float) - queries[:, None], axis=2)
-
-
-def _search(points: Floats, queries: Floats, count: int) -> Ints:
-    """Return the positions [queries, count] of the nearest points, computed in the precision of the arguments."""
-    # One product gives half of each squared distance, less a term that is the same for all points.
-    points = np.c_[-points, np.einsum("ij,ij->i", points, points) / 2]
-    queries = np.c_[queries, np.ones(len(queries), queries.dtype)]
-    found = np.empty((len(queries), count), np.int64)
-    for start in range(0, len(queries), QUERIES_AT_ONCE):
-        block = queries[start : start + QUERIES_AT_ONCE]
-        scores, rows = block @ points.T, np.arange(len(block))
-        for rank in range(count):
-            found[start + rows, rank] = nearest = scores.argmin(1)
-            scores[rows, nearest] = np.inf
-    return found
