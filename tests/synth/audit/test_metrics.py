@@ -100,6 +100,23 @@ def test_the_papers_five_classifiers():
     assert {(each.name, each.real, each.value) for each in figures} == {("accuracy", 1, 0), ("F1", 1, 0), ("AUC", 1, 0)}
 
 
+@pytest.mark.parametrize(
+    ("labels", "f1", "area"),
+    [
+        ("a" * 300 + "b" * 100, (6 / 7 + 0) / 2, 0.5),
+        # The first class is never mistaken for the second, and every row of the third is taken for one of the second.
+        ("a" * 200 + "b" * 150 + "c" * 50, 0.5 * 1 + 0.375 * 6 / 7, 0.5 * 1 + 0.375 * 0.9 + 0.125 * 0.5),
+    ],
+    ids=["two classes count equally", "more are weighted by their rows"],
+)
+def test_the_papers_measures_average_classes_as_its_authors_do(labels, f1, area):
+    real = encoded(n=np.array([*map(ord, labels)], float), y=labels)
+    without_last_class = real[np.resize(np.arange(labels.index(labels[-1])), len(real))]
+    figures = learners.paper_utility(AuditTables(real, real, without_last_class), "y")
+    scores = {each.name: each.value for each in figures if each.about == "decision tree"}
+    assert (scores["F1"], scores["AUC"]) == pytest.approx((f1, area))
+
+
 def test_each_kind_of_violation_is_counted():
     n = np.arange(1000)
     real = {"code": n % 3, "name": np.array(list("abc"))[n % 3], "size": np.array(list("SML"))[n // 3 % 3], "n": n / 3}

@@ -82,7 +82,9 @@ def utility(tables: AuditTables, label: str) -> list[Figure]:
 def paper_utility(tables: AuditTables, label: str) -> Iterator[Figure]:
     """Yield the accuracy, F1 and AUC of the CTAB-GAN paper's five classifiers, if the label is categorical.
 
-    Each is trained on the real rows and on the synthetic rows, both scaled as the real rows are.
+    Each is trained on the real rows and on the synthetic rows, both scaled as the real rows are. The classes are
+    averaged as the authors averaged them for their published figures: two classes count equally, and more are weighted
+    by their rows.
     """
     tables = _labelled(tables, label)
     if min(len(tables.real), len(tables.holdout)) < MIN_ROWS or not tables.real.only({label}).are_categories[0]:
@@ -95,11 +97,8 @@ def paper_utility(tables: AuditTables, label: str) -> Iterator[Figure]:
             predicted, odds = _class_scores(
                 clone(classifier), space.embed(training), labels, space.embed(inputs.holdout)
             )
-        # With two classes, F1 is that of the rarer one. With more, it is the mean weighted by their rows.
-        f1 = f1_score(
-            truth, predicted, average="weighted" if max(truth.max(), predicted.max()) > 1 else "binary", zero_division=0
-        )
-        return {"accuracy": np.mean(predicted == truth), "F1": f1, "AUC": _mean_auc(truth, odds)}
+        f1 = f1_score(truth, predicted, average="weighted" if truth.max() > 1 else "macro", zero_division=0)
+        return {"accuracy": np.mean(predicted == truth), "F1": f1, "AUC": _mean_auc(truth, odds, weighted=True)}
 
     for name, classifier in PAPER_CLASSIFIERS.items():
         real = scores(classifier, inputs.real, _labels(tables.real, label, tables.real))
@@ -181,9 +180,10 @@ def _class_scores(classifier: Any, features: Floats, labels: Any, tested: Floats
     return classifier.predict(tested), scores
 
 
-def _mean_auc(truth: Floats | Ints, scores: Floats) -> float:
+def _mean_auc(truth: Floats | Ints, scores: Floats, weighted: bool = False) -> float:
     """Return the mean AUC of each class against the rest, or NaN if there is only one class."""
-    classes = np.unique(truth)
+    classes, rows = np.unique(truth, return_counts=True)
     if len(classes) == 1:
         return np.nan
-    return float(np.mean([auc(scores[truth == each, each], scores[truth != each, each])[0] for each in classes]))
+    areas = [auc(scores[truth == each, each], scores[truth != each, each])[0] for each in classes]
+    return float(np.average(areas, weights=rows if weighted else None))
