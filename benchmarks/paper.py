@@ -69,13 +69,14 @@ def main(
     seeds: Annotated[int, typer.Option(help=f"For {NOTEBOOK}; the other tables get one.")] = 3,
     table: Annotated[list[str] | None, typer.Option(help="Only this table.")] = None,
     variant: Annotated[list[str] | None, typer.Option(help="Only this variant.")] = None,
+    threads: int = 2,
 ) -> None:
     """DATA holds the quality benchmark's five tables. The defaults need a GPU. Results are kept as they come."""
     folder, results = harness.OUT / "paper" / f"{backbone}-{epochs}", []
     folder.mkdir(parents=True, exist_ok=True)
     for each in variant or [DEFAULT, *VARIANTS]:
         for name in table or [NOTEBOOK, *quality.LABELS]:
-            model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs)}
+            model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs), "threads": threads}
             for seed in range(1 if name != NOTEBOOK else seeds if each == "paper" else 0):
                 if not (kept := folder / f"{name}-{each}-{seed}.json").exists():
                     kept.write_text(json.dumps(trial(data, name, each, seed, model)))

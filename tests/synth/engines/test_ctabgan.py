@@ -181,6 +181,11 @@ def test_the_default_backbone_is_the_one_that_any_executor_generates_quickly_fro
     assert [Recipe.resolve(ModelSettings(), 1000, device).backbone for device in (CPU, GPU)] == ["mlp", "mlp"]
 
 
+def test_under_the_papers_preset_only_the_mlp_is_averaged():
+    recipes = [Recipe.resolve(ModelSettings(preset="paper", backbone=each), 1000, CPU) for each in ("cnn", "mlp")]
+    assert [each.average_weights for each in recipes] == [False, True]
+
+
 def test_diverged_training_is_an_error():
     with pytest.raises(SynthouseError, match="diverged"):
         run_steps(lambda: None, {"adversarial": torch.tensor(torch.nan)}, 10, np.inf, print)

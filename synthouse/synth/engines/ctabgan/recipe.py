@@ -43,7 +43,9 @@ class Recipe(Record):
             batch_size=batch_size,
             losses=settings.losses,
             pretrain_classifier=settings.uses(settings.speedups.pretrain_classifier),
-            average_weights=not settings.paper,
+            # The MLP's distributions swing around the real ones from step to step, so its last weights are a matter of
+            # luck. It is averaged even under the paper's preset.
+            average_weights=not (settings.paper and backbone == "cnn"),
             learning_rate=2e-4 if as_published else 2e-3,
             adam_epsilon=1e-3 if as_published else 1e-8,
             hidden=256 if as_published else 128,
