@@ -34,6 +34,12 @@ def choose(logits: Tensor, uniforms: Tensor) -> Tensor:
     return cumulative[:-1].lt_(uniforms * cumulative[-1]).sum(0).long()
 
 
+def choose_by_row(logits: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw as `choose` does from logits [B, T]. Each row's choices lie together, so a binary search is faster."""
+    cumulative = odds_of(logits.T).T.cumsum_(1)
+    return torch.searchsorted(cumulative, uniforms[:, None] * cumulative[:, -1:])[:, 0]
+
+
 def choose_among(cumulative: Tensor, distributions: Tensor, uniforms: Tensor) -> Tensor:
     """Draw as `choose` does for rows that share their distributions, by a binary search.
 

@@ -29,14 +29,14 @@ class Layers(NamedTuple):
 
     def after_first(self, sums: Tensor, bounded: bool) -> Tensor:
         """Run the rest of the networks on the first layer's sums [N, H, B], which may be overwritten."""
-        hidden = _gated(sums)
+        hidden = gated(sums)
         if bounded:  # the products would otherwise give a row in the tails huge logits
             hidden = hidden * (1 + (hidden * hidden).mean(1, keepdim=True)).rsqrt()
-        hidden = hidden + _gated(torch.baddbmm(self.second_bias, self.second, hidden))
+        hidden = hidden + gated(torch.baddbmm(self.second_bias, self.second, hidden))
         return torch.baddbmm(self.last_bias, self.last, hidden)
 
 
-def _gated(sums: Tensor) -> Tensor:
+def gated(sums: Tensor) -> Tensor:
     """Apply the activation, in which half of the units multiply the other half.
 
     Products help because one column often sets the slope or the spread of another.

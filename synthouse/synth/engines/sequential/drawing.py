@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, one_hot
 
 from synthouse.synth.arrays import Floats, Ints
-from synthouse.synth.engines.draws import choose
+from synthouse.synth.engines.draws import choose_by_row
 from synthouse.synth.engines.sequential.exclusions import Exclusion
 from synthouse.synth.engines.sequential.network import TIME_RELATIONS, Network
 from synthouse.synth.engines.sequential.rows import NO_VALUE, WINDOW, Rows, Window, lookup
@@ -165,10 +165,10 @@ class Drawing:
         kinships, older_tokens = is_cousin.float(), lookup(self.rows.tokens, older).long()
         if with_ticks and self.has_ticks:
             choices = TickChoices.of(network, sums, rows, window)
-            rows.ticks = choices.ticks(choose(choices.logits.T, uniforms[-1, 0]), uniforms[-1, 1])
+            rows.ticks = choices.ticks(choose_by_row(choices.logits, uniforms[-1, 0]), uniforms[-1, 1])
         sums, is_drawn = sums + network.tick_vectors(rows), rows.drawn_cells(self.when)
         mismatches = sums.new_empty(len(weights["mismatches"]), len(numbers), window_size)
-        mismatches[:TIME_RELATIONS] = network.time_relations(rows.ticks, window).permute(2, 0, 1)
+        mismatches[:TIME_RELATIONS] = network.time_relations(rows.ticks, window)
         cells, lanes = list[tuple[Tensor, ...]](), self.lanes[numbers]
         for output, is_own in enumerate(is_drawn.T):
             known = TIME_RELATIONS + output
@@ -181,8 +181,8 @@ class Drawing:
             all_pieces, all_origins = self.rows.pieces[:, output], self.origins[:, output]
             if output in self.seen:
                 repeats -= RULED_OUT * (is_cousin & self.seen[output][lanes[:, None], all_pieces[sources]])
-            logits = torch.cat([repeats, fresh.add_(adjustments)], 1).T
-            chosen = choose(logits, uniforms[output, 0]) - sources.shape[1]
+            logits = torch.cat([repeats, fresh.add_(adjustments)], 1)
+            chosen = choose_by_row(logits, uniforms[output, 0]) - sources.shape[1]
             is_repeat, source = chosen < 0, sources.gather(1, chosen.clamp(max=-1)[:, None] + sources.shape[1])[:, 0]
             fresh_pieces = self._piece_within(output, chosen.clamp_(min=0), uniforms[output, 1])
             if output in self.seen:
@@ -211,7 +211,7 @@ class Drawing:
             if not len(rows := rows[self.seen[output][lanes[rows], pieces[rows]]]):
                 break
             uniforms = torch.rand(2, len(rows), generator=self.rng, device=self.device)
-            pieces[rows] = self._piece_within(output, choose(logits[rows].T, uniforms[0]), uniforms[1])
+            pieces[rows] = self._piece_within(output, choose_by_row(logits[rows], uniforms[0]), uniforms[1])
         return pieces
 
     def _piece_within(self, output: int, tokens: Tensor, uniforms: Tensor) -> Tensor:

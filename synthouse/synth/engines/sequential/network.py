@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, hardswish, linear
 
+from synthouse.synth.engines.autoregressive.network import gated
 from synthouse.synth.engines.sequential.calendar import Calendar
 from synthouse.synth.engines.sequential.rows import NO_VALUE, WINDOW, Rows, Window, lookup
 
@@ -66,11 +67,11 @@ class Network:
 
         `share` is the weight of the `previous` row in that mean.
         """
-        (gated, means), width = memory.chunk(2, 1), previous.shape[1]
-        own = linear(gated, self.weights["recurrent_own"])
+        (units, means), width = memory.chunk(2, 1), previous.shape[1]
+        own = linear(units, self.weights["recurrent_own"])
         resets, updates = torch.sigmoid(inputs[:, : 2 * width] + own[:, : 2 * width]).chunk(2, 1)
         new = torch.tanh(torch.addcmul(inputs[:, 2 * width :], resets, own[:, 2 * width :]))
-        return torch.cat([torch.lerp(new, gated, updates), torch.lerp(means, previous, share)], 1)
+        return torch.cat([torch.lerp(new, units, updates), torch.lerp(means, previous, share)], 1)
 
     def state(self, memory: Tensor, previous: Tensor, context: Tensor) -> Tensor:
         return context + linear(torch.cat([memory, previous], 1), self.weights["state"])
@@ -78,16 +79,15 @@ class Network:
     def outputs(self, name: int | str, sums: Tensor) -> Tensor:
         """Run the head of an output, or the one named "tick", on the running sums [B, E]."""
         weights = self.weights
-        values, gates = linear(sums, weights[f"hidden_{name}"], weights[f"hidden_bias_{name}"]).chunk(2, 1)
-        hidden = torch.cat([hardswish(values) * gates, hardswish(gates)], 1)
+        hidden = gated(linear(sums, weights[f"hidden_{name}"], weights[f"hidden_bias_{name}"]))
         return linear(hidden, weights[f"last_{name}"], weights[f"last_bias_{name}"])
 
     def time_relations(self, ticks: Tensor, window: Window) -> Tensor:
-        """Return how each row of the window differs from the new row in time and parent [B, K, TIME_RELATIONS]."""
+        """Return how each row of the window differs from the new row in time and parent [TIME_RELATIONS, B, K]."""
         calendar, ticks = self.calendar, ticks[:, None]
-        same_days = (each[window.ticks] != each[ticks] for each in (calendar.month_days, calendar.weekdays))
-        relations = [window.ticks != ticks, calendar.returns[window.ticks, 0] != ticks, *same_days, ~window.is_sibling]
-        return torch.stack(relations, 2)
+        same_days = (lookup(each, window.ticks) != each[ticks] for each in (calendar.month_days, calendar.weekdays))
+        next_month = lookup(calendar.returns[:, 0].contiguous(), window.ticks)
+        return torch.stack([window.ticks != ticks, next_month != ticks, *same_days, ~window.is_sibling])
 
     def logits(self, output: int, sums: Tensor, rows: Rows, window: Window, fit: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits of an output's tokens [B, T], and of repeating a row [B, K + 1].

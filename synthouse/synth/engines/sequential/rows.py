@@ -78,9 +78,9 @@ class Rows:
     def window(self, rows: Tensor, before: Tensor, habits: Tensor) -> Window:
         back = torch.arange(1, before.shape[1] + 1, device=rows.device)
         is_valid, is_sibling = back <= self.earlier[rows, None], back <= self.positions[rows, None]
-        values, tokens = (lookup(each, before) for each in (self.values, self.tokens))
+        values, tokens, ticks = (lookup(each, before) for each in (self.values, self.tokens, self.ticks))
         values = values.masked_fill_(~is_valid[..., None], NO_VALUE)
-        return Window(values, tokens, self.ticks[before], is_valid, is_sibling, habits)
+        return Window(values, tokens, ticks, is_valid, is_sibling, habits)
 
     def drawn_cells(self, when: Tensor) -> Tensor:
         """Return which cells [N, C] are drawn, given each output's `When`."""

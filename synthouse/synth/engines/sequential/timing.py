@@ -13,7 +13,7 @@ from torch import Tensor
 
 from synthouse.synth.engines.sequential.calendar import MONTH_DAYS, NEAR, PERIODS, WEEKDAYS
 from synthouse.synth.engines.sequential.network import IMPOSSIBLE, Network
-from synthouse.synth.engines.sequential.rows import Rows, Window
+from synthouse.synth.engines.sequential.rows import Rows, Window, lookup
 
 EXTRA_OUTPUTS = (WEEKDAYS, MONTH_DAYS, PERIODS, 3, 4)  # of the head, after one for each bin
 MAX_LOG_RATE = 4
@@ -34,25 +34,27 @@ class TickChoices(NamedTuple):
         edges[:, -2] = rows.limits
         totals = torch.cat([calendar.weights.new_zeros(1), calendar.weights.cumsum(0)])
         widths = torch.cat([calendar.edges.diff(), calendar.edges.new_ones(1)])
-        masses = (totals[edges].diff(dim=1) / widths).float()
+        passed = lookup(totals, edges)
+        masses = (passed.diff(dim=1) / widths).float()
         # A second row on the same tick does not depend on how busy that tick is.
         is_later = rows.positions > 0
         masses[:, 0] = torch.where(is_later, (edges[:, 1] > edges[:, 0]) * float(not calendar.is_strict), masses[:, 0])
         masses[:, -1].clamp_(min=1e-3)
 
         near = edges[:, : min(NEAR, calendar.bins - 1)]
-        by_date = by_weekday.gather(1, calendar.weekdays[near]) + by_day.gather(1, calendar.month_days[near])
-        terms = by_gap + by_period.gather(1, calendar.periods[edges[:, :-1]])
+        weekdays, month_days = lookup(calendar.weekdays, near), lookup(calendar.month_days, near)
+        by_date = by_weekday.gather(1, weekdays) + by_day.gather(1, month_days)
+        terms = by_gap + by_period.gather(1, lookup(calendar.periods, edges[:, :-1]))
         terms = terms + torch.nn.functional.pad(by_date, (0, calendar.bins - near.shape[1]))
         # A history must fit its remaining rows into its remaining time, and neither run out of rows nor have them left.
         remaining, left = (
-            (totals[rows.last_ticks + 1, None] - totals[edges[:, :-1]]).float().clamp(min=0.1),
+            (totals[rows.last_ticks + 1, None] - passed[:, :-1]).float().clamp(min=0.1),
             rows.left[:, None],
         )
         terms = terms + by_pace[:, :1] * ((left + 1) / remaining).log()
         rates = terms.clamp(max=MAX_LOG_RATE).exp() * masses
 
-        returns = calendar.returns[window.ticks]  # [B, K, 2]
+        returns = lookup(calendar.returns, window.ticks)  # [B, K, 2]
         gaps = returns - origins[..., None]
         is_ahead = window.is_sibling[..., None] & (gaps >= 0) & (returns <= limits[..., None])
         gates = torch.where(gaps == 0, by_return[:, None, :2], by_return[:, None, 2:])

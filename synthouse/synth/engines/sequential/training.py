@@ -105,7 +105,8 @@ class RealRows:
         window = self.rows.window(numbers, self.rows.before(numbers, WINDOW), habits)
         losses = TickChoices.of(network, states, rows, window).losses(rows.ticks)
         differs = window.values != rows.values[:, None]
-        mismatches = torch.cat([network.time_relations(rows.ticks, window), differs & is_drawn[:, None]], 2)
+        in_time = network.time_relations(rows.ticks, window).permute(1, 2, 0)
+        mismatches = torch.cat([in_time, differs & is_drawn[:, None]], 2)
         fits = (mismatches.float() @ network.weights["mismatches"]).unbind(2)
         cells = lookup(network.weights["cells"], network.cell_symbols(rows)).sum(2) * is_drawn[..., None]
         sums, by_chance, choices = states + ticks[:, WINDOW:].flatten(0, 1), [], []
