@@ -51,14 +51,14 @@ def cluster(workers: int, folder: Path) -> Iterator[str]:
         yield master
 
 
-def main(data: Path, factor: int = 1) -> None:
+def main(data: Path, factor: int = 3, rows: int = 3_000_000) -> None:
     """TPC-H's lineitem is written to DATA unless it is there. Its rows are taken as independent of each other."""
     source, results = scale.lineitem(data, factor), []
     for workers in 1, 2:
         folder = harness.fresh_folder(f"cluster/{workers}")
         with cluster(workers, folder) as master:
             spark = {"master": master, "conf": {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}}
-            keys = {"privacy": {"subject": False}, "model": {"max_minutes": 0.25}, "audit": {"enforce": False}}
+            keys = {"privacy": {"subject": False}, "rows": rows, **scale.SHORT}
             harness.run(harness.write_config(folder, source, spark, **keys))
         results.append(harness.stage_seconds(folder / "synthetic"))
     harness.print_header("Stage", "One worker, s", "Two workers, s", "Times as fast")

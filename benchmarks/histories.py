@@ -57,7 +57,8 @@ def flights(data: Path) -> None:
 def speed(data: Path, configs: list[Path], rows: int = 3_000_000) -> None:
     """Generates about ROWS rows of Adult from DATA, and of the largest table of each config, which is in JSON.
 
-    Training is cut short, because a row costs the same however long its model was trained.
+    Training is cut short. That understates the rate of a table with a running total, because a poor model has more of
+    its rows drawn again.
     """
     harness.print_header("Table", "Columns", "Rows", "Rows/s", "Against Adult")
     folder = harness.fresh_folder("histories/speed")
@@ -81,15 +82,13 @@ def speed(data: Path, configs: list[Path], rows: int = 3_000_000) -> None:
 @app.command()
 def growth(subjects: Annotated[int, typer.Option(help="In the smaller table.")] = 30_000) -> None:
     """Runs a made-up flat ledger, and one with ten times the customers. Each has 18 rows and a balance."""
-    results = []
+    results = {}
     for count in subjects, 10 * subjects:
         folder = harness.fresh_folder("histories/growth")
         ledger(count).to_parquet(folder / "ledger.parquet", index=False, row_group_size=100_000)
-        results.append(scale.run_stages(folder / "ledger.parquet", folder))
+        results[f"{count:,} customers"] = scale.run_stages(folder / "ledger.parquet", folder)
         shutil.rmtree(folder)
-    harness.print_header("Stage", f"{subjects:,} customers", f"{10 * subjects:,} customers")
-    for stage in scale.STAGES[:-1]:
-        harness.print_row(stage, *(f"{r['seconds'][stage]:.1f} s, {r['gigabytes'][stage]:.2f} GB" for r in results))
+    scale.print_stages(results)
 
 
 @app.command()

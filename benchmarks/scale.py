@@ -1,13 +1,12 @@
-"""Time and peak memory of each stage on TPC-H's lineitem, beside a plain Spark scan and a plain pyarrow write."""
+"""Time and peak memory of each stage when ten times the rows are read, and when ten times the rows are written."""
 
-import json
 import shutil
 import subprocess
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow.parquet as pq
 import typer
@@ -18,6 +17,12 @@ from synthouse.pipeline.spark.session import start_spark
 
 FOLDER = harness.OUT / "scale"
 STAGES = "profile", "sample", "train", "generate", "audit", "publish"  # those of a table without relatives
+SHORT = {
+    "model": {"max_minutes": 0.25},
+    "audit": {"enforce": False},
+}  # the keys for a run whose quality is of no interest
+
+app = typer.Typer()
 
 
 def lineitem(data: Path, factor: int) -> Path:
@@ -28,9 +33,9 @@ def lineitem(data: Path, factor: int) -> Path:
     return folder / "lineitem.parquet"
 
 
-def run_stages(source: Path, folder: Path) -> dict[str, dict[str, float]]:
+def run_stages(source: Path, folder: Path, **keys: Any) -> dict[str, dict[str, float]]:
     """The memory is that of the driver, the JVM and the Python workers together, read five times a second."""
-    config = harness.write_config(folder, source)
+    config = harness.write_config(folder, source, **keys)
     peaks: dict[str, float] = defaultdict(float)
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(harness.run, config)
@@ -42,15 +47,13 @@ def run_stages(source: Path, folder: Path) -> dict[str, dict[str, float]]:
     return {"seconds": harness.stage_seconds(folder / "synthetic"), "gigabytes": peaks}
 
 
-def plain_write(source: Path, target: Path) -> float:
-    """On one thread, without the time to read."""
-    parquet, seconds = pq.ParquetFile(source), 0.0
-    with pq.ParquetWriter(target, parquet.schema_arrow) as writer:
-        for batch in parquet.iter_batches(250_000):
-            started = time.perf_counter()
-            writer.write_batch(batch)
-            seconds += time.perf_counter() - started
-    return seconds
+def print_stages(results: dict[str, dict[str, Any]]) -> None:
+    """Print what `run_stages` returned for some runs, side by side."""
+    harness.print_header("Stage", *results)
+    for stage in STAGES[:-1]:
+        harness.print_row(
+            stage, *(f"{r['seconds'][stage]:.1f} s, {r['gigabytes'][stage]:.2f} GB" for r in results.values())
+        )
 
 
 def plain_scans(sources: list[Path]) -> list[float]:
@@ -65,27 +68,25 @@ def plain_scans(sources: list[Path]) -> list[float]:
     return [min(scan(source), scan(source)) for source in sources]
 
 
-def main(data: Path, factor: Annotated[list[int] | None, typer.Option(help="By default 1 and 10.")] = None) -> None:
-    """The tables are written to DATA unless they are there. Scale factor 10 takes 3 GB."""
-    sources, results = {each: lineitem(data, each) for each in factor or [1, 10]}, []
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for each, source in sources.items():
-        kept = FOLDER / f"{each}.json"
-        if not kept.exists():
-            folder = harness.fresh_folder(f"scale/{each}")
-            result = run_stages(source, folder) | {"write": plain_write(source, folder / "plain.parquet")}
-            kept.write_text(json.dumps(result))
-            shutil.rmtree(folder)
-        results.append(json.loads(kept.read_text()))
-
+@app.command()
+def reading(data: Path, factor: Annotated[list[int] | None, typer.Option(help="By default 1 and 10.")] = None) -> None:
+    """TPC-H's lineitem in two sizes, each with a small batch. It is written to DATA (3 GB) unless it is there."""
+    sources, results = [lineitem(data, each) for each in factor or [1, 10]], {}
+    for source in sources:
+        folder = harness.fresh_folder("scale")
+        results[f"{pq.read_metadata(source).num_rows:,} rows"] = run_stages(source, folder, rows=100_000, **SHORT)
+    print_stages(results)
     # Last, so that this Spark's memory is not counted above.
-    scans = plain_scans(list(sources.values()))
-    harness.print_header("Stage", *(f"{pq.read_metadata(source).num_rows:,} rows" for source in sources.values()))
-    for stage in STAGES[:-1]:
-        harness.print_row(stage, *(f"{r['seconds'][stage]:.1f} s, {r['gigabytes'][stage]:.2f} GB" for r in results))
-    harness.print_row("plain Spark scan", *(f"{seconds:.1f} s" for seconds in scans))
-    harness.print_row("plain pyarrow write", *(f"{result['write']:.1f} s" for result in results))
+    harness.print_row("plain Spark scan", *(f"{seconds:.1f} s" for seconds in plain_scans(sources)))
+
+
+@app.command()
+def writing(data: Path, rows: Annotated[int, typer.Option(help="In the smaller batch.")] = 2_000_000) -> None:
+    """A batch of Adult from DATA, and one of ten times the rows."""
+    source = data / "adult.parquet"
+    print_stages({f"{x:,} rows": run_stages(source, harness.fresh_folder("scale"), rows=x) for x in (rows, 10 * rows)})
+    shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()
