@@ -51,7 +51,7 @@ def cluster(workers: int, folder: Path) -> Iterator[str]:
         yield master
 
 
-def main(data: Path, factor: int = 3, rows: int = 3_000_000) -> None:
+def main(data: Path, factor: int = 10, rows: int = 6_000_000) -> None:
     """TPC-H's lineitem is written to DATA unless it is there. Its rows are taken as independent of each other."""
     source, results = scale.lineitem(data, factor), []
     for workers in 1, 2:

@@ -87,6 +87,7 @@ class DatasetScan:
             self.source.splits(),
             summarise_split,
             lambda index, parts: finalise(index, reduce(_merge, parts)),
+            lambda parts: reduce(_merge, parts),
         )
 
 

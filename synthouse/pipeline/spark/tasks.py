@@ -1,6 +1,7 @@
 """Runs Python functions as Spark tasks. It uses only DataFrame calls, so it works through Spark Connect too."""
 
 import gc
+import math
 import pickle
 import re
 import sys
@@ -8,20 +9,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import expr
 
 from synthouse.pipeline.config.sections import is_local_master
-from synthouse.pipeline.workers import Item, Part, Result, Workers
+from synthouse.pipeline.workers import FAN_IN, Combiner, Item, Part, Result, Workers
 from synthouse.synth.errors import SynthouseError
 from synthouse.synth.storage.paths import STORE_ERROR
 
 FAILED = -1  # the key under which a task returns an error that Spark should not retry
 COLUMNS = "key long, item long, value binary"
 LOCAL_PARTITIONS = "spark.sql.leafNodeDefaultParallelism"  # into how many tasks Spark cuts a table from the driver
+
+
+class Row(NamedTuple):
+    """A row with COLUMNS, whose value is unpickled."""
+
+    key: int  # the part's position among those of its item
+    item: int
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -33,19 +43,30 @@ class SparkWorkers(Workers):
         items: Sequence[Item],
         mapper: Callable[[Item], Iterable[Part]],
         reducer: Callable[[int, Iterator[Part]], Result],
+        combiner: Combiner[Part] | None = None,
     ) -> list[Result]:
-        def reduce_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for key, keyed in groupby(_unpack(batches), lambda pair: pair[0]):
-                parts = (part for _, part in keyed)
-                try:
-                    yield _pack(key, 0, next(parts) if key == FAILED else reducer(key, parts))
-                except SynthouseError as error:
-                    yield _pack(key, 0, error)
-            _freeze_imported_objects(len(sys.modules))
+        count = len(items)  # the tasks must not receive the items themselves
+
+        def in_groups(parts: DataFrame, size: int, merge: Callable[[int, Iterator[Part]], object]) -> DataFrame:
+            """Merge the parts that each `size` neighbouring items have under one key. Their group becomes the item."""
+
+            def reduce_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+                for (key, group), rows in groupby(_unpack(batches), lambda row: (row.key, row.item // size)):
+                    values = (row.value for row in rows)
+                    try:
+                        yield _pack(key, group, next(values) if key == FAILED else merge(key, values))
+                    except SynthouseError as error:  # it comes after the errors of the mappers
+                        yield _pack(FAILED, count + key, error)
+                _freeze_imported_objects(len(sys.modules))
+
+            grouped = parts.repartition(count + 1, "key", expr(f"item div {size}"))
+            return grouped.sortWithinPartitions("key", "item").mapInArrow(reduce_task, COLUMNS)
 
         def reduced(parts: DataFrame) -> DataFrame:
-            by_key = parts.repartition(len(items) + 1, "key").sortWithinPartitions("key", "item")
-            return by_key.mapInArrow(reduce_task, COLUMNS)
+            left = count
+            while combiner and left > FAN_IN:
+                parts, left = in_groups(parts, FAN_IN, lambda _, values: combiner(values)), math.ceil(left / FAN_IN)
+            return in_groups(parts, count, reducer)
 
         return self._run(items, mapper, reduced)
 
@@ -64,7 +85,7 @@ class SparkWorkers(Workers):
         """Map each item in a task that receives no other item, and return the values that `then` makes of the parts."""
 
         def map_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for position, item in _unpack(batches):
+            for position, _, item in _unpack(batches):
                 try:
                     yield from (_pack(key, position, part) for key, part in enumerate(mapper(item)))
                 except SynthouseError as error:
@@ -80,7 +101,7 @@ class SparkWorkers(Workers):
         finally:
             self.session.conf.unset(LOCAL_PARTITIONS)
         ordered = collected.sort_by([("key", "ascending"), ("item", "ascending")])
-        results = [result for _, result in _unpack(ordered.to_batches())]
+        results = [row.value for row in _unpack(ordered.to_batches())]
         for result in results:
             if isinstance(result, SynthouseError):
                 raise result
@@ -115,7 +136,7 @@ def _pack(key: int, item: int, value: object) -> pa.RecordBatch:
     return pa.record_batch({"key": [key], "item": [item], "value": pickled})
 
 
-def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
+def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
     for batch in batches:
-        for key, value in zip(batch["key"], batch["value"], strict=True):
-            yield key.as_py(), pickle.loads(value.as_buffer())
+        for key, item, value in zip(batch["key"], batch["item"], batch["value"], strict=True):
+            yield Row(key.as_py(), item.as_py(), pickle.loads(value.as_buffer()))

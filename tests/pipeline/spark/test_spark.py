@@ -28,6 +28,23 @@ def test_parts_reach_their_reducer_in_the_items_order(workers, java):
     assert workers.are_local
 
 
+@pytest.fixture
+def in_threes(monkeypatch):
+    for module in "workers", "spark.tasks":
+        monkeypatch.setattr(f"synthouse.pipeline.{module}.FAN_IN", 3)
+
+
+def test_many_parts_are_combined_in_rounds_so_that_no_task_merges_them_all(workers, java, in_threes):
+    def combiner(parts):
+        return f"({''.join(parts)})"
+
+    def reduced(letters):
+        return workers.map_reduce(letters, lambda x: [x, x.upper()], lambda _, parts: " ".join(parts), combiner)
+
+    assert reduced("abc") == ["a b c", "A B C"]
+    assert reduced("abcdefghijk") == ["((abc)(def)(ghi)) ((jk))", "((ABC)(DEF)(GHI)) ((JK))"]
+
+
 def test_each_item_has_a_task_of_its_own_which_receives_no_other(spark, tmp_path):
     class Item:
         def __reduce__(self):
@@ -53,14 +70,20 @@ def test_a_stage_hands_python_small_batches_unless_the_config_says_otherwise(spa
     assert batches_under(SparkConfig()) == [5_000_000] * 6
 
 
-def test_an_input_error_in_a_task_reaches_the_driver_as_itself(workers, java):
-    def mapper(item):
-        if item == 1:
-            raise InputError("the second file is bad")
-        return [item]
+@pytest.mark.parametrize("faulty", ["mapper", "combiner", "reducer"])
+def test_an_input_error_in_a_task_reaches_the_driver_as_itself(workers, java, in_threes, faulty):
+    def step(name, result):
+        if name == faulty and result:
+            raise InputError(f"the {name} found a bad file")
+        return result
 
-    with pytest.raises(InputError, match=r"^the second file is bad$"):
-        workers.map_reduce(range(3), mapper, lambda _, parts: sum(parts))
+    with pytest.raises(InputError, match=rf"^the {faulty} found a bad file$"):
+        workers.map_reduce(
+            range(4),
+            lambda item: [step("mapper", item)],
+            lambda _, parts: step("reducer", sum(parts)),
+            lambda parts: step("combiner", sum(parts)),
+        )
 
 
 def test_a_task_has_no_gpu_unless_spark_assigns_one(spark):
