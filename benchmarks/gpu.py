@@ -19,12 +19,12 @@ MAX_MINUTES = 2  # of each fit, so that the whole command takes under ten
 def measure(table: pa.Table, keys: dict[str, Any], rows: int, label: str | None = "income") -> list[str]:
     settings = TableSettings.parse({"label": label, "model": keys | {"max_minutes": MAX_MINUTES}}, "")
     profile, sample = prepare(table, settings, seed=0)
-    # Each report reads the losses, and so waits for the GPU. The first two cover the warm-up.
-    reports: list[tuple[int, float]] = []
+    # Each report reads the losses, and so waits for the GPU. The first two cover the warm-up, if there are more.
     started = time.perf_counter()
+    reports = [(0, started)]
     model = Model.train(profile, sample, settings, 0, lambda done, *_: reports.append((done, time.perf_counter())))
     fit = time.perf_counter() - started
-    (first, first_at), (last, last_at) = reports[1], reports[-1]
+    (first, first_at), (last, last_at) = reports[min(2, len(reports) - 2)], reports[-1]
 
     model.engine.to(keys["device"])
     started = time.perf_counter()
