@@ -18,7 +18,7 @@ from synthouse.synth.columns import Numeric
 from synthouse.synth.engines.ctabgan.recipe import PAPER_EPOCHS
 from synthouse.synth.settings import TableSettings
 
-NOTEBOOK = "adult without education-num"
+NOTEBOOK = "adult"  # without `education-num`, as in the authors' notebook
 DEFAULT = "default engine"
 EPOCHS = {"loan": 300}  # never fewer: that is only as many steps as 30 epochs of the other tables
 UNCUT = {"privacy": {"min_count": 1}, "sample": {"holdout_rows": 0}}  # the benchmark has a holdout of its own
@@ -39,8 +39,7 @@ PUBLISHED = [  # Zhao, Kunar, Birke and Chen: arXiv 2102.08369, and the notebook
 
 
 def trial(data: Path, table: str, variant: str, seed: int, model: dict[str, Any]) -> dict[str, float]:
-    name = table.split()[0]
-    folder, label = quality.prepare(data, name), quality.LABELS[name]
+    folder, label = quality.prepare(data, table), quality.LABELS[table]
     train, holdout = (pq.read_table(folder / f"{part}.parquet") for part in ("train", "holdout"))
     if table == NOTEBOOK:
         train, holdout = (rows.drop_columns("education-num") for rows in (train, holdout))
@@ -75,15 +74,15 @@ def main(
     folder, results = harness.OUT / "paper" / f"{backbone}-{epochs}", []
     folder.mkdir(parents=True, exist_ok=True)
     for each in variant or [DEFAULT, *VARIANTS]:
-        for name in table or [NOTEBOOK, *quality.LABELS]:
+        for name in table or quality.LABELS:
             model = {"backbone": backbone, "epochs": EPOCHS.get(name, epochs), "threads": threads}
-            for seed in range(1 if name != NOTEBOOK else seeds if each == "paper" else 0):
+            for seed in range(seeds if (name, each) == (NOTEBOOK, "paper") else 1):
                 if not (kept := folder / f"{name}-{each}-{seed}.json").exists():
                     kept.write_text(json.dumps(trial(data, name, each, seed, model)))
                 results.append(json.loads(kept.read_text()) | {"table": name, "variant": each})
 
     frame = pd.DataFrame(results)
-    five = frame[frame["table"] != NOTEBOOK]
+    five = frame.groupby(["table", "variant"], sort=False, as_index=False).mean()
     five = five[five.groupby("variant")["table"].transform("size") == len(quality.LABELS)]
     print(f"Backbone {backbone}, {epochs} epochs. The first three measures are real less synthetic.\n")
     harness.print_header("Table", "Generator", *DIGITS)
