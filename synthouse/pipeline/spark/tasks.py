@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import expr
 
 from synthouse.pipeline.config.sections import is_local_master
 from synthouse.pipeline.workers import FAN_IN, Combiner, Item, Part, Result, Workers
@@ -59,7 +58,7 @@ class SparkWorkers(Workers):
                         yield _pack(FAILED, count + key, error)
                 _freeze_imported_objects(len(sys.modules))
 
-            grouped = parts.repartition(count + 1, "key", expr(f"item div {size}"))
+            grouped = parts.repartition(count + 1, "key", (parts["item"] / size).cast("long"))
             return grouped.sortWithinPartitions("key", "item").mapInArrow(reduce_task, COLUMNS)
 
         def reduced(parts: DataFrame) -> DataFrame:
