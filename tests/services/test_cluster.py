@@ -73,6 +73,9 @@ def test_a_cluster_that_loses_an_executor_makes_the_rows_that_spark_connect_make
     log = (tmp_path / "generate.log").read_text()
     assert "Lost executor" in log
     assert "speculatable" in log
+    # Whether a killed or a speculative task leaves a file behind is a matter of timing, so one more is put there.
+    staged = next(run.stages.staged_batch().rglob("*.parquet"))
+    staged.with_name("part-00000-000000000000.parquet").write_bytes(staged.read_bytes())
     written = len(list(run.stages.staged_batch().rglob("*.parquet")))
 
     with submitted("audit") as job:
