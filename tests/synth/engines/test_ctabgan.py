@@ -106,7 +106,7 @@ def test_the_classification_loss_of_generated_rows_is_bounded_and_does_not_move_
 
 def test_the_losses_by_hand():
     real, fake = torch.tensor([[0.0, 0.0], [2.0, 0.0]]), torch.tensor([[4.0, 4.0], [4.0, 4.0]])
-    assert information_loss(real, fake).item() == pytest.approx(5 + 1, abs=1e-3)
+    assert information_loss(real, fake).item() == pytest.approx(3 + 4 + 1, abs=1e-3)
     logits = torch.tensor([[9.0, 9.0, 1.0, 3.0]]).log()
     assert condition_loss(logits, torch.tensor([2]), torch.tensor([0, 0, 1, 1])).item() == pytest.approx(np.log(4))
 

@@ -49,7 +49,7 @@ class Classifier(nn.Module):
 
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise([len(self.visible), *[HIDDEN] * 4]):
-            layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(LEAK), nn.Dropout(0.5)]
+            layers += [nn.Linear(inputs, outputs), nn.LeakyReLU(LEAK), _DropHalf()]
         self.network = nn.Sequential(*layers, nn.Linear(HIDDEN, self.outputs))
 
     def forward(self, rows: Tensor, conditioning: Tensor, features: Tensor, is_real: bool) -> Tensor:
@@ -69,6 +69,13 @@ class Classifier(nn.Module):
         # so the generator would stop making such rows. This distance is at most 1. No gradient reaches the class,
         # which would otherwise drift to the likeliest one.
         return (predicted.softmax(1) - labels.detach()).abs().sum(1).mean() / 2
+
+
+class _DropHalf(nn.Module):
+    """The same as `nn.Dropout(0.5)`, which takes several times as long to draw its mask on an AMD processor."""
+
+    def forward(self, units: Tensor) -> Tensor:
+        return units * torch.rand_like(units).ge_(0.5).mul_(2) if self.training else units
 
 
 def _standard_scales(column: Numeric) -> Tensor:

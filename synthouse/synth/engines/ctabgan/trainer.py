@@ -135,8 +135,12 @@ class Trainer:
 
 
 def information_loss(real: Tensor, fake: Tensor) -> Tensor:
-    """Return the L2 distance between the features' means, plus that between their standard deviations."""
-    return (_moments(real) - _moments(fake)).norm(dim=1).sum()
+    """Return the L1 distance between the features' means, plus that between their standard deviations.
+
+    The paper's text has the L2 distance, but its authors ran this one. It weighs more against the other losses, which
+    keeps the generator from making the commonest values too often.
+    """
+    return (_moments(real) - _moments(fake)).abs().sum()
 
 
 def _moments(features: Tensor) -> Tensor:
@@ -152,7 +156,7 @@ def condition_loss(logits: Tensor, conditions: Tensor, column_of_slot: Tensor) -
 
 
 class _Learner:
-    """A network and its optimiser. On a GPU it computes in bfloat16, where the GPU has it."""
+    """A network and its optimiser. It computes in bfloat16 where the device has instructions for that."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device) -> None:
         on_gpu = device.type == "cuda"
@@ -169,9 +173,8 @@ class _Learner:
             fused=True,
             capturable=on_gpu,
         )
-        use_bfloat16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         # A CUDA graph cannot hold autocast's cache.
-        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=use_bfloat16, cache_enabled=False)
+        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device), cache_enabled=False)
 
     def __call__(self, *inputs: Tensor, **options: bool) -> Tensor:
         with self.autocast:
@@ -181,3 +184,9 @@ class _Learner:
         self.optimiser.zero_grad()
         loss.backward(inputs=self.parameters)
         self.optimiser.step()
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
