@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -83,11 +83,9 @@ class DatasetScan:
         def summarise_split(split: Split) -> list[Any]:
             return reduce(lambda one, other: list(map(_merge, one, other)), map(summarise, read(split, schema)))
 
+        merge_all = partial(reduce, _merge)
         return self.workers.map_reduce(
-            self.source.splits(),
-            summarise_split,
-            lambda index, parts: finalise(index, reduce(_merge, parts)),
-            lambda parts: reduce(_merge, parts),
+            self.source.splits(), summarise_split, lambda index, parts: finalise(index, merge_all(parts)), merge_all
         )
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import hardswish
+
+from synthouse.synth.engines.activation import gated
 
 
 class Layers(NamedTuple):
@@ -34,16 +35,3 @@ class Layers(NamedTuple):
             hidden = hidden * (1 + (hidden * hidden).mean(1, keepdim=True)).rsqrt()
         hidden = hidden + gated(torch.baddbmm(self.second_bias, self.second, hidden))
         return torch.baddbmm(self.last_bias, self.last, hidden)
-
-
-def gated(sums: Tensor) -> Tensor:
-    """Apply the activation, in which half of the units multiply the other half.
-
-    Products help because one column often sets the slope or the spread of another.
-    """
-    values, gates = sums.chunk(2, dim=1)
-    if not sums.requires_grad:  # the same, without a copy
-        hardswish(values, inplace=True).mul_(gates)
-        hardswish(gates, inplace=True)
-        return sums
-    return torch.cat([hardswish(values) * gates, hardswish(gates)], dim=1)

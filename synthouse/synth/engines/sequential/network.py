@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, hardswish, linear
 
-from synthouse.synth.engines.autoregressive.network import gated
+from synthouse.synth.engines.activation import gated
 from synthouse.synth.engines.sequential.calendar import Calendar
 from synthouse.synth.engines.sequential.rows import NO_VALUE, WINDOW, Rows, Window, lookup
 
