@@ -7,9 +7,12 @@ from synthouse.synth.errors import InputError
 
 __all__ = ["InputError", "Synthesizer"]
 
-# By default torch's idle threads spin, and training crawls as soon as another job shares the cores.
+# By default torch's idle threads spin for long, and training crawls as soon as another job shares the cores. If they
+# slept at once, waking them would take longer than a small operation does. So they spin briefly, and then sleep.
 # OpenMP reads this once, when torch is imported.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 if TYPE_CHECKING:
     from synthouse.synth.api import Synthesizer

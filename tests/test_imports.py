@@ -16,6 +16,11 @@ def test_slow_libraries_are_imported_only_where_they_are_used(modules, expected)
     assert [name for name in ("torch", "sklearn", "scipy.stats") if name in imported] == expected
 
 
-def test_the_python_api_lets_idle_threads_sleep():
-    code = "import os, sys, synthouse; print(os.environ['OMP_WAIT_POLICY'], 'torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, env={}) == "PASSIVE False\n"
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, "PASSIVE 5000"), ({"GOMP_SPINCOUNT": "0"}, "PASSIVE 0"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE None")],
+)
+def test_idle_threads_spin_briefly_unless_the_user_chose_otherwise(given, expected):
+    settings = "*map(os.environ.get, ['OMP_WAIT_POLICY', 'GOMP_SPINCOUNT'])"
+    code = f"import os, sys, synthouse; print({settings}, 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env=given) == f"{expected} False\n"
