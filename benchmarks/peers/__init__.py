@@ -1,6 +1,7 @@
 """Other makers' programs. They live in an environment of their own, built on first use."""
 
 import json
+import os
 import subprocess
 import venv
 from pathlib import Path
@@ -56,6 +57,8 @@ def measures(real: Path, synthetic: Path) -> dict[str, Any]:
 
 def _call(script: str, *arguments: object) -> dict[str, Any]:
     command = [program("python"), HERE / script, *map(str, arguments)]
+    # Importing synthouse sets these, and a peer is to run with its own defaults.
+    environment = {name: os.environ[name] for name in os.environ.keys() - {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}}
     with (OUT / "peers.log").open("a") as log:
-        printed = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True, check=True).stdout
+        printed = subprocess.check_output(command, stderr=log, text=True, env=environment)
     return json.loads(printed.splitlines()[-1])
