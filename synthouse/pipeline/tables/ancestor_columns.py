@@ -36,7 +36,8 @@ class AncestorColumns:
             has_keys = path.detours <= MAX_DETOURS or any(each.startswith(above.prefix) for each in sql_columns)
             is_subjects = self.subjects[path.ancestor] == self.subjects[name] not in (None, name) and not path.detours
             is_tiny_ancestor = bool(above.edges) and Policy.of(table).is_tiny(self.rows[path.ancestor])
-            for field in self.keys.plain_fields(path.ancestor):
+            owner = self._to_subject(name, path).key_columns
+            for field in self.keys.plain_fields[path.ancestor]:
                 column, asked = above.prefix + field.name, table.column(field.name)
                 is_offered = not above.detours or column in sql_columns
                 is_needed = is_offered or (has_keys and field.name in foreign)
@@ -46,7 +47,7 @@ class AncestorColumns:
                 is_learnable = column in sql_columns or (is_offered and not is_tiny_ancestor)
                 (learnable if is_learnable and not is_identifier else identifiers).append(field.with_name(column))
                 if is_offered and not (table.is_copied or is_subjects or asked.public):
-                    owners[column] = self._to_subject(name, path).key_columns
+                    owners[column] = owner
         return learnable, identifiers, owners
 
     def _to_subject(self, name: str, path: Path) -> Path:

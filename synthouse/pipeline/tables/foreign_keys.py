@@ -7,6 +7,7 @@ in that table: for an order's lines, `orders.customers.country` is the country o
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import pyarrow as pa
@@ -48,7 +49,7 @@ class Path:
     def ancestor(self) -> str:
         return self.edges[-1].parent
 
-    @property
+    @cached_property
     def prefix(self) -> str:
         """What the names of the ancestor's columns start with."""
         return "".join(f"{edge.name}." for edge in self.edges)
@@ -58,7 +59,7 @@ class Path:
         """The names of the last foreign key's columns, which hold the ancestor's key."""
         return [Path(self.edges[:-1]).prefix + name for name in self.edges[-1].columns]
 
-    @property
+    @cached_property
     def detours(self) -> int:
         """How many of its edges do not lead to a main parent."""
         return sum(edge.kind != "main" for edge in self.edges)
@@ -70,6 +71,12 @@ class ForeignKeys:
         self.graph, self.tables, self.schemas = graph, tables, schemas
         self.edges: dict[str, list[Edge]] = {}  # in the order in which a row gets its parents
         self.paths: dict[str, list[Path]] = {}
+        self.referred_columns = {name: set[str]() for name in tables}  # those that any foreign key refers to
+        # The columns of each table's twin that other tables can read.
+        self.plain_fields = {
+            name: [each for each in plain_schema(schemas[name]) if table.column(each.name).kind not in LEFT_OUT]
+            for name, table in tables.items()
+        }
         for name, table in tables.items():
             named = {"primary_key": [table.primary_key], "unique": table.unique, "order_by": [table.order_by]}
             for role, keys in named.items():
@@ -78,14 +85,8 @@ class ForeignKeys:
         for name in tables:
             self.edges[name] = self._edges(name)
             self.paths[name] = sorted(self._paths(name), key=lambda path: (path.detours, len(path.edges)))[:MAX_PATHS]
-
-    def plain_fields(self, name: str) -> list[pa.Field]:
-        """Return the columns of a table's twin that other tables can read."""
-        return [
-            each
-            for each in plain_schema(self.schemas[name])
-            if self.tables[name].column(each.name).kind not in LEFT_OUT
-        ]
+            for edge in self.edges[name]:
+                self.referred_columns[edge.parent].update(edge.key)
 
     def field(self, name: str, column: str, where: str) -> pa.Field:
         """Return a column that is part of a key, or raise `InputError` if the table has none that can be."""
@@ -100,10 +101,6 @@ class ForeignKeys:
         if (kind := self.tables[name].column(column).kind) in LEFT_OUT:
             raise InputError(f"{where}: {column!r} has kind: {kind}, so the twin does not have its values.")
         return field
-
-    def referred_columns(self, name: str) -> set[str]:
-        """Return the columns of a table that any foreign key refers to."""
-        return {column for edges in self.edges.values() for edge in edges if edge.parent == name for column in edge.key}
 
     def origin(self, name: str, column: str) -> tuple[str, str]:
         """Return the table and the column in which this column's values are first made, following the foreign keys."""

@@ -94,7 +94,7 @@ class ReferenceResolver:
         edges, table = self.keys.edges[name], self.keys.tables[name]
         known = {*self._date_column(name), *(column for each in edges[: edges.index(edge)] for column in each.columns)}
         if edge.is_late:
-            known |= {*table.primary_key, *table.partitions, *self.keys.referred_columns(name)}
+            known |= {*table.primary_key, *table.partitions, *self.keys.referred_columns[name]}
         shared = [column for column in edge.columns if column in known]
         for column in set(shared).intersection(self._date_column(name)):
             if pa.types.is_timestamp(values.value_type(self.keys.schemas[name].field(column).type)):
@@ -147,10 +147,10 @@ class ReferenceResolver:
         table = self.keys.tables[name]
         taken = {*table.keeps_real_values, *self._date_column(name), table.privacy.subject}
         taken.update(*table.unique_keys, *table.combinations, *(edge.columns for edge in self.keys.edges[name]))
-        taken.update(self.keys.referred_columns(name))
+        taken.update(self.keys.referred_columns[name])
         return [
             field.name
-            for field in self.keys.plain_fields(name)
+            for field in self.keys.plain_fields[name]
             if values.is_date(field.type) or (values.is_number(field.type) and not values.is_time(field.type))
             if field.name not in taken and not self.sql.is_read(name, field.name)
             for asked in [table.column(field.name)]

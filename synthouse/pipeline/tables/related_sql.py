@@ -29,10 +29,11 @@ class RelatedSql:
         self.aggregates = {name: self._aggregates(name) for name in keys.tables}  # each after those that it reads
         # The columns that each table's SQL reads, as that table names them, with their origin.
         self.reads = {name: dict(self._reads(name)) for name in keys.tables}
+        self._read_origins = {origin for reads in self.reads.values() for origin in reads.values()}
 
     def is_read(self, name: str, column: str) -> bool:
         """Return whether any table's SQL reads this column."""
-        return any((name, column) in reads.values() for reads in self.reads.values())
+        return (name, column) in self._read_origins
 
     def aggregating_edge(self, child: str, parent: str) -> Edge | None:
         """Return the foreign key along which a parent can aggregate a child, which must be generated with it."""
@@ -45,13 +46,15 @@ class RelatedSql:
 
     def _reads(self, name: str) -> Iterator[tuple[str, tuple[str, str]]]:
         keys, table = self.keys, self.keys.tables[name]
+        setting = [sql for each in table.columns.values() for sql in (each.derive, each.null_when) if sql]
+        if not (setting or table.constraints) or not (len(keys.tables) > 1 or keys.edges[name]):
+            return
         origins = {
             path.prefix + field.name: (path.ancestor, field.name)
             for path in keys.paths[name]
-            for field in keys.plain_fields(path.ancestor)
+            for field in keys.plain_fields[path.ancestor]
         } | {column: (name, column) for column in flat_names(keys.schemas[name])}
-        setting = [sql for each in table.columns.values() for sql in (each.derive, each.null_when) if sql]
-        for sql in [*setting, *table.constraints] if len(keys.tables) > 1 or keys.edges[name] else ():
+        for sql in [*setting, *table.constraints]:
             is_aggregate = has_aggregate(sql) and sql in setting
             expression = Expression.parse(split_aggregates(sql)[0] if is_aggregate else sql, list(origins))
             for written in expression.unknown:
@@ -97,7 +100,7 @@ class RelatedSql:
         late = {column for column, sql in derived.items() if has_aggregate(sql)}
         if not late:
             return []
-        own = pa.schema(keys.plain_fields(name))
+        own = pa.schema(keys.plain_fields[name])
         reads = {column: Expression.parse(split_aggregates(sql)[0], own.names).reads for column, sql in derived.items()}
         try:
             order = [column for column in TopologicalSorter(reads).static_order() if column in derived]
@@ -106,7 +109,7 @@ class RelatedSql:
                 f"These columns are set from each other in a circle: {' -> '.join(error.args[1])}."
             ) from None
         children = {
-            child: pa.schema(keys.plain_fields(child))
+            child: pa.schema(keys.plain_fields[child])
             for child in keys.graph.children[name]
             if child in keys.tables and self.aggregating_edge(child, name)
         }
