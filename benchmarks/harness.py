@@ -17,6 +17,8 @@ import pyarrow.parquet as pq
 OUT = Path(__file__).parent / "out"
 DATE = "2026-01-01"
 FLIGHTS = {"partition_by": ["month"], "model": {"max_minutes": 2}}  # the keys for the flights as one table
+# Spark's first job is slow. With the profile on Spark, that job is not counted as generating.
+WARM_SPARK = {"min_values": 0}
 
 
 def fresh_folder(name: str) -> Path:

@@ -57,12 +57,11 @@ def flights(data: Path) -> None:
 def speed(data: Path, configs: list[Path], rows: int = 3_000_000) -> None:
     """Generates about ROWS rows of Adult from DATA, and of the largest table of each config, which is in JSON.
 
-    Training is cut short. That understates the rate of a table with a running total, because a poor model has more of
-    its rows drawn again.
+    Each table trains in full, because a poor model has most of its rows drawn again.
     """
     harness.print_header("Table", "Columns", "Rows", "Rows/s", "Against Adult")
     folder = harness.fresh_folder("histories/speed")
-    harness.run(harness.write_config(folder, data / "adult.parquet", label="income", rows=rows))
+    harness.run(harness.write_config(folder, data / "adult.parquet", harness.WARM_SPARK, label="income", rows=rows))
     adult = _print_rate("adult", folder / "synthetic")
     for path in configs:
         folder, tables = harness.fresh_folder("histories/speed"), json.loads(path.read_text())["tables"]
@@ -70,7 +69,6 @@ def speed(data: Path, configs: list[Path], rows: int = 3_000_000) -> None:
         largest = max(sizes, key=sizes.__getitem__)
         for name, table in tables.items():
             table |= {"source": str((path.parent / table["source"]).resolve()), "target": name}
-            table |= {} if table.get("copy") else {"model": {"max_minutes": 0.25}}
             if "privacy" in table or len(tables) == 1:  # the subject's children follow its size
                 table["scale"] = rows / sizes[largest]
         (folder / "config.yaml").write_text(json.dumps({"tables": tables}))

@@ -30,8 +30,7 @@ def engines(
     ours = [(engine, None) for engine in quality.ENGINES if engine in (only or [engine])]
     for engine, code in ours + [("autoregressive", checkout)] * bool(checkout):
         folder, model = harness.fresh_folder(f"speed/{engine}"), quality.ENGINES[engine]
-        # Spark's first job is slow. With the profile on Spark, as in the release, that is not counted as generating.
-        spark = None if code else {"min_values": 0}
+        spark = None if code else harness.WARM_SPARK  # the release always profiles on Spark
         harness.run(harness.write_config(folder, source, spark, label="income", rows=rows, model=model), checkout=code)
         seconds = harness.stage_seconds(folder / "synthetic")
         harness.print_row(code or engine, f"{seconds['train']:.1f}", f"{rows:,}", f"{rows / seconds['generate']:,.0f}")
