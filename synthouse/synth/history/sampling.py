@@ -13,6 +13,7 @@ from synthouse.synth.arrow.scan import RowBatch
 from synthouse.synth.errors import InputError
 from synthouse.synth.history.structure import HISTORY, PART_ROWS, History
 from synthouse.synth.privacy.subjects import SUBJECT, Subject
+from synthouse.synth.relational.link import SIBLINGS
 from synthouse.synth.sampling.sampler import StratifiedSampler
 from synthouse.synth.sampling.strata import NO_STRATUM, bands_of
 from synthouse.synth.seeds import derive, mix, uniform
@@ -54,6 +55,11 @@ def whole_histories(history: History, rows: pa.RecordBatch, first_row: int, shar
     return rows.append_column(HISTORY, pa.array(hashes)).filter(uniform(units, derive("audit")) < share)
 
 
+def cousin_groups(rows: pa.RecordBatch | pa.Table, histories: Ints) -> Ints:
+    """Return a hash that a row shares with its cousins. A row without a parent has none, as when it is generated."""
+    return np.where(values.nulls(rows[SIBLINGS]), histories, Subject(columns=[SUBJECT]).hashes(rows, histories))
+
+
 def span_numbers(history: History, rows: pa.RecordBatch | pa.Table) -> Ints:
     """Return the span of time that each row is sampled with. They are all 0 if histories are sampled whole."""
     if history.span_length is None:
@@ -76,7 +82,7 @@ class HistorySampler(StratifiedSampler):
         if history.span_length is not None:
             units, rows_per_unit = combine_hashes([hashes, span_numbers(history, rows.batch)]), PART_ROWS
         elif history.samples_cousins and history.rows_per_subject:
-            units, rows_per_unit = Subject(columns=[SUBJECT]).hashes(rows.batch, hashes), history.rows_per_subject
+            units, rows_per_unit = cousin_groups(rows.batch, hashes), history.rows_per_subject
         elif not history.is_sampled_whole(wanted):  # a random part of siblings without an order is as good as any
             units, rows_per_unit = rows.identities, 1
         priorities = uniform(units, derive(self.seed, "sample"))

@@ -42,7 +42,8 @@ class Subject(Record):
         """
         arrays = [rows[name] for name in self.columns]
         if self.columns == [SUBJECT]:
-            return values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
+            joined = values.to_plain(arrays[0]).fill_null(0).to_numpy().view(np.uint64)
+            return np.where(values.nulls(arrays[0]), identities, joined)
         hashes = hash_column(arrays[0]) if len(arrays) == 1 else hash_rows(arrays)
         return np.where(self.is_absent(rows), identities, hashes)
 

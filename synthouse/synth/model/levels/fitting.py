@@ -21,7 +21,7 @@ from synthouse.synth.engines.sequential.engine import Sequential
 from synthouse.synth.engines.sequential.task import Examples
 from synthouse.synth.engines.training_log import TrainingLog
 from synthouse.synth.history.discovery.hidden_parents import groups_of
-from synthouse.synth.history.sampling import span_numbers
+from synthouse.synth.history.sampling import cousin_groups, span_numbers
 from synthouse.synth.history.sequences import Sequences, sorted_rows, take
 from synthouse.synth.history.structure import HISTORY, History, Level
 from synthouse.synth.model.card import SEQUENTIAL, LevelCard
@@ -165,7 +165,7 @@ class Fitting:
         if index > 1:
             grandparents, parents_order = self._entities[index - 2], history.levels[index - 1].order_by
         elif history.samples_cousins:
-            grandparents = self._subjects
+            grandparents = cousin_groups(self.sample, self._entities[0])
             parents_order = [each.name for each in self.profile.parent_conditioning if values.is_date(each.field.type)]
         else:
             return rows, siblings, siblings
